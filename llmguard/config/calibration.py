@@ -1,0 +1,7 @@
+"""Settings of the judge's calibration."""
+
+from llmguard.config.section import Section
+
+
+class CalibrationSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of the checks."""
+
+from llmguard.config.section import Section
+
+
+class ChecksSettings(Section):
+    pass

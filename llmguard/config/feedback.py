@@ -1,0 +1,7 @@
+"""Settings of user feedback."""
+
+from llmguard.config.section import Section
+
+
+class FeedbackSettings(Section):
+    pass

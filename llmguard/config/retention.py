@@ -1,0 +1,7 @@
+"""Settings of retention."""
+
+from llmguard.config.section import Section
+
+
+class RetentionSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of the review queue."""
+
+from llmguard.config.section import Section
+
+
+class ReviewSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of the sampler."""
+
+from llmguard.config.section import Section
+
+
+class SamplingSettings(Section):
+    pass

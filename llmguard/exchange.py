@@ -1,0 +1,145 @@
+"""One request and its answer, the same whatever the wire format."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from llmguard.score import Score
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+Outcome = Literal[
+    "answered",  # a generation that ran to its end
+    "broken",  # a generation that the upstream cut off
+    "cancelled",  # the client left first
+    "upstream_error",  # an error status, an error under status 200, or no answer at all
+    "uninspected",  # passed through unread; `Exchange.detail` says why
+]
+
+# Why a generation stopped, whatever the provider calls it.
+Stop = Literal["complete", "length", "filtered", "refused", "unknown"]
+
+
+class ToolCall(Struct, gc=False, omit_defaults=True):
+    name: str
+    arguments: Any  # parsed JSON, or the text as sent when `malformed`
+    id: str = ""
+    malformed: bool = False
+
+
+class Message(Struct, gc=False, omit_defaults=True):
+    """A turn of the request. A tool's result is a message with the role `tool`."""
+
+    role: Role
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    documents: tuple[str, ...] = ()  # the text of attached documents and search results
+    attachments: tuple[str, ...] = ()  # the kind of each part that is not kept: image, audio, video, file
+
+
+class Tool(Struct, gc=False, omit_defaults=True):
+    """A tool that the client offered and will run itself."""
+
+    name: str
+    description: str = ""
+    parameters: Any = None  # a JSON schema; None for a tool that takes free text or has no schema
+
+
+class Choice(Struct, gc=False, omit_defaults=True):
+    text: str = ""  # as sent, inline <think> blocks included
+    reasoning: str = ""
+    refusal: str = ""  # the provider's own refusal field
+    tool_calls: tuple[ToolCall, ...] = ()
+    attachments: tuple[str, ...] = ()  # the kind of each output that is not text: image, audio, ...
+    finish: str | None = None  # the provider's own word
+    stop: Stop = "unknown"
+
+    @property
+    def visible(self) -> str:
+        """The text without a leading <think> block, which is reasoning rather than answer."""
+        text = self.text
+        if not text[:64].lstrip().startswith("<think>"):
+            return text
+        return text.partition("</think>")[2].lstrip()
+
+
+class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
+    id: str = ""
+    time: float = 0.0  # Unix seconds at which the request arrived
+    format: str = ""
+    provider: str = ""
+    path: str = ""  # never the query, which can hold a key
+
+    app: str = ""
+    prompt: str = ""  # the prompt's version
+    session: str = ""
+    user: str = ""
+    tags: tuple[str, ...] = ()
+
+    requested_model: str = ""
+    stream: bool = False
+    messages: list[Message] = field(default_factory=list)  # the system prompt too
+    tools: tuple[Tool, ...] = ()
+    wants_json: bool = False
+    schema: Any = None  # the JSON schema that the request set for the answer
+    # Allow-listed settings that a replay needs, under OpenAI's chat names: temperature, tool_choice, ...
+    parameters: dict[str, Any] = field(default_factory=dict)
+    context: tuple[str, ...] = ()  # passages given apart from the messages, as data sets do
+    reference: str | None = None
+    # Evidence that the model had and we cannot see: image, audio, file, previous_response, server_tool, ...
+    unseen: tuple[str, ...] = ()
+
+    outcome: Outcome = "answered"
+    detail: str = ""  # a short code that explains the outcome; never upstream or user text
+    status: int = 200
+    model: str = ""  # the snapshot that the response names, else the requested one
+    response_id: str = ""
+    choices: list[Choice] = field(default_factory=list)
+    citations: tuple[str, ...] = ()  # URLs that the provider attached
+    # Token counts are as the provider reports them; None is unknown, which is not zero.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    latency: float | None = None  # seconds
+    first_token: float | None = None  # seconds; streams only
+    cost: float | None = None  # US dollars
+    traceparent: str = ""  # the caller's W3C trace context, then that of our own span
+
+    scores: list[Score] = field(default_factory=list)
+    enforced: Literal["", "blocked", "retried"] = ""
+    # The chance that this exchange had of being stored. None: not drawn at random, so in no estimate.
+    probability: float | None = None
+
+    @property
+    def answer(self) -> str:
+        """The first choice's text, as sent."""
+        return self.choices[0].text if self.choices else ""
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return self.choices[0].tool_calls if self.choices else ()
+
+    @property
+    def finish(self) -> str | None:
+        return self.choices[0].finish if self.choices else None
+
+    @property
+    def system_prompt(self) -> str:
+        return "\n".join([message.content for message in self.messages if message.role == "system"])
+
+    @property
+    def question(self) -> str:
+        """The last thing that the user said."""
+        return next((m.content for m in reversed(self.messages) if m.role == "user"), "")
+
+    @property
+    def generated(self) -> bool:
+        """Whether there is an answer whose quality can be assessed."""
+        return self.outcome == "answered" or self.outcome == "broken"
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [score.name for score in self.scores if score.passed is False and score.source == "check"]

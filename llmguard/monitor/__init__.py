@@ -1,0 +1,1 @@
+"""The live path: observe, check, sample, record, judge."""

@@ -1,0 +1,1 @@
+"""Arrays to numbers, with no I/O."""

@@ -1,0 +1,124 @@
+"""Connections to the store, opened and migrated on first use."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, event, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from llmguard.config import Settings
+from llmguard.errors import LlmguardError
+from llmguard.store.folder import prepare_folder
+from llmguard.store.migrate import migrate
+
+FILE_NAME = "llmguard.db"
+WAIT_SECONDS = 10
+
+
+def store_url(settings: Settings) -> URL:
+    if settings.database is None:
+        return URL.create("sqlite+aiosqlite", database=str(settings.data_dir / FILE_NAME))
+    try:
+        url = make_url(settings.database.get_secret_value())
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() == "sqlite" and url.database:
+        return url.set(drivername="sqlite+aiosqlite")
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise LlmguardError("--database must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+    if find_spec("asyncpg") is None:
+        raise LlmguardError('PostgreSQL needs the `postgres` extra: pip install ".[postgres]" in a clone')
+    query = {"ssl" if key == "sslmode" else key: value for key, value in url.query.items()}
+    return url.set(drivername="postgresql+asyncpg", query=query)
+
+
+def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
+    engine = create_async_engine(
+        url,
+        pool_size=connections,
+        max_overflow=0,
+        hide_parameters=True,
+        connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        cursor = connection.cursor()
+        for pragma in ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+            cursor.execute(f"PRAGMA {pragma}")
+        cursor.close()
+
+    event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    return engine
+
+
+class Store:
+    """Belongs to the event loop that first uses it. A store that is down can be used again once it is back."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.url = store_url(settings)
+        self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+        self._folder = settings.data_dir if settings.database is None else None
+        self._migrated = False
+        self._migrating = asyncio.Lock()
+        if self.file:
+            self._writer = _sqlite_engine(self.url, "BEGIN IMMEDIATE", connections=1)
+            self._reader = _sqlite_engine(self.url, "BEGIN", connections=4)
+        else:
+            self._writer = self._reader = create_async_engine(
+                self.url,
+                pool_size=5,
+                max_overflow=5,
+                pool_pre_ping=True,
+                hide_parameters=True,
+                connect_args={"timeout": WAIT_SECONDS, "command_timeout": 60},
+            )
+
+    @property
+    def name(self) -> str:
+        """Where the store is, with no credentials."""
+        if self.file:
+            return str(self.file)
+        return URL.create("postgresql", None, None, self.url.host, self.url.port, self.url.database).__str__()
+
+    @asynccontextmanager
+    async def read(self) -> AsyncIterator[AsyncConnection]:
+        await self.open()
+        async with self._reader.connect() as connection:
+            yield connection
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[AsyncConnection]:
+        """One transaction. SQLite has a single writer, so keep it short and never nest two."""
+        await self.open()
+        async with self._writer.begin() as connection:
+            yield connection
+
+    async def open(self) -> None:
+        if self._migrated:
+            return
+        async with self._migrating:
+            if self._migrated:
+                return
+            if self._folder:
+                prepare_folder(self._folder)
+            if self.file and not self.file.exists():
+                self.file.touch(mode=0o600)
+            async with self._writer.begin() as connection:
+                await connection.run_sync(migrate)
+            self._migrated = True
+
+    async def close(self) -> None:
+        await self._writer.dispose()
+        await self._reader.dispose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_error: object) -> None:
+        await self.close()

@@ -1,0 +1,41 @@
+"""Small named values that replicas share and that survive restarts."""
+
+import secrets
+from typing import Any
+
+import msgspec
+from pydantic import SecretStr
+from sqlalchemy import Column, Table, Text, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.store.tables import metadata, upsert
+
+state = Table(
+    "state", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False)
+)
+
+
+async def get(connection: AsyncConnection, name: str) -> Any:
+    """The value as plain JSON types, or None."""
+    value = await connection.scalar(select(state.c.value).where(state.c.name == name))
+    return None if value is None else msgspec.json.decode(value)
+
+
+async def put(connection: AsyncConnection, name: str, value: Any) -> None:
+    encoded = msgspec.json.encode(value).decode()
+    insert = upsert(connection, state).values(name=name, value=encoded)
+    await connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": encoded}))
+
+
+async def lock(connection: AsyncConnection, name: str, default: Any = None) -> Any:
+    """The value, created if absent. No other replica can lock or change it until this transaction ends."""
+    insert = upsert(connection, state).values(name=name, value=msgspec.json.encode(default).decode())
+    locking = insert.on_conflict_do_update(index_elements=["name"], set_={"name": name})
+    return msgspec.json.decode((await connection.execute(locking.returning(state.c.value))).scalar_one())
+
+
+async def hash_key(connection: AsyncConnection, configured: SecretStr | None) -> bytes:
+    """The key under which user and session ids are hashed, the same for every replica."""
+    if configured:
+        return configured.get_secret_value().encode()
+    return str(await lock(connection, "hash_key", secrets.token_hex(32))).encode()

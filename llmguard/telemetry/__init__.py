@@ -1,0 +1,1 @@
+"""All metric, span and event names."""
