@@ -1,0 +1,127 @@
+"""Runs the rules over an exchange, and decides what the enforcing ones do about it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from llmguard.checks import catalog
+from llmguard.checks.answer import Answer
+from llmguard.checks.rule import Rule, Scope, unchecked
+from llmguard.config.checks import ChecksSettings, RuleSettings
+from llmguard.errors import LlmguardError
+from llmguard.exchange import Choice, Exchange
+from llmguard.score import Score
+
+
+class Block(Struct, frozen=True):
+    """Send `answer` in place of the model's; when it is None, an error with `status` and `message`."""
+
+    rules: tuple[str, ...]
+    answer: str | None
+    status: int
+    message: str
+
+
+class Retry(Struct, frozen=True):
+    """Ask the upstream again."""
+
+    rules: tuple[str, ...]
+
+
+class Checker:
+    def __init__(self, settings: ChecksSettings, functions: Sequence[catalog.Check] = ()) -> None:
+        """Raises LlmguardError for a bad rule. `functions` are more checks, which apply everywhere."""
+        configured, switches = _read_rules(settings.rules)
+        configured += [Rule(RuleSettings(check=function.__name__), function) for function in functions]
+        defaults = [Rule(RuleSettings(check=name)) for name in catalog.DEFAULTS if settings.defaults]
+
+        # Each rule, with the scopes in which it is turned off or replaced.
+        self._rules: list[tuple[Rule, list[Scope]]] = []
+        for rule in (*defaults, *configured):
+            rivals = [*switches, *configured] if rule in defaults else switches
+            exceptions = [scope for scope in rivals if scope.name == rule.name]
+            if not any(scope.everywhere for scope in exceptions):
+                self._rules.append((rule, exceptions))
+        order = list(dict.fromkeys(rule.name for rule in (*defaults, *configured)))
+        self._rules.sort(key=lambda entry: order.index(entry[0].name))
+
+        rules = [rule for rule, _ in self._rules]
+        scoped = any(exceptions or not rule.everywhere for rule, exceptions in self._rules)
+        self._unscoped = None if scoped else rules
+        self._enforcing = [entry for entry in self._rules if entry[0].settings.action != "observe"]
+        self.names = tuple(dict.fromkeys(rule.name for rule in rules))
+        self.needs_cost = any(rule.settings.check == "cost" for rule in rules)
+
+    def run(self, exchange: Exchange) -> list[Score]:
+        """One Score for each rule in scope, and none where nothing was generated. Never raises."""
+        if not exchange.generated:
+            return []
+        rules = self._unscoped or _in_scope(self._rules, exchange)
+        choices = exchange.choices
+        if len(choices) > 1:
+            answers = [Answer(exchange, choice) for choice in choices]
+            return [rule.score_worst(answers) for rule in rules]
+        answer = Answer(exchange, choices[0] if choices else Choice())
+        return [rule.score(answer) for rule in rules]
+
+    def enforces(self, exchange: Exchange) -> bool:
+        """Whether the response must be held. The request is enough, even an unparsed one."""
+        return bool(self._enforcing and _in_scope(self._enforcing, exchange, if_unknown=True))
+
+    def decide(self, exchange: Exchange, attempt: int) -> Block | Retry | None:
+        """What to do once `exchange.scores` are set. Attempts count from 1, and None passes the answer."""
+        uninspected = exchange.outcome == "uninspected"
+        if not self._enforcing or not (exchange.generated or uninspected):
+            return None
+        scores = {score.name: score for score in exchange.scores if score.source == "check"}
+        blocking, retrying = [], []
+        for rule in _in_scope(self._enforcing, exchange, if_unknown=uninspected):
+            score, settings = scores.get(rule.name), rule.settings
+            if score is None or unchecked(score):
+                if settings.on_error == "block":
+                    blocking.append(rule)
+            elif score.passed is False:
+                if settings.action == "retry" and attempt <= settings.retries:
+                    retrying.append(rule)
+                elif settings.then == "block":
+                    blocking.append(rule)
+        if blocking:
+            return _block(blocking)
+        return Retry(tuple(rule.name for rule in retrying)) if retrying else None
+
+
+def _read_rules(entries: Sequence[RuleSettings]) -> tuple[list[Rule], list[Scope]]:
+    """The rules that run, and those that only turn another off."""
+    rules: list[Rule] = []
+    switches = [Scope(entry) for entry in entries if entry.action == "off"]
+    names = [*catalog.BUILT_IN, *(Scope(entry).name for entry in entries if entry.action != "off")]
+    for number, entry in enumerate(entries, 1):
+        try:
+            name = Scope(entry).name
+            if entry.action == "off":
+                if name not in names:
+                    catalog.find(entry.check)
+            elif any(rule.name == name for rule in rules):
+                raise LlmguardError(f"an earlier rule is also called `{name}`; give this one a `name`")
+            else:
+                rules.append(Rule(entry))
+        except LlmguardError as error:
+            raise LlmguardError(f"checks.rules, rule {number} ({entry.check}): {error}") from error.__cause__
+    return rules, switches
+
+
+def _in_scope(
+    rules: Sequence[tuple[Rule, list[Scope]]], exchange: Exchange, *, if_unknown: bool = False
+) -> list[Rule]:
+    return [
+        rule
+        for rule, exceptions in rules
+        if (rule.everywhere or rule.covers(exchange, if_unknown=if_unknown))
+        and not (exceptions and any(scope.covers(exchange) for scope in exceptions))
+    ]
+
+
+def _block(rules: list[Rule]) -> Block:
+    names, first = tuple(rule.name for rule in rules), rules[0].settings
+    message = first.message or f"llmguard blocked this answer (rules: {', '.join(names)})"
+    return Block(names, first.fallback, first.status, message)
