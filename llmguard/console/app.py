@@ -1,0 +1,52 @@
+"""The admin port: which routes are open, and which need the admin token."""
+
+from urllib.parse import urlencode
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from llmguard.console import calibration, feedback, health, login
+from llmguard.console.auth import Auth
+from llmguard.console.guards import RequireAdmin, SafeResponses, explain
+from llmguard.errors import LlmguardError
+from llmguard.runtime import Runtime
+
+MAX_REQUEST_BYTES = 4 * 2**20
+
+GUARDED = (login, calibration)
+
+
+def create_admin(runtime: Runtime) -> Starlette:
+    guarded = [route for module in GUARDED for route in module.routes]
+    app = Starlette(
+        routes=[
+            *health.routes,
+            *login.open_routes,
+            *feedback.routes,  # these check a token of their own
+            Mount("/static", StaticFiles(packages=[("llmguard.console", "static")])),
+            Mount("", routes=guarded, middleware=[Middleware(RequireAdmin)]),
+        ],
+        middleware=[Middleware(SafeResponses)],
+        exception_handlers={HTTPException: explain},
+        max_body_size=MAX_REQUEST_BYTES,
+    )
+    app.state.runtime = runtime
+    app.state.auth = Auth(runtime.settings)
+    try:
+        app.state.auth.token  # noqa: B018 (a generated token is in the data folder before anyone looks for it)
+    except (LlmguardError, OSError) as error:
+        runtime.metrics.fault("admin_token", error)
+    return app
+
+
+def login_path(runtime: Runtime) -> str:
+    """Holds the token only if it is a generated one: a configured secret is never shown."""
+    if runtime.settings.admin_token:
+        return "/login"
+    try:
+        return f"/login?{urlencode({'token': Auth(runtime.settings).token})}"
+    except (LlmguardError, OSError):
+        return "/login"

@@ -1,0 +1,130 @@
+"""The review queue: items, the exchanges in each, and reviewers' turns at them."""
+
+from collections.abc import AsyncIterator
+
+from msgspec import Struct
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.exchange import Exchange
+from llmguard.store import exchanges
+from llmguard.store.tables import Serial, metadata
+
+items = Table(
+    "review_items",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("key", Text, unique=True),  # what new copies join by; NULL once the item has been reviewed
+    Column("kind", Text, nullable=False),  # "flagged" or "audit"
+    Column("added", Double, nullable=False),
+    Column("wanted", Integer, nullable=False),  # reviews still to come; 0 closes the item
+    Column("family", Text, nullable=False),  # only items of one family can be near-duplicates
+    Column("sketch", Text, nullable=False),
+    Column("severity", Double, nullable=False),
+    Column("copies", Integer, nullable=False),  # ever added, so erased ones too
+    Column("question", Text),  # an audit's Question as JSON, so that it outlives a change of rubric
+    Column("weight", Double),  # of the judge's score that an audit checks
+    Column("audit_probability", Double),
+    Index(None, "wanted"),
+    sqlite_autoincrement=True,
+)
+
+members = Table(
+    "review_members",
+    metadata,
+    Column("exchange_id", ForeignKey("exchanges.id", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("item_id", ForeignKey("review_items.id", ondelete="CASCADE"), nullable=False),
+    Column("severity", Double, nullable=False),
+    Index(None, "item_id", "severity"),
+)
+
+# A turn copies what it needs from its item, so that a label outlives the queue.
+turns = Table(
+    "review_turns",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("item_id", ForeignKey("review_items.id", ondelete="SET NULL")),
+    Column("exchange_id", ForeignKey("exchanges.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("reviewer", Text, nullable=False),
+    Column("state", Text, nullable=False),  # "held", "skipped" or "scored"
+    Column("time", Double, nullable=False),  # of the last change of state
+    Column("kind", Text, nullable=False),
+    Column("criterion", Text, nullable=False),
+    Column("question", Text, nullable=False),
+    Column("weight", Double),
+    Column("audit_probability", Double),
+    Column("points", Integer),
+    Column("note", Text, nullable=False, default=""),
+    Column("corrected", Text, nullable=False, default=""),
+    UniqueConstraint("item_id", "reviewer"),
+    Index(None, "reviewer", "time"),
+    sqlite_autoincrement=True,
+)
+
+is_open = items.c.wanted > 0
+
+
+class AuditLabel(Struct, frozen=True):
+    """A reviewer's and the judge's answers to the same question about a randomly drawn exchange."""
+
+    exchange_id: str
+    time: float  # of the exchange
+    criterion: str
+    version: str  # of the rubric, the same for both
+    scale: tuple[int, int]
+    reviewer: str
+    human: float  # 0 to 1
+    note: str | None
+    judge_model: str
+    judge: float  # 0 to 1
+    weight: float  # the exchanges that the judge's score stands for
+    audit_probability: float  # the chance that a judged exchange had of being drawn
+
+
+async def audit_labels(connection: AsyncConnection, since: float = 0.0) -> list[AuditLabel]:
+    """Labels of exchanges from `since` on, in the order given. Two reviewers of one exchange make two."""
+    human, judge = exchanges.scores.alias(), exchanges.scores.alias()
+    query = (
+        select(
+            *human.c["exchange_id", "time", "name", "version", "scale_low", "scale_high"],
+            *human.c["reviewer", "value", "reason"],
+            *judge.c["judge", "value"],
+            *turns.c["weight", "audit_probability"],
+        )
+        .where(turns.c.kind == "audit", turns.c.state == "scored", human.c.time >= since)
+        .where(human.c.exchange_id == turns.c.exchange_id, human.c.source == "human")
+        .where(human.c.name == turns.c.criterion, human.c.reviewer == turns.c.reviewer)
+        .where(judge.c.exchange_id == turns.c.exchange_id, judge.c.source == "judge")
+        .where(judge.c.name == turns.c.criterion, judge.c.version == human.c.version)
+        .where(judge.c.status == "scored")
+        .order_by(turns.c.time)
+    )
+    return [
+        AuditLabel(exchange_id, time, name, version, (low, high), *rest)
+        for exchange_id, time, name, version, low, high, *rest in await connection.execute(query)
+    ]
+
+
+class Correction(Struct, frozen=True):
+    note: str
+    corrected: str
+    points: int
+    reviewer: str
+
+
+async def correction(connection: AsyncConnection, exchange_id: str) -> Correction | None:
+    """The latest review of an exchange, preferring one that has a corrected answer."""
+    query = (
+        select(turns.c["note", "corrected", "points", "reviewer"])
+        .where(turns.c.exchange_id == exchange_id, turns.c.state == "scored")
+        .order_by(turns.c.corrected == "", turns.c.time.desc())
+    )
+    row = (await connection.execute(query)).first()
+    return Correction(*row) if row else None
+
+
+def waiting(connection: AsyncConnection) -> AsyncIterator[Exchange]:
+    """Every exchange that waits for review, each member of a group included, and each only once."""
+    queued = select(members.c.exchange_id).join(items).where(is_open)
+    return exchanges.scan(connection, exchanges.exchanges.c.id.in_(queued))
