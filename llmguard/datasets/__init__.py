@@ -1,0 +1,18 @@
+"""The one reader of users' files: JSON Lines, JSON and CSV to rows, and rows to cases."""
+
+from llmguard.datasets.cases import Case, Origin, case_row
+from llmguard.datasets.columns import parse_map
+from llmguard.datasets.dialects import read_answers, read_cases
+from llmguard.datasets.rows import Row, RowError, read_rows
+
+__all__ = [
+    "Case",
+    "Origin",
+    "Row",
+    "RowError",
+    "case_row",
+    "parse_map",
+    "read_answers",
+    "read_cases",
+    "read_rows",
+]

@@ -1,0 +1,97 @@
+"""One question of a data set, with what is known about its right answer."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from llmguard.exchange import Choice, Exchange, Message, Stop, Tool, ToolCall
+
+
+class Origin(Struct, kw_only=True, omit_defaults=True):
+    """The live exchange that a case was promoted from."""
+
+    exchange: str = ""
+    time: float = 0.0
+    app: str = ""
+    model: str = ""
+    prompt: str = ""
+    session: str = ""  # hashed, as stored
+    user: str = ""  # hashed, as stored
+    failed: tuple[str, ...] = ()  # the checks and criteria that it failed
+
+
+class Case(Struct, kw_only=True, omit_defaults=True):
+    id: str = ""  # the file's own, else a hash of the request, so that it survives reordering
+    category: str = ""
+    difficulty: str = ""
+    tags: tuple[str, ...] = ()
+
+    messages: list[Message] = field(default_factory=list)
+    context: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)  # for a prompt template
+    tools: tuple[Tool, ...] = ()
+    wants_json: bool = False
+    schema: Any = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    unseen: tuple[str, ...] = ()
+
+    reference: str | None = None
+    criteria: tuple[str, ...] = ()  # rubric names, or requirements in words
+    relevant_doc_ids: tuple[str, ...] = ()
+    relevance: dict[str, float] = field(default_factory=dict)  # grades by id, where the file gives them
+
+    answer: str | None = None  # None: yet to be asked. An empty answer is an answer.
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: str | None = None
+    stop: Stop = "unknown"
+    citations: tuple[str, ...] = ()
+    retrieved_doc_ids: tuple[str, ...] | None = None  # None: yet to be retrieved
+    app: str = ""
+    model: str = ""
+    path: str = ""
+    latency: float | None = None  # seconds
+    cost: float | None = None  # US dollars
+
+    origin: Origin | None = None
+    change_reason: str = ""
+
+    line: int = 0  # in the file that it was read from; never written
+
+    @property
+    def question(self) -> str:
+        """The last thing that the user said."""
+        return self.to_exchange().question
+
+    def to_exchange(self) -> Exchange:
+        """The request, and the answer if the case has one."""
+        answer = Choice(self.answer or "", tool_calls=self.tool_calls, finish=self.finish, stop=self.stop)
+        return Exchange(
+            id=self.id,
+            path=self.path,
+            app=self.app,
+            tags=self.tags,
+            messages=list(self.messages),
+            tools=self.tools,
+            wants_json=self.wants_json or self.schema is not None,
+            schema=self.schema,
+            parameters=dict(self.parameters),
+            context=self.context,
+            reference=self.reference,
+            unseen=self.unseen,
+            model=self.model,
+            choices=[] if self.answer is None and not self.tool_calls else [answer],
+            citations=self.citations,
+            latency=self.latency,
+            cost=self.cost,
+        )
+
+
+def case_row(case: Case) -> dict[str, Any]:
+    """Plain JSON types that `read_cases` reads back as the same case."""
+    row: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(case, line=0))
+    if case.question.strip() and case.messages == [Message("user", case.question)]:
+        return {("question" if key == "messages" else key): value for key, value in row.items()} | {
+            "question": case.question
+        }
+    return row

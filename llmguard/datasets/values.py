@@ -1,0 +1,127 @@
+"""Numbers, times and lists as people and their programs write them."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+# What the rest of the file shows: a function from a cell to its habit, to the one habit found, if any.
+Habit = Callable[[Callable[[str], str | None]], str | None]
+
+NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none"})
+_TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
+_GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
+_WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = re.compile(
+    r"(?:,? at |[t ,]+)(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([ap]m)?"
+    r"\s*(?:z|utc|gmt)?\s*([-+]\d\d(?::?\d\d)?)?$"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
+_DAY_MONTH = re.compile(
+    r"(?:[a-z]+,? )?(?P<day>\d\d?)[a-z.]*[ -](?P<month>[a-z]{3})[a-z.,]*[ -](?P<year>\d+)"
+)
+_MONTH_DAY = re.compile(r"(?:[a-z]+,? )?(?P<month>[a-z]{3})[a-z.]* (?P<day>\d\d?)[a-z]*,? (?P<year>\d+)")
+
+
+def decimal_mark(text: str) -> str | None:
+    """The decimal mark that a number proves its writer to use."""
+    if _EITHER_MARK.fullmatch(text):
+        return None
+    point, comma = _WITH_POINT.fullmatch(text), _WITH_COMMA.fullmatch(text)
+    return None if bool(point) == bool(comma) else "." if point else ","
+
+
+def parse_number(text: str, habit: Habit, *, trust_point: bool) -> float:
+    """Raises ValueError, whose text continues a sentence that starts with the value."""
+    text = _GROUPING.sub("", text.strip().lower().replace("−", "-"))
+    if text in _TRUTH:
+        return _TRUTH[text]
+    if text.endswith("%"):
+        return parse_number(text.rstrip("%"), habit, trust_point=trust_point) / 100
+    mark = decimal_mark(text)
+    if _EITHER_MARK.fullmatch(text) and not (trust_point and "." in text):
+        mark = habit(decimal_mark)
+        if mark is None:
+            whole, fraction = re.split("[.,]", text)
+            raise ValueError(f"could be {whole}{fraction} or {whole}.{fraction}0; write it as one of those")
+    if mark:
+        text = text.replace(".", "").replace(",", ".") if mark == "," else text.replace(",", "")
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError("is not a number") from None
+
+
+def epoch_seconds(number: float) -> float:
+    """Milliseconds and finer units give themselves away: as seconds, they would pass the year 5000."""
+    for unit in (1, 1e3, 1e6, 1e9):
+        if abs(number) < 1e11 * unit:
+            return number / unit
+    raise ValueError("is not a time")
+
+
+def date_order(text: str) -> str | None:
+    """Which of day and month a date proves to come first."""
+    if not (match := _YEAR_LAST.match(text)):
+        return None
+    return "day" if int(match[1]) > 12 else "month" if int(match[3]) > 12 else None
+
+
+def parse_time(text: str, habit: Habit) -> float:
+    """Unix seconds. A time with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        iso = _as_iso(" ".join(text.lower().split()), habit)
+        try:
+            moment = datetime.fromisoformat(iso)
+        except ValueError:
+            raise ValueError("is not a time; write it as 2027-01-31T09:30:00Z or in Unix seconds") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _as_iso(text: str, habit: Habit) -> str:
+    clock = ""
+    if match := _CLOCK.search(text[:100]):
+        hour, minute, second, fraction, half, zone = match.groups("")
+        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        clock, text = f"T{hours:02}:{minute}:{second or '00'}{fraction}{zone}", text[: match.start()]
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = match.groups()
+    elif match := _YEAR_LAST.fullmatch(text):
+        day, mark, month, year = match.groups()
+        order = "day" if mark == "." or int(day) == int(month) else habit(date_order) or date_order(text)
+        if order is None:
+            raise ValueError("could have the day or the month first; write dates as 2027-01-31")
+        if order == "month":
+            day, month = month, day
+    elif (match := _DAY_MONTH.fullmatch(text) or _MONTH_DAY.fullmatch(text)) and match["month"] in _MONTHS:
+        year, month, day = match["year"], str(_MONTHS.index(match["month"]) + 1), match["day"]
+    else:
+        return ""
+    return f"{'20' * (len(year) == 2)}{year}-{month:0>2}-{day:0>2}{clock}"
+
+
+def parse_literal(text: str) -> Any:
+    """The list or mapping that a cell holds as JSON or as pandas writes it, else the text. Runs no code."""
+    bare = text.strip()
+    if bare[:1] + bare[-1:] not in ("[]", "{}"):
+        return text
+    try:
+        return json.loads(bare, strict=False)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(bare)
+        return json.loads(json.dumps(value))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return text
