@@ -1,0 +1,55 @@
+"""What makes two cases, or two sets, the same."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from llmguard.datasets import Case
+from llmguard.exchange import Message
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def plain(text: str) -> str:
+    """Text without the differences of letter case and spacing."""
+    return " ".join(text.casefold().split())
+
+
+def _turn(message: Message) -> object:
+    # Providers make up new tool call ids each time, so those say nothing about the request.
+    calls = [(call.name, call.arguments) for call in message.tool_calls]
+    return message.role, " ".join(message.content.split()), message.documents, calls
+
+
+def request_digest(case: Case) -> str:
+    """The same for two cases that ask a model the same thing."""
+    # A case with nothing but an answer asks nothing, and is told apart by that answer.
+    asked = [_turn(message) for message in case.messages] or case.variables or case.answer
+    return _digest(asked, case.context, case.variables, case.tools, case.schema)
+
+
+def conversation_digest(case: Case) -> str:
+    """The same for two cases in which the user says the same, whatever the system prompt and context."""
+    return _digest([plain(message.content) for message in case.messages if message.role == "user"])
+
+
+def content_digest(case: Case) -> str:
+    """Changes with any edit to a case, other than to the reason for it."""
+    return _digest(msgspec.structs.replace(case, change_reason="", line=0))[:16]
+
+
+def content_version(cases: Iterable[Case]) -> str:
+    """Changes with what the cases ask and expect; not with their order, answers or history."""
+    digests = [
+        _digest(
+            *(case.id, case.category, case.difficulty, case.tags),
+            *(case.messages, case.context, case.variables, case.tools),
+            *(case.wants_json, case.schema, case.parameters),
+            *(case.reference, case.criteria, case.relevant_doc_ids, case.relevance),
+        )
+        for case in cases
+    ]
+    return _digest(sorted(digests))[:12]

@@ -1,0 +1,52 @@
+"""What a golden set holds, and what it lacks."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.datasets import Case
+from llmguard.exchange import Exchange
+from llmguard.golden.coverage import Gap, under_covered
+from llmguard.golden.identity import content_version
+from llmguard.golden.weaknesses import MOST_PROMPTS, warnings
+from llmguard.store import golden as stored
+
+TRAFFIC_SAMPLE = 500
+UNSET = "none"
+
+
+class Summary(Struct, frozen=True):
+    cases: int
+    version: str
+    categories: dict[str, int]
+    difficulties: dict[str, int]
+    under_covered: list[Gap]
+    warnings: list[str]
+
+
+def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary:
+    """`traffic` is a sample of live exchanges, the newest first."""
+    traffic = [exchange for exchange in traffic if exchange.messages]
+    prompts: dict[tuple[str, str], str] = {}
+    for exchange in traffic:
+        if len(prompts) < MOST_PROMPTS // 2 and (exchange.app, exchange.prompt) not in prompts:
+            # A template may have been filled with the exchange's own question, which is no example.
+            prompts[exchange.app, exchange.prompt] = exchange.system_prompt.replace(exchange.question, "")
+    requests = [replace(case.to_exchange(), app=case.app or case.category) for case in cases]
+    return Summary(
+        cases=len(cases),
+        version=content_version(cases),
+        categories=dict(Counter(case.category or UNSET for case in cases).most_common()),
+        difficulties=dict(Counter(case.difficulty or UNSET for case in cases).most_common()),
+        under_covered=under_covered(requests, traffic),
+        warnings=warnings(cases, prompts.values()),
+    )
+
+
+async def summarise(connection: AsyncConnection, cases: Sequence[Case] | None = None) -> Summary:
+    """The stored set, or the given cases, against the stored traffic."""
+    cases = await stored.cases(connection) if cases is None else cases
+    return describe(cases, await stored.traffic_sample(connection, TRAFFIC_SAMPLE))
