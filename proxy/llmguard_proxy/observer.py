@@ -1,0 +1,84 @@
+"""The seam between the tap and whatever inspects the traffic."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal, Protocol
+
+from starlette.types import Scope
+
+from llmguard_proxy.headers import Headers
+from llmguard_proxy.reply import Reply
+
+Ending = Literal[
+    "complete",
+    "aborted",  # the app stopped short of the response's end
+    "left",  # the client went away first
+]
+
+
+class Flow(Enum):
+    PASS = "pass"  # send what is held, and from now on each chunk as it comes
+    HOLD = "hold"
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """Drop what is held and put this request body to the app again, under a new watch."""
+
+    body: bytes
+    watch: "Watch"
+
+
+class Watch(Protocol):
+    """Follows one attempt at one request. `end` comes exactly once, last, unless a call has raised.
+
+    A response can be replaced or retried only while all of it is held.
+    """
+
+    headers: Headers
+    """Added to the response's own, at the moment when those are sent."""
+
+    def request(self, chunk: bytes, more: bool) -> None: ...
+
+    def start(self, status: int, headers: Headers) -> Flow: ...
+
+    def hold(self, chunk: bytes) -> Flow | Reply:
+        """A chunk that has not been sent."""
+
+    def passed(self, chunk: bytes) -> None:
+        """A chunk that has been sent."""
+
+    def end(self, ending: Ending) -> Reply | Retry | None: ...
+
+
+class Blind:
+    """A watch that looks at nothing."""
+
+    def __init__(self, headers: Headers) -> None:
+        self.headers = headers
+
+    def request(self, chunk: bytes, more: bool) -> None:
+        pass
+
+    def start(self, status: int, headers: Headers) -> Flow:
+        return Flow.PASS
+
+    def hold(self, chunk: bytes) -> Flow:
+        return Flow.PASS
+
+    def passed(self, chunk: bytes) -> None:
+        pass
+
+    def end(self, ending: Ending) -> None:
+        return None
+
+
+class Observer(Protocol):
+    def watch(self, scope: Scope) -> Watch | None:
+        """Called for each HTTP request and WebSocket. It may replace `scope["headers"]`.
+
+        With None, which is the only choice for a WebSocket, the exchange passes unseen.
+        """
+
+    def failed(self, error: Exception) -> None:
+        """The observer or a watch raised. The response goes on as if unobserved."""

@@ -1,0 +1,145 @@
+"""An ASGI app that forwards every request to an upstream, unchanged and unbuffered."""
+
+import asyncio
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Literal, Self
+
+from aiohttp import ClientError
+from aiohttp.http import HttpProcessingError
+from starlette.types import Receive, Scope, Send
+
+from llmguard_proxy import failures
+from llmguard_proxy.hop import Hop, Pool
+from llmguard_proxy.reply import Reply
+from llmguard_proxy.upstreams import NO_ROUTE, Upstreams
+from llmguard_proxy.websocket import relay_websocket
+
+SWEEP_SECONDS = 0.2
+OVERLOADED = Reply.error(503, "overloaded", "too many requests are in flight; see proxy.max_connections")
+
+
+class Relay:
+    """Use it in an `async with` block, on the loop that serves it."""
+
+    def __init__(
+        self,
+        upstreams: Mapping[str, str],
+        *,
+        tls: ssl.SSLContext,
+        connect_timeout: float,
+        idle_timeout: float,
+        max_in_flight: int,
+    ) -> None:
+        self._upstreams = Upstreams(upstreams)
+        self._tls = tls
+        self._connect_timeout = connect_timeout
+        self._idle_timeout = idle_timeout
+        self._max_in_flight = max_in_flight
+        self._in_flight: set[_Forwarding] = set()
+
+    async def __aenter__(self) -> Self:
+        self._pools = {each: Pool(each, self._tls, self._connect_timeout) for each in self._upstreams.all}
+        self._sweeper = asyncio.create_task(self._sweep())
+        return self
+
+    async def __aexit__(self, *_error: object) -> None:
+        self._sweeper.cancel()
+        for pool in self._pools.values():
+            await pool.close()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        upstream = self._upstreams.choose(scope["raw_path"])
+        if upstream is None or len(self._in_flight) >= self._max_in_flight:
+            kind = "http" if scope["type"] == "http" else "websocket.http"
+            await (OVERLOADED if upstream else NO_ROUTE).send(send, kind)
+        elif scope["type"] == "websocket":
+            await relay_websocket(upstream, self._tls, self._connect_timeout, scope, receive, send)
+        else:
+            await _Forwarding(receive).run(self._pools[upstream], self._in_flight, scope, send)
+
+    async def _sweep(self) -> None:
+        """One clock for all exchanges, so that a quick one pays for no task and a chunk for no timer."""
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            for forwarding in self._in_flight:
+                forwarding.listen()
+                forwarding.quiet_sweeps += 1
+                if (forwarding.quiet_sweeps - 1) * SWEEP_SECONDS >= self._idle_timeout:
+                    forwarding.stop("idle")
+
+
+class _Forwarding:
+    __slots__ = ("_hop", "_listener", "_receive", "_stopped", "_task", "quiet_sweeps")
+
+    def __init__(self, receive: Receive) -> None:
+        self._receive = receive
+        self._task = asyncio.current_task()
+        self._hop: Hop | None = None
+        self._listener: asyncio.Task[None] | None = None
+        self._stopped: Literal["left", "idle"] | None = None
+        self.quiet_sweeps = 0
+
+    async def run(self, pool: Pool, in_flight: set[Self], scope: Scope, send: Send) -> None:
+        """Returning with the response unfinished makes the server drop the connection, as the upstream did."""
+        message = await self._receive()
+        if message["type"] != "http.request":
+            return
+        started = complete = False
+        failure = None
+        try:
+            more_body = message.get("more_body", False)
+            if not more_body:  # else the listener must not take the body before there is a hop to write to
+                in_flight.add(self)
+            hop = self._hop = await pool.send(scope, message.get("body", b""), more_body)
+            del message
+            if more_body:
+                in_flight.add(self)
+                self.listen()
+            status, headers, body = await hop.response()
+            started = True
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            while True:
+                chunk = await body.readany()
+                self.quiet_sweeps = 0
+                if complete := body.at_eof():
+                    break
+                if self._listener is None:
+                    self.listen()
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        except asyncio.CancelledError:
+            if not self._stopped or (self._task and self._task.uncancel()):
+                raise
+            failure = failures.TIMED_OUT if self._stopped == "idle" else None
+        except (ClientError, HttpProcessingError, OSError) as error:
+            failure = failures.explain(error)
+        finally:
+            in_flight.discard(self)
+            if self._listener:
+                self._listener.cancel()
+            if self._hop:
+                self._hop.end(complete)
+        if complete:
+            await send({"type": "http.response.body", "body": chunk})
+        elif failure and not started:
+            await failure.send(send)
+
+    def listen(self) -> None:
+        if self._listener is None:
+            self._listener = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        """Uploads the rest of the request, then waits for the client to leave: `send` never says so."""
+        while (message := await self._receive())["type"] == "http.request":
+            self.quiet_sweeps = 0
+            if self._hop and self._hop.uploading:
+                # An upstream may answer, with a 413 say, and stop reading. That answer still counts.
+                with suppress(ClientError, OSError):
+                    await self._hop.upload(message.get("body", b""), message.get("more_body", False))
+        self.stop("left")
+
+    def stop(self, why: Literal["left", "idle"]) -> None:
+        if self._task and not self._stopped:
+            self._stopped = why
+            self._task.cancel()
