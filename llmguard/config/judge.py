@@ -1,14 +1,74 @@
 """Settings of the judge."""
 
-from pydantic import SecretStr
+from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, StringConstraints
+
+from llmguard.config.proxy import HttpUrl
+from llmguard.config.sampling import Rate
 from llmguard.config.section import Section
+
+DEFAULT_CALLS = 1000
+DEFAULT_CRITERIA = ("relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness")
+
+Text = Annotated[str, StringConstraints(min_length=1)]
+
+
+class Marker(Section):
+    start: Text
+    """The text that opens retrieved context."""
+    end: Text | None = None
+    """The text that closes it. The default is the end of the message."""
 
 
 class JudgeSettings(Section):
-    model: str | None = None
+    model: Text | None = None
     """The model that judges. The judge is off until one is named."""
-    url: str | None = None
+    url: HttpUrl | None = None
     """An OpenAI-compatible base URL. The default is the upstream."""
     api_key: SecretStr | None = None
     """The judge's own key. A client's key is never borrowed."""
+
+    criteria: Annotated[list[str], Field(min_length=1)] = list(DEFAULT_CRITERIA)
+    """What to score. Faithfulness applies only with context, and consistency only after an earlier answer."""
+    rubrics: list[Path] = Field(default_factory=list)
+    """Your own rubric files, or folders of them. One with a built-in name replaces that rubric."""
+    pass_at: dict[str, float] = Field(default_factory=dict)
+    """Pass lines by criterion, on each rubric's own scale, in place of the rubric's."""
+    weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """Weights in the overall score by criterion, in place of the rubric's."""
+    context_markers: list[Marker] = Field(default_factory=list)
+    """What encloses retrieved context in your prompts, in place of the usual tags and headings."""
+    conversation_tokens: Annotated[int, Field(ge=500)] = 8000
+    """The most of a conversation that the judge is shown. The rubrics take about 1,500 tokens more."""
+
+    daily_calls: PositiveInt | None = None
+    """The most calls in a UTC day, retries included, over all replicas. 1,000 unless `daily_dollars` is set."""
+    daily_dollars: PositiveFloat | None = None
+    """The most US dollars in a UTC day, over all replicas. The model's price must be known."""
+    rates: list[Rate] = Field(default_factory=list)
+    """Fractions of stored exchanges to judge, by app, model or tag. The budget may lower them."""
+    concurrency: PositiveInt = 4
+    """Calls in flight at once, in each worker."""
+    timeout: PositiveFloat = 120
+    """Seconds that one call may take."""
+    attempts: PositiveInt = 12
+    """How often an exchange is tried before it counts as failed. The default outlasts 18 minutes of errors."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """More fields for each request, such as `reasoning_effort: low`."""
+
+    repeats: Annotated[int, Field(ge=1, le=15)] = 1
+    """Score each exchange this many times and take the median."""
+    strong_model: Text | None = None
+    """A stronger model that scores again whatever `model` puts near the pass line."""
+    strong_url: HttpUrl | None = None
+    """The stronger model's base URL. The default is the judge's."""
+    strong_api_key: SecretStr | None = None
+    """The stronger model's key. The default is the judge's, unless `strong_url` is set."""
+    strong_margin: NonNegativeFloat = 0.5
+    """How near the pass line, in points of the rubric's scale, a score must be to go to the stronger model."""
+
+    @property
+    def call_limit(self) -> int | None:
+        return self.daily_calls or (None if self.daily_dollars else DEFAULT_CALLS)

@@ -1,0 +1,26 @@
+"""Scores an exchange through a model. Importing this does not import the openai SDK."""
+
+from llmguard.judge.address import base_url, credentials, public_url
+from llmguard.judge.endpoint import Meter, Settle
+from llmguard.judge.faults import BudgetSpent, JudgeUnavailable
+from llmguard.judge.marks import MARK_HEADER, own_call
+from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
+from llmguard.judge.scoring import Judge, Preference, Verdict
+
+__all__ = [
+    "MARK_HEADER",
+    "OVERALL",
+    "BudgetSpent",
+    "Judge",
+    "JudgeUnavailable",
+    "Meter",
+    "Preference",
+    "Rubric",
+    "Settle",
+    "Verdict",
+    "base_url",
+    "credentials",
+    "load_rubrics",
+    "own_call",
+    "public_url",
+]

@@ -1,0 +1,133 @@
+"""Rubrics: what each criterion asks, and what each of its levels looks like."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta, Struct, structs
+
+from llmguard.config.judge import JudgeSettings
+from llmguard.errors import LlmguardError
+from llmguard.score import Score, Source
+
+BUILT_IN = Path(__file__).with_name("rubrics")
+OVERALL = "overall"
+# Part of every version. Raise it when a change to the prompt could move scores.
+PROMPT_VERSION = 1
+DEFAULT_PASS = 0.625  # 3.5 of 5
+
+Evidence = Literal["answer", "question", "context", "history", "reference", "tools"]
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Example(Struct, frozen=True, forbid_unknown_fields=True):
+    answer: str
+    score: int
+    question: str = ""
+    why: str = ""
+
+
+class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}\Z")]
+    question: Text
+    levels: dict[int, Text]
+    version: str = "1"
+    pass_at: float = 0.0
+    weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    only_with: Literal["context", "history", "reference"] | None = None
+    needs: tuple[Evidence, ...] = ()  # beside the answer, which every criterion needs
+    examples: tuple[Example, ...] = ()
+
+    @property
+    def scale(self) -> tuple[int, int]:
+        return min(self.levels), max(self.levels)
+
+    def score(self, points: float, reason: str | None, judge: str, source: Source = "judge") -> Score:
+        low, high = self.scale
+        value, passed = (points - low) / (high - low), points >= self.pass_at
+        return Score(self.name, source, "scored", value, passed, reason, self.version, judge, self.scale)
+
+    def unscored(self, status: Literal["skipped", "failed"], reason: str, judge: str) -> Score:
+        return Score(self.name, "judge", status, None, None, reason, self.version, judge, self.scale)
+
+
+def digest(value: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(value), digest_size=16).hexdigest()
+
+
+def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
+    """The built-in rubrics and the user's, by name."""
+    rubrics = {rubric.name: rubric for path in (BUILT_IN, *settings.rubrics) for rubric in _read_all(path)}
+    for setting in ("criteria", "pass_at", "weights"):
+        for name in getattr(settings, setting):
+            require(rubrics, name, f"judge.{setting}: ")
+    for name, rubric in rubrics.items():
+        line, (low, high) = settings.pass_at.get(name, rubric.pass_at), rubric.scale
+        if not low <= line <= high:
+            raise LlmguardError(f"the pass line of {name}, {line:g}, is outside its scale of {low} to {high}")
+        rubrics[name] = structs.replace(
+            rubric, pass_at=line, weight=settings.weights.get(name, rubric.weight)
+        )
+    return rubrics
+
+
+def require(rubrics: Mapping[str, Rubric], name: str, where: str = "") -> Rubric:
+    if name not in rubrics:
+        raise LlmguardError(
+            f"{where}there is no rubric named {name!r}; choose from {', '.join(sorted(rubrics))}, "
+            "or add your own file under judge.rubrics"
+        )
+    return rubrics[name]
+
+
+def _read_all(path: Path) -> Iterator[Rubric]:
+    if not path.is_dir():
+        yield _read(path)
+    elif found := sorted(
+        file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json")
+    ):
+        yield from map(_read, found)
+    else:
+        raise LlmguardError(f"the rubric folder {path} holds no .yaml file")
+
+
+def _read(path: Path) -> Rubric:
+    try:
+        # Every value is read as text, so that `version: 1.10` and a level called `No` stay as written.
+        fields = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        rubric = msgspec.convert(fields, Rubric, strict=False)
+    except OSError as error:
+        raise LlmguardError(f"cannot read the rubric {path}: {error.strerror}") from None
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        problem = " ".join(str(error).split())
+        raise LlmguardError(
+            f"{path} is not a rubric: {problem}. `llmguard rubrics clarity` prints one"
+        ) from None
+    if problem := _fault(rubric):
+        raise LlmguardError(f"{path}: {problem}")
+    low, high = rubric.scale
+    levels = dict(sorted(rubric.levels.items()))
+    # An edit is a new version even when its author forgets to say so.
+    content = digest([PROMPT_VERSION, rubric.question, levels, rubric.examples, rubric.needs])
+    return structs.replace(
+        rubric,
+        levels=levels,
+        version=f"{rubric.version}-{content[:6]}",
+        pass_at=rubric.pass_at if "pass_at" in fields else low + DEFAULT_PASS * (high - low),
+    )
+
+
+def _fault(rubric: Rubric) -> str | None:
+    if rubric.name == OVERALL:
+        return f"the name {OVERALL} is taken by the weighted score"
+    if len(rubric.levels) < 2:
+        return "a rubric needs at least two levels"
+    low, high = rubric.scale
+    if len(rubric.levels) != high - low + 1:
+        return f"describe every level from {low} to {high}"
+    if any(example.score not in rubric.levels for example in rubric.examples):
+        return f"an example's score is outside the scale of {low} to {high}"
+    return None
