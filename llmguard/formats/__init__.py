@@ -1,0 +1,46 @@
+"""Each LLM API's bytes to an `Exchange`, and back."""
+
+import re
+from functools import lru_cache
+
+from llmguard.formats import anthropic, gemini, ollama, openai_chat, openai_completions, openai_responses
+from llmguard.formats.openai_chat.request import read_messages, read_tools, write_messages
+from llmguard.formats.parsing import FormatError, clean
+from llmguard.formats.reader import Reader
+from llmguard.formats.wire_format import WireFormat
+
+__all__ = [
+    "FORMATS",
+    "FormatError",
+    "Reader",
+    "WireFormat",
+    "clean",
+    "detect",
+    "read_messages",
+    "read_tools",
+    "write_messages",
+]
+
+_VERTEX = r"/publishers/%s/models/(?!count-tokens:)[^/]+:(stream)?rawPredict"
+
+# The first ending that matches wins. Threads and conversations have "messages" too, so Anthropic's must
+# follow a version.
+_ENDINGS = [
+    (openai_chat.FORMAT, r"/chat/completions|" + _VERTEX % "(mistralai|ai21)"),
+    (openai_completions.FORMAT, r"(?<!/usage)/completions"),
+    (openai_responses.FORMAT, r"/responses"),
+    (anthropic.FORMAT, r"(^|/v\d+|/anthropic)/messages|" + _VERTEX % "anthropic"),
+    (gemini.FORMAT, r":(stream)?generateContent"),
+    (ollama.CHAT, r"/api/chat"),
+    (ollama.GENERATE, r"/api/generate"),
+]
+_PATTERNS = [(form, re.compile(f"(?:{ending})$", re.IGNORECASE)) for form, ending in _ENDINGS]
+
+FORMATS = {form.name: form for form, _ in _ENDINGS}
+
+
+@lru_cache(maxsize=128)
+def detect(path: str) -> WireFormat | None:
+    """The format of a POST to this path, or None if it does not ask for a generation."""
+    path = re.sub("/+", "/", path.partition("?")[0]).rstrip("/")[-512:]
+    return next((form for form, pattern in _PATTERNS if pattern.search(path)), None)

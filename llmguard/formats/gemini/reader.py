@@ -1,0 +1,154 @@
+"""A generateContent response. A stream is a series of them, as events or as one JSON array."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, load
+from llmguard.formats.parts import media_kind
+from llmguard.formats.reader import CallDraft, Draft, Reader
+
+# Google's cloud clients ask for enums as numbers, which its two APIs assign differently.
+_SHARED = (None, "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER")
+_BLOCKED = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL")
+_VERTEX_REASONS = dict(enumerate((*_SHARED, *_BLOCKED, "MODEL_ARMOR")))
+_GEMINI_REASONS = dict(enumerate((*_SHARED, "LANGUAGE", *_BLOCKED, "IMAGE_SAFETY")))
+
+
+class Camel(Wire, rename="camel"):
+    pass
+
+
+class Media(Camel):
+    mime_type: str | None = None
+
+
+class Call(Camel):
+    id: str | None = None
+    name: str | None = None
+    args: Raw = ABSENT
+
+
+class Part(Camel):
+    text: str | None = None
+    thought: bool | None = None
+    function_call: Call | None = None
+    inline_data: Media | None = None
+    file_data: Media | None = None
+    executable_code: Wire | None = None
+    tool_response: Wire | None = None
+
+
+class Content(Camel):
+    parts: list[Part] | None = None
+
+
+class Source(Camel):
+    uri: str | None = None
+    retrieved_url: str | None = None
+    web: "Source | None" = None
+    maps: "Source | None" = None
+    retrieved_context: "Source | None" = None
+
+    def url(self) -> str | None:
+        return (self.web or self.maps or self.retrieved_context or self).uri or self.retrieved_url
+
+
+class Sources(Camel):
+    grounding_chunks: list[Source] | None = None
+    web_search_queries: list[str] | None = None
+    url_metadata: list[Source] | None = None
+    citation_sources: list[Source] | None = None
+    citations: list[Source] | None = None  # Vertex
+
+
+class Candidate(Camel):
+    index: int | None = None
+    content: Content | None = None
+    finish_reason: str | int | None = None
+    grounding_metadata: Sources | None = None
+    url_context_metadata: Sources | None = None
+    citation_metadata: Sources | None = None
+
+
+class Usage(Camel):
+    prompt_token_count: Count | None = None
+    candidates_token_count: Count | None = None
+    cached_content_token_count: Count | None = None
+    thoughts_token_count: Count | None = None
+
+
+class Feedback(Camel):
+    block_reason: str | int | None = None
+
+
+class Response(Camel):
+    candidates: list[Candidate] | None = None
+    usage_metadata: Usage | None = None
+    prompt_feedback: Feedback | None = None
+    model_version: str | None = None
+    response_id: str | None = None
+    error: Any = None
+
+
+class GeminiReader(Reader[Response]):
+    parser = Parser(Response)
+
+    def take(self, events: list[Response]) -> None:
+        exchange = self.exchange
+        for response in events:
+            for candidate in response.candidates or ():
+                self._add(self.draft(candidate.index or 0), candidate)
+            if response.usage_metadata:
+                self._count(response.usage_metadata)
+                if self.whole and not self.drafts:
+                    self.draft()
+            if response.prompt_feedback and response.prompt_feedback.block_reason:
+                self.draft().stop = "filtered"
+                self.ended = True
+            if response.error:
+                self.failed = True
+            exchange.model = response.model_version or exchange.model
+            exchange.response_id = response.response_id or exchange.response_id
+
+    def _add(self, draft: Draft, candidate: Candidate) -> None:
+        for part in (candidate.content and candidate.content.parts) or ():
+            if part.text:
+                (draft.reasoning if part.thought else draft.text).append(part.text)
+            elif call := part.function_call:
+                draft.calls.append(
+                    CallDraft(call.name or "", call.id or "", [as_text(load(call.args) or {})])
+                )
+            elif (media := part.inline_data or part.file_data) and not part.thought:
+                draft.attach(media_kind(media.mime_type))
+            elif part.executable_code or part.tool_response:
+                self.used_server_tool()
+        if reason := candidate.finish_reason:
+            if isinstance(reason, int):
+                names = _VERTEX_REASONS if "/publishers/" in self.exchange.path else _GEMINI_REASONS
+                reason = names.get(reason) or "OTHER"
+            if reason != "FINISH_REASON_UNSPECIFIED":
+                draft.finish = reason
+        for found in (
+            candidate.grounding_metadata,
+            candidate.url_context_metadata,
+            candidate.citation_metadata,
+        ):
+            if found:
+                fetched = found.grounding_chunks or found.url_metadata
+                if fetched or found.web_search_queries:
+                    self.used_server_tool()
+                self.cite(
+                    [source.url() for source in fetched or found.citation_sources or found.citations or ()]
+                )
+
+    def _count(self, usage: Usage) -> None:
+        exchange = self.exchange
+        if usage.prompt_token_count is not None:
+            exchange.input_tokens = usage.prompt_token_count
+        if usage.candidates_token_count is not None:
+            exchange.output_tokens = usage.candidates_token_count
+        if usage.cached_content_token_count is not None:
+            exchange.cache_read_tokens = usage.cached_content_token_count
+        if usage.thoughts_token_count is not None:
+            exchange.reasoning_tokens = usage.thoughts_token_count

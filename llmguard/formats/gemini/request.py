@@ -1,0 +1,239 @@
+"""A generateContent request. Google takes each field in camelCase or snake_case, and one item for a list."""
+
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from msgspec import Raw
+
+from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
+from llmguard.formats import writing
+from llmguard.formats.gemini.schema import camel_keys, json_schema
+from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.parsing import ABSENT, FormatError, Parser, Wire, as_text, load
+from llmguard.formats.parts import (
+    forced_tool,
+    media_kind,
+    model_in_path,
+    named_tool,
+    note_unseen,
+    objects,
+    present,
+    remembered,
+    set_messages,
+    string,
+)
+from llmguard.formats.writing import Json
+
+T = TypeVar("T")
+
+_PARAMETERS = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "max_tokens": "maxOutputTokens",
+    "seed": "seed",
+    "presence_penalty": "presencePenalty",
+    "frequency_penalty": "frequencyPenalty",
+}
+_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+
+
+class Media(Wire):
+    mimeType: str | None = None
+    mime_type: str | None = None
+
+
+class Function(Wire):
+    id: str | None = None
+    name: str | None = None
+    args: Raw = ABSENT
+    response: Raw = ABSENT
+    parts: "list[Part] | None" = None
+
+
+class Part(Wire):
+    text: str | None = None
+    thought: bool | None = None
+    functionCall: Function | None = None
+    function_call: Function | None = None
+    functionResponse: Function | None = None
+    function_response: Function | None = None
+    inlineData: Media | None = None
+    inline_data: Media | None = None
+    fileData: Media | None = None
+    file_data: Media | None = None
+    codeExecutionResult: Wire | None = None
+    code_execution_result: Wire | None = None
+
+    def attachment(self) -> str | None:
+        media = self.inlineData or self.inline_data or self.fileData or self.file_data
+        return media_kind(media.mimeType or media.mime_type) if media else None
+
+
+class Content(Wire):
+    role: str | None = None
+    parts: list[Part] | Part | None = None
+
+
+class Request(Wire):
+    contents: list[Content] | Content | None = None
+    systemInstruction: Content | str | None = None
+    system_instruction: Content | str | None = None
+    tools: Raw = ABSENT
+    toolConfig: Raw = ABSENT
+    tool_config: Raw = ABSENT
+    generationConfig: Raw = ABSENT
+    generation_config: Raw = ABSENT
+    cachedContent: str | None = None
+    cached_content: str | None = None
+
+
+_REQUEST = Parser(Request)
+
+
+def read_request(exchange: Exchange, body: bytes) -> None:
+    request = _REQUEST.parse(body)
+    if request.contents is None:
+        raise FormatError("the request has no contents")
+    exchange.requested_model = model_in_path(exchange.path)
+    exchange.stream = ":stream" in exchange.path
+    exchange.tools = _offered(request.tools) if request.tools else ()
+    parameters, exchange.wants_json, exchange.schema = _settings(
+        request.generationConfig or request.generation_config
+    )
+    exchange.parameters = parameters | _tool_choice(request.toolConfig or request.tool_config)
+    if request.cachedContent or request.cached_content:
+        note_unseen(exchange, "cached_content")
+    system = request.systemInstruction or request.system_instruction
+    if isinstance(system, str):
+        system = Content(parts=Part(system))
+    messages = _messages(exchange, "system", system) if system else []
+    for content in _listed(request.contents):
+        messages += _messages(exchange, chat.ROLES.get((content.role or "").lower(), "user"), content)
+    set_messages(exchange, messages)
+
+
+def _listed(value: list[T] | T | None) -> list[T]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _messages(exchange: Exchange, role: Role, content: Content) -> list[Message]:
+    """A turn as messages: one for each function's response in it, then one for the rest."""
+    messages, texts, calls, attachments = [], [], [], []
+    for part in _listed(content.parts):
+        if part.text:
+            if not part.thought or role != "assistant":
+                texts.append(part.text)
+        elif call := part.functionCall or part.function_call:
+            calls.append(ToolCall(call.name or "", load(call.args) or {}, call.id or call.name or ""))
+        elif result := part.functionResponse or part.function_response:
+            media = tuple(filter(None, map(Part.attachment, result.parts or ())))
+            call_id = result.id or result.name or ""
+            messages.append(Message("tool", as_text(load(result.response)), (), call_id, (), media))
+        elif kind := part.attachment():
+            attachments.append(kind)
+        elif part.codeExecutionResult or part.code_execution_result:
+            note_unseen(exchange, "server_tool")
+    if texts or calls or attachments:
+        messages.append(Message(role, "\n".join(texts), tuple(calls), attachments=tuple(attachments)))
+    return messages
+
+
+def _fields(value: Any) -> Json:
+    return camel_keys(value) if isinstance(value, dict) else {}
+
+
+def _schema(holder: Json, plain: str, dialect: str) -> Any:
+    if isinstance(holder.get(plain), dict):
+        return holder[plain]
+    return json_schema(holder[dialect]) if holder.get(dialect) else None
+
+
+@remembered
+def _offered(value: Any) -> tuple[Tool, ...]:
+    specs = [
+        _fields(s) for tool in objects(value) for s in objects(_fields(tool).get("functionDeclarations"))
+    ]
+    return tuple(
+        Tool(
+            string(s.get("name")),
+            string(s.get("description")),
+            _schema(s, "parametersJsonSchema", "parameters"),
+        )
+        for s in specs
+    )
+
+
+@remembered
+def _settings(value: Any) -> tuple[Json, bool, Any]:
+    config = _fields(value)
+    parameters = {
+        ours: config[key] for ours, key in _PARAMETERS.items() if type(config.get(key)) in (int, float)
+    }
+    if isinstance(stop := config.get("stopSequences"), list):
+        parameters["stop"] = list(map(string, stop))
+    if config.get("responseMimeType") != "application/json":  # a schema can also describe a bare enum value
+        return parameters, False, None
+    return parameters, True, _schema(config, "responseJsonSchema", "responseSchema")
+
+
+@remembered
+def _tool_choice(value: Any) -> Json:
+    config = _fields(_fields(value).get("functionCallingConfig"))
+    mode, names = string(config.get("mode")).upper(), config.get("allowedFunctionNames")
+    if mode == "ANY" and isinstance(names, list) and len(names) == 1:
+        return {"tool_choice": named_tool(string(names[0]))}
+    return {"tool_choice": ours for ours, theirs in _MODES.items() if theirs == mode}
+
+
+def write_calls(calls: tuple[ToolCall, ...]) -> list[Json]:
+    return [
+        {"functionCall": present(id=call.id or None, name=call.name, args=writing.arguments_object(call))}
+        for call in calls
+    ]
+
+
+def _write_contents(exchange: Exchange) -> list[Json]:
+    contents: list[Json] = []
+    names, previous = writing.tool_names(exchange), ""
+    for message in exchange.messages:
+        text = writing.full_text(message)
+        parts = ([{"text": text}] if text else []) + write_calls(message.tool_calls)
+        if message.role == "tool":
+            call_id = message.tool_call_id
+            result = {"id": call_id, "name": names.get(call_id, call_id), "response": _write_result(text)}
+            parts = [{"functionResponse": result}]
+        if message.role == previous == "tool":  # the responses to one turn's calls must share a turn
+            contents[-1]["parts"] += parts
+        elif message.role != "system":
+            contents.append({"role": "model" if message.role == "assistant" else "user", "parts": parts})
+        previous = message.role
+    return contents
+
+
+def _write_result(text: str) -> Json:
+    try:
+        value = load(text)
+    except FormatError:
+        value = None
+    return value if isinstance(value, dict) else {"output": text}
+
+
+def write_request(exchange: Exchange) -> tuple[str, Json]:
+    config = writing.renamed(exchange, max_completion_tokens="maxOutputTokens", **_PARAMETERS) | present(
+        stopSequences=writing.stop_sequences(exchange),
+        responseMimeType="application/json" if exchange.wants_json or exchange.schema else None,
+        responseJsonSchema=exchange.schema,
+    )
+    choice = exchange.parameters.get("tool_choice")
+    calling: Json | None = {"mode": _MODES[choice]} if string(choice) in _MODES else None
+    if name := forced_tool(choice):
+        calling = {"mode": "ANY", "allowedFunctionNames": [name]}
+    tools = [chat.write_tool(tool, "parametersJsonSchema") for tool in exchange.tools]
+    method = "streamGenerateContent?alt=sse" if exchange.stream else "generateContent"
+    return f"/v1beta/models/{quote(exchange.requested_model, safe='')}:{method}", present(
+        contents=_write_contents(exchange),
+        systemInstruction={"parts": [{"text": exchange.system_prompt}]} if exchange.system_prompt else None,
+        tools=[{"functionDeclarations": tools}] if tools else None,
+        toolConfig=calling and {"functionCallingConfig": calling},
+        generationConfig=config or None,
+    )

@@ -1,0 +1,155 @@
+"""A response, whole or as events."""
+
+from typing import Any
+
+from llmguard.exchange import Exchange
+from llmguard.formats.openai_chat.reader import Details
+from llmguard.formats.openai_responses.items import Item, Part
+from llmguard.formats.openai_responses.request import read_tools
+from llmguard.formats.parsing import Count, Parser, Wire, load
+from llmguard.formats.parts import objects, string
+from llmguard.formats.reader import STOPS, Draft, Reader
+
+
+class Usage(Wire):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    input_tokens_details: Details | None = None
+    output_tokens_details: Details | None = None
+
+
+class Incomplete(Wire):
+    reason: str | None = None
+
+
+class Response(Wire):
+    id: str | None = None
+    model: str | None = None
+    status: str | None = None
+    output: list[Item] | None = None
+    usage: Usage | None = None
+    incomplete_details: Incomplete | None = None
+    error: Any = None
+
+
+class Event(Response):
+    """An event of a stream, or with the inherited fields a whole response."""
+
+    type: str | None = None
+    delta: str | None = None
+    output_index: int | None = None
+    item: Item | None = None
+    response: Response | None = None
+
+
+_DELTAS = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning.delta": "reasoning",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "arguments",
+}
+_FINAL = (
+    "response.completed",
+    "response.incomplete",
+    "response.failed",
+    "response.cancelled",
+    "response.done",
+)
+
+
+class ResponsesReader(Reader[Event]):
+    """The final event repeats the whole output. Items and deltas stand in where it is missing or empty."""
+
+    parser = Parser(Event)
+
+    def __init__(self, exchange: Exchange) -> None:
+        super().__init__(exchange)
+        self._items: dict[int | None, Item] = {}
+        self._deltas: dict[int | None, dict[str, list[str]]] = {}  # of the items that are not yet done
+
+    @property
+    def started(self) -> bool:
+        return bool(self._deltas) or any(item.content or item.call_id for item in self._items.values())
+
+    def take(self, events: list[Event]) -> None:
+        for event in events:
+            kind = event.type or ""
+            if event.delta:
+                if field := _DELTAS.get(kind):
+                    try:
+                        self._deltas[event.output_index][field].append(event.delta)
+                    except KeyError:
+                        self._deltas.setdefault(event.output_index, {})[field] = [event.delta]
+                        self.draft()
+            elif event.item:
+                self._items[event.output_index] = event.item
+                if kind == "response.output_item.done":
+                    self._deltas.pop(event.output_index, None)
+                self.draft()
+            elif event.response:
+                self._update(event.response, final=kind in _FINAL)
+            elif self.whole and (event.output is not None or event.status):
+                self._update(event, final=True)
+            elif event.error or kind in ("error", "response.error"):
+                self.failed = True
+
+    def _update(self, response: Response, final: bool) -> None:
+        exchange, draft = self.exchange, self.draft()
+        exchange.model = response.model or exchange.model
+        exchange.response_id = response.id or exchange.response_id
+        if response.error or response.status == "failed":
+            self.failed = True
+        if usage := response.usage:
+            exchange.input_tokens, exchange.output_tokens = usage.input_tokens, usage.output_tokens
+            if details := usage.input_tokens_details:
+                exchange.cache_read_tokens = details.cached_tokens
+                exchange.cache_write_tokens = details.cache_write_tokens
+            if details := usage.output_tokens_details:
+                exchange.reasoning_tokens = details.reasoning_tokens
+        if final:
+            self.ended = True
+            draft.finish = response.status
+            if response.status == "incomplete":
+                draft.stop = STOPS.get((response.incomplete_details or Incomplete()).reason, "length")
+            if response.output:
+                self._items = dict(enumerate(response.output))
+                self._deltas.clear()
+
+    def conclude(self) -> None:
+        for index in self._items | self._deltas:
+            draft, deltas = self.draft(), self._deltas.get(index, {})
+            item = self._items.get(index) or Item()
+            if call := item.client_call():
+                call.arguments = deltas.get("arguments", call.arguments)
+                draft.calls.append(call)
+            elif deltas:
+                draft.text += deltas.get("text", ())
+                draft.refusal += deltas.get("refusal", ())
+                draft.reasoning += deltas.get("reasoning", ())
+            else:
+                self._add(draft, item)
+
+    def _add(self, draft: Draft, item: Item) -> None:
+        kind = item.type or "message"
+        parts = [Part(text=item.content)] if isinstance(item.content, str) else item.content or []
+        if kind == "message":
+            for part in parts:
+                draft.text.append(part.text or "")
+                draft.refusal.append(part.refusal or "")
+                if part.annotations:
+                    self.cite([annotation.url for annotation in part.annotations])
+        elif kind == "reasoning":
+            draft.reasoning += [part.text or "" for part in parts or item.summary or ()]
+        elif kind == "image_generation_call":
+            draft.attach("image")
+        elif kind == "mcp_approval_request":
+            self.exchange.detail = "pending"
+        elif kind == "tool_search_output":
+            self.exchange.tools += read_tools(item.tools)
+        elif kind not in ("mcp_list_tools", "tool_search_call", "compaction"):
+            self.used_server_tool()
+            for action in objects(load(item.action)):
+                self.cite([string(page.get("url")) for page in [action, *objects(action.get("sources"))]])

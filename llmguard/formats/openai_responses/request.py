@@ -1,0 +1,161 @@
+"""A request to the Responses API."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from llmguard.exchange import Exchange, Message, Tool
+from llmguard.formats import writing
+from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.openai_responses.items import CLIENT_TOOLS, Item
+from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
+from llmguard.formats.parts import (
+    forced_tool,
+    note_unseen,
+    objects,
+    present,
+    remembered,
+    set_messages,
+    string,
+)
+from llmguard.formats.writing import Json
+
+
+class Text(Wire):
+    format: Raw = ABSENT
+
+
+class Reasoning(Wire):
+    effort: str | None = None
+
+
+class Request(Wire):
+    model: str | None = None
+    stream: bool | None = None
+    instructions: str | None = None
+    input: str | list[Item] | None = None
+    tools: Raw = ABSENT
+    tool_choice: Raw = ABSENT
+    parallel_tool_calls: bool | None = None
+    text: Text | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: Count | None = None
+    reasoning: Reasoning | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
+    previous_response_id: str | None = None
+    conversation: str | Wire | None = None
+    prompt: Wire | None = None
+
+
+_REQUEST = Parser(Request)
+_RESULT = Parser(list[chat.Part])
+
+
+def read_request(exchange: Exchange, body: bytes) -> None:
+    request = _REQUEST.parse(body)
+    if request.previous_response_id or request.conversation:
+        note_unseen(exchange, "previous_response")
+    if request.prompt:
+        note_unseen(exchange, "stored_prompt")
+    if request.input is None and not (exchange.unseen or request.instructions):
+        raise FormatError("the request has no input")
+    exchange.requested_model = request.model or ""
+    exchange.stream = bool(request.stream)
+    exchange.user = exchange.user or request.safety_identifier or request.user or ""
+    exchange.tools = read_tools(request.tools) if request.tools else ()
+    if request.text:
+        exchange.wants_json, exchange.schema = chat.read_answer_format(request.text.format)
+    exchange.parameters = present(
+        temperature=request.temperature,
+        top_p=request.top_p,
+        max_completion_tokens=request.max_output_tokens,
+        reasoning_effort=request.reasoning and request.reasoning.effort,
+        tool_choice=chat.read_tool_choice(request.tool_choice),
+        parallel_tool_calls=request.parallel_tool_calls,
+    )
+    messages = [Message("system", request.instructions)] if request.instructions else []
+    if isinstance(request.input, str):
+        messages.append(Message("user", request.input))
+    else:
+        for item in request.input or ():
+            _add_item(exchange, messages, item)
+    set_messages(exchange, messages)
+
+
+def _add_item(exchange: Exchange, messages: list[Message], item: Item) -> None:
+    kind = item.type or ("message" if item.role else "item_reference")
+    if kind == "message":
+        messages.append(chat.read_content(chat.ROLES.get(item.role, "user"), item.content))
+    elif call := item.client_call():
+        if not messages or messages[-1].role != "assistant" or len(messages[-1].tool_calls) >= 128:
+            messages.append(Message("assistant", ""))
+        messages[-1].tool_calls += (call.call(),)
+    elif kind.endswith("_call_output"):
+        messages.append(_result(item))
+    elif kind in ("tool_search_output", "additional_tools"):
+        exchange.tools += read_tools(item.tools)
+    elif kind in ("item_reference", "compaction"):
+        note_unseen(exchange, "previous_response")
+    elif kind.endswith("_call"):
+        note_unseen(exchange, "server_tool")
+
+
+def _result(item: Item) -> Message:
+    if item.type == "computer_call_output":
+        message = Message("tool", "", attachments=("image",))
+    elif item.type != "shell_call_output" and bytes(item.output)[:1] == b"[":
+        message = chat.read_content("tool", _RESULT.parse(bytes(item.output)))
+    else:
+        message = Message("tool", as_text(load(item.output)))
+    message.tool_call_id = item.call_id or ""
+    return message
+
+
+@remembered
+def read_tools(value: Any) -> tuple[Tool, ...]:
+    tools = []
+    for entry in objects(value):
+        for spec in objects(entry.get("tools")) if entry.get("type") == "namespace" else [entry]:
+            kind = string(spec.get("type")).removesuffix("_use_preview")
+            if kind in ("function", "custom"):
+                tools.append(chat.read_tool(spec, "parameters"))
+            elif kind in CLIENT_TOOLS.values() and (
+                kind != "tool_search" or spec.get("execution") == "client"
+            ):
+                tools.append(Tool(kind))
+    return tuple(tools)
+
+
+def write_request(exchange: Exchange) -> tuple[str, Json]:
+    items: list[Json] = []
+    for message in exchange.messages:
+        text = writing.full_text(message)
+        if message.role == "tool":
+            items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": text})
+        elif text or not message.tool_calls:
+            items.append({"role": message.role, "content": text})
+        for call in chat.write_calls(message.tool_calls):
+            items.append({"type": "function_call", "call_id": call["id"]} | call["function"])
+    answer_format: Json | None = {"type": "json_object"} if exchange.wants_json else None
+    if exchange.schema is not None:
+        answer_format = {"type": "json_schema", "name": "answer", "schema": exchange.schema, "strict": False}
+    choice, effort = exchange.parameters.get("tool_choice"), exchange.parameters.get("reasoning_effort")
+    parameters = writing.renamed(
+        exchange,
+        temperature="temperature",
+        top_p="top_p",
+        max_tokens="max_output_tokens",
+        max_completion_tokens="max_output_tokens",
+        parallel_tool_calls="parallel_tool_calls",
+    )
+    return "/v1/responses", parameters | present(
+        model=exchange.requested_model,
+        input=items,
+        tools=[{"type": "function"} | chat.write_tool(tool) for tool in exchange.tools] or None,
+        tool_choice={"type": "function", "name": name} if (name := forced_tool(choice)) else choice,
+        text=answer_format and {"format": answer_format},
+        reasoning=effort and {"effort": effort},
+        stream=exchange.stream or None,
+    )

@@ -1,0 +1,135 @@
+"""JSON to typed values: quick when the JSON is as documented, forgiving when it is not."""
+
+import json
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+T = TypeVar("T")
+
+MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
+NUL = b"\\u0000"
+REJECTED = (ValueError, RecursionError)  # all that decoding can raise
+ABSENT = Raw()
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+_decode = msgspec.json.Decoder().decode
+_fields = cache(msgspec.structs.fields)
+
+
+class FormatError(Exception):
+    """A body is not in the format that its path promised. The message holds none of the body."""
+
+
+class Wire(Struct, gc=False):
+    """A provider's JSON object, with only the fields that we read. The decoder skips the others."""
+
+
+class Parser(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+        decoder = msgspec.json.Decoder(kind)
+        self.strict = decoder.decode
+        self.strict_lines = decoder.decode_lines
+
+    def parse(self, data: bytes) -> T:
+        """The value, with clean text."""
+        if NUL not in data:
+            try:
+                return self.strict(data)
+            except REJECTED:
+                pass
+        return clean(self.lenient(data))
+
+    def lenient(self, data: bytes) -> T:
+        """The value without its fields of unexpected types. Its text is yet to be cleaned."""
+        try:
+            text = data.decode("utf-8-sig", "replace")
+            return self.convert(json.loads(text, strict=False, parse_constant=lambda _: None))
+        except REJECTED:
+            raise FormatError("the body is not JSON, or is nested too deeply") from None
+
+    def convert(self, value: object) -> T:
+        """The same from Python's own lists and dicts."""
+        conformed: T | None = _conform(value, self._kind)
+        if conformed is None:
+            raise FormatError("the JSON has another shape than this API's")
+        return conformed
+
+
+def _conform(value: Any, kind: Any) -> Any:
+    """`value` as a `kind`, or None if it cannot be one."""
+    if value is None or kind is Any:
+        return value
+    if kind is Raw:
+        return Raw(json.dumps(value).encode())
+    for option in get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,):
+        if type(value) is option:
+            return value
+        if isinstance(value, dict) and isinstance(option, type) and issubclass(option, Struct):
+            given = {f.name: _conform(value.get(f.encode_name), f.type) for f in _fields(option)}
+            return option(**{name: field for name, field in given.items() if field is not None})
+        if isinstance(value, list | tuple) and get_origin(option) is list:
+            items = (_conform(item, *get_args(option)) for item in value)
+            return [item for item in items if item is not None]
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except ValueError:
+        return None
+
+
+def clean(value: T) -> T:
+    """A copy with U+FFFD for each NUL and lone surrogate, which stores and judges reject."""
+    cleaned: T = _clean(value, MAX_DEPTH * 2)
+    return cleaned
+
+
+def _clean(value: Any, depth: int) -> Any:
+    if depth < 0:
+        raise FormatError("the JSON is nested too deeply")
+    if isinstance(value, str):
+        # UTF-16 also rejoins a surrogate pair that a stream split between two events.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
+    if isinstance(value, list | tuple):
+        return type(value)([_clean(item, depth - 1) for item in value])
+    if isinstance(value, dict):
+        return {_clean(key, depth): _clean(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, Struct):
+        return type(value)(*_clean(msgspec.structs.astuple(value), depth))
+    return value
+
+
+def load(source: Raw | str) -> Any:
+    """JSON whose shape is the user's own, such as a schema or a tool's arguments. None if absent."""
+    if not source:
+        return None
+    text = source if isinstance(source, str) else str(source, "utf-8", "replace")
+    try:
+        # Only the standard library reads lone surrogates. `int` refuses NaN and Infinity, as JSON does.
+        value = clean(json.loads(text, parse_constant=int)) if "\\u" in text else _decode(text)
+    except REJECTED:
+        raise FormatError("a value is not JSON, or is nested too deeply") from None
+    if len(text) > MAX_DEPTH * 2 and text.count("{") + text.count("[") > MAX_DEPTH:
+        _limit_depth(value)
+    return value
+
+
+def _limit_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)
+        ]
+        if not level:
+            return
+        level = [inner for item in level for inner in item]
+    raise FormatError("a value is nested too deeply")
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()

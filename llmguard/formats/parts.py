@@ -1,0 +1,78 @@
+"""Pieces of an exchange that every format builds in the same way."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from msgspec import Raw
+
+from llmguard.exchange import Exchange, Message, ToolCall
+from llmguard.formats.parsing import FormatError, clean, load
+
+T = TypeVar("T")
+
+_LARGEST_REMEMBERED = 128 * 1024
+
+
+def tool_call(name: str | None, arguments: str, call_id: str | None, free_text: bool = False) -> ToolCall:
+    """A call whose arguments came as text. A tool that takes `free_text` does not need JSON."""
+    with suppress(FormatError):
+        if arguments:
+            return ToolCall(name or "", load(arguments), call_id or "")
+    return ToolCall(name or "", arguments, call_id or "", malformed=not free_text)
+
+
+def note_unseen(exchange: Exchange, kind: str) -> None:
+    if kind not in exchange.unseen:
+        exchange.unseen += (kind,)
+
+
+def set_messages(exchange: Exchange, messages: list[Message]) -> None:
+    exchange.messages = messages
+    for message in messages:
+        for kind in message.attachments:
+            note_unseen(exchange, kind)
+
+
+def media_kind(media_type: str | None) -> str:
+    kind = (media_type or "").partition("/")[0]
+    return kind if kind in ("image", "audio", "video") else "file"
+
+
+def remembered(read: Callable[[Any], T]) -> Callable[[Raw], T]:
+    """Caches a reading of JSON that an app repeats in each request. Exchanges share the result."""
+    recall = lru_cache(maxsize=32)(lambda data: read(load(Raw(data))))
+    return lambda raw: recall(bytes(raw)) if len(raw) <= _LARGEST_REMEMBERED else read(load(raw))
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in what should be a list of them."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def named_tool(name: str) -> dict[str, Any]:
+    """The `tool_choice` that forces one tool."""
+    return {"type": "function", "function": {"name": name}}
+
+
+def forced_tool(choice: Any) -> str:
+    """The tool that a `tool_choice` of OpenAI's forces, if any."""
+    for holder in objects(choice):
+        return string(next(iter(objects(holder.get("function"))), holder).get("name"))
+    return ""
+
+
+def present(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def model_in_path(path: str) -> str:
+    """The model of a path such as /v1/models/NAME:generateContent or /openai/deployments/NAME/completions."""
+    if ":" in path:
+        return clean(path.rpartition(":")[0].rpartition("/")[2])
+    return clean(path.partition("/deployments/")[2].partition("/")[0])

@@ -1,0 +1,226 @@
+"""What reading a response takes in every format. A whole body is read as a stream of one event."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+from llmguard.exchange import Choice, Exchange, Stop, ToolCall
+from llmguard.formats.framing import DONE, ERROR, Document, Framer, JsonObjects, ServerSentEvents
+from llmguard.formats.parsing import NUL, REJECTED, FormatError, Parser, clean
+from llmguard.formats.parts import note_unseen, tool_call
+
+EventT = TypeVar("EventT")
+
+_PADDING = b" \t\r\n\xef\xbb\xbf"  # blank space and the bytes of a byte order mark
+_SSE_STARTS = (b"d", b"e", b"i", b"r", b":")  # data, event, id, retry, a comment
+
+_STOP_WORDS: dict[Stop, str] = {
+    "complete": "stop eos eos_token end end_turn stop_sequence complete completed"
+    " tool_calls tool_call tool_use function_call",
+    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
+    "filtered": "content_filter content_filtered guardrail_intervened sensitive safety recitation language"
+    " blocklist prohibited_content spii model_armor image_safety image_prohibited_content image_recitation",
+    "refused": "refusal",
+}
+STOPS: dict[str | None, Stop] = {
+    spelling: stop
+    for stop, words in _STOP_WORDS.items()
+    for word in words.split()
+    for spelling in (word, word.upper())
+}
+# The generation goes on in a later exchange, so this one holds no answer to assess.
+_PENDING = frozenset({"queued", "in_progress", "pause_turn", "compaction"})
+_ABORTED = frozenset({"error", "abort", "network_error", "insufficient_system_resource"})
+
+
+class CallDraft(Struct, gc=False):
+    name: str
+    id: str
+    arguments: list[str]
+    free_text: bool = False
+
+    def call(self) -> ToolCall:
+        return tool_call(self.name, "".join(self.arguments), self.id, self.free_text)
+
+
+class Draft(Struct, gc=False):
+    """A choice while its fragments arrive."""
+
+    text: list[str] = []
+    reasoning: list[str] = []
+    refusal: list[str] = []
+    calls: list[CallDraft] = []
+    attachments: tuple[str, ...] = ()
+    finish: str | None = None
+    stop: Stop | None = None  # where `finish` does not tell
+
+    def attach(self, kind: str) -> None:
+        if kind not in self.attachments:
+            self.attachments += (kind,)
+
+    def choice(self) -> Choice:
+        refusal = "".join(self.refusal)
+        return Choice(
+            "".join(self.text),
+            "".join(self.reasoning),
+            refusal,
+            tuple(map(CallDraft.call, self.calls)) if self.calls else (),
+            self.attachments,
+            self.finish,
+            "refused" if refusal else self.stop or STOPS.get(self.finish, "unknown"),
+        )
+
+
+class Reader(Generic[EventT]):
+    """Reads one 2xx response into its exchange. A format fills `drafts` from events in `take`."""
+
+    parser: ClassVar[Parser[Any]]
+    objects: ClassVar[type[Framer]] = Document  # frames a body that starts with a brace
+
+    failed = False  # the body reported an error
+    aborted = False  # a choice did
+    ended = False  # the body said that it is complete
+    whole = False  # the body is one document
+    _framer: Framer | None = None
+    _events = 0
+    _dirty = False
+    _error: FormatError | None = None
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.drafts: dict[int, Draft] = {}
+
+    def take(self, events: list[EventT]) -> None:
+        """Add events to the drafts and the exchange. An event of this format opens at least one draft."""
+        raise NotImplementedError
+
+    def conclude(self) -> None:
+        """Complete the drafts after the last event."""
+
+    def draft(self, index: int = 0) -> Draft:
+        return self.drafts.get(index) or self.drafts.setdefault(index, Draft())
+
+    def cite(self, urls: list[str | None]) -> None:
+        """Note URLs that the provider attached."""
+        self.__dict__.setdefault("_citations", {}).update(dict.fromkeys(urls))
+
+    def used_server_tool(self) -> None:
+        note_unseen(self.exchange, "server_tool")
+
+    @property
+    def started(self) -> bool:
+        """Whether the first token has arrived, be it of the answer, the reasoning or a tool call."""
+        return any(
+            d.text or d.reasoning or d.refusal or d.calls or d.attachments for d in self.drafts.values()
+        )
+
+    @property
+    def finished(self) -> bool:
+        """Whether the generation is over. Token counts may still follow."""
+        drafts = self.drafts.values()
+        return self.ended or self.failed or (bool(drafts) and all(draft.finish for draft in drafts))
+
+    def feed(self, data: bytes) -> None:
+        """Read the next piece of the body. Whatever is wrong with it is raised by `close`."""
+        if self._framer is None:
+            data = data.lstrip(_PADDING)
+            if not data:
+                return
+            self._framer = self._choose_framer(data[:1])
+        if self._error is None and (payloads := self._framer.feed(data)):
+            try:
+                self._read(payloads)
+            except FormatError as error:
+                self._error = error.with_traceback(None)
+
+    def close(self) -> None:
+        if self._error and not self.failed:
+            raise self._error
+        if isinstance(self._framer, Document):
+            self._read_document(*self._framer.rest())
+        elif self._framer:
+            for payload in self._framer.rest():
+                try:
+                    self._read_one(payload)
+                except FormatError:
+                    break  # cut in the middle of an event
+        self._fill()
+
+    def read(self, body: bytes) -> None:
+        """`feed` and `close` in one step."""
+        if body[:1] == b"{" and self.objects is Document:
+            self._read_document(body)
+            self._fill()
+        else:
+            self.feed(body)
+            self.close()
+
+    def _choose_framer(self, first: bytes) -> Framer:
+        if first == b"{":
+            return self.objects()
+        if first == b"[":
+            return JsonObjects()
+        return ServerSentEvents() if first in _SSE_STARTS else Document()
+
+    def _read_document(self, body: bytes) -> None:
+        self.whole = True
+        self.take([self.parser.parse(body)])
+        if not (self.drafts or self.failed):
+            raise FormatError("the response holds no generation")
+
+    def _read(self, payloads: list[bytes]) -> None:
+        done = payloads[-1] == DONE
+        lines = b"\n".join(payloads[:-1] if done else payloads)
+        try:
+            events = self.parser.strict_lines(lines)
+        except REJECTED:
+            events = None
+        if events is None or len(events) + done != len(payloads) or ERROR in payloads:
+            for payload in payloads:
+                self._read_one(payload)
+        else:
+            self._dirty = self._dirty or NUL in lines
+            self._events += len(events)
+            self.take(events)
+            self.ended = self.ended or done
+
+    def _read_one(self, payload: bytes) -> None:
+        payload = payload.strip()
+        if payload == DONE:
+            self.ended = True
+        elif payload == ERROR:
+            self.failed = True
+        elif payload[:1] == b"{":  # anything else is a keep-alive
+            self._dirty = True
+            try:
+                event = self.parser.strict(payload)
+            except REJECTED:
+                event = self.parser.lenient(payload)
+            self._events += 1
+            self.take([event])
+
+    def _fill(self) -> None:
+        exchange, drafts = self.exchange, self.drafts
+        self.conclude()
+        if len(drafts) == 1:
+            exchange.choices = [draft.choice() for draft in drafts.values()]
+        else:
+            exchange.choices = [drafts[index].choice() for index in sorted(drafts)] or [Choice()]
+        if citations := self.__dict__.get("_citations"):
+            exchange.citations = tuple(filter(None, citations))
+        if self._dirty:
+            exchange.choices, exchange.citations, exchange.model, exchange.response_id = clean(
+                (exchange.choices, exchange.citations, exchange.model, exchange.response_id)
+            )
+        finish = exchange.choices[0].finish
+        aborted = self.aborted or finish in _ABORTED
+        if self.failed or (aborted and not self.started):
+            exchange.outcome, exchange.detail = "upstream_error", "error_in_body"
+        elif aborted:
+            exchange.outcome, exchange.detail = "broken", "aborted"
+        elif not (self.whole or self.finished):
+            if not drafts and (self._events > 1 or not exchange.stream):
+                raise FormatError("the response holds no generation")
+            exchange.outcome, exchange.detail = "broken", "no_final_event"
+        elif finish in _PENDING:
+            exchange.detail = "pending"

@@ -1,0 +1,40 @@
+"""The one interface behind which each API's JSON hides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.json import encode
+
+from llmguard.exchange import Exchange
+from llmguard.formats.reader import Reader
+from llmguard.formats.writing import Body, Json
+
+
+@dataclass(frozen=True, slots=True)
+class WireFormat:
+    name: str
+    reader: type[Reader[Any]]
+    write_response: Callable[[Exchange], Body]
+    _read_request: Callable[[Exchange, bytes], None]
+    _request: Callable[[Exchange], tuple[str, Json]]
+    _error: Callable[[int, str, str], Json]
+
+    def read_request(self, exchange: Exchange, body: bytes) -> None:
+        """Fill in an exchange whose `path` is set. Raises FormatError."""
+        exchange.format = self.name
+        self._read_request(exchange, body)
+        exchange.model = exchange.requested_model
+
+    def read_response(self, exchange: Exchange, body: bytes) -> None:
+        """Add a complete 2xx body, streamed or not. Raises FormatError."""
+        self.reader(exchange).read(body)
+
+    def write_request(self, exchange: Exchange) -> tuple[str, bytes]:
+        """The path and body that ask `requested_model` the same again, without any attachments."""
+        path, request = self._request(exchange)
+        return path, encode(request)
+
+    def write_error(self, status: int, code: str, message: str) -> bytes:
+        """A JSON body that this API's SDKs raise as an error."""
+        return encode(self._error(status, code, message))
