@@ -3,7 +3,8 @@
 from llmguard.datasets.cases import Case, Origin, case_row
 from llmguard.datasets.columns import parse_map
 from llmguard.datasets.dialects import read_answers, read_cases
-from llmguard.datasets.rows import Row, RowError, read_rows
+from llmguard.datasets.rows import Row, RowError
+from llmguard.datasets.source import read_rows
 
 __all__ = [
     "Case",

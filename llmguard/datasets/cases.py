@@ -19,6 +19,8 @@ class Origin(Struct, kw_only=True, omit_defaults=True):
     session: str = ""  # hashed, as stored
     user: str = ""  # hashed, as stored
     failed: tuple[str, ...] = ()  # the checks and criteria that it failed
+    by: str = ""  # who promoted it
+    reason: str = ""
 
 
 class Case(Struct, kw_only=True, omit_defaults=True):
@@ -90,8 +92,9 @@ class Case(Struct, kw_only=True, omit_defaults=True):
 def case_row(case: Case) -> dict[str, Any]:
     """Plain JSON types that `read_cases` reads back as the same case."""
     row: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(case, line=0))
-    if case.question.strip() and case.messages == [Message("user", case.question)]:
-        return {("question" if key == "messages" else key): value for key, value in row.items()} | {
-            "question": case.question
-        }
+    if case.question and case.messages == [Message("user", case.question)]:
+        row["messages"] = case.question
+        return {("question" if key == "messages" else key): value for key, value in row.items()}
+    if case.messages and case.messages[-1].role == "assistant":
+        row.setdefault("answer", None)  # or that last turn would be read as the answer
     return row

@@ -1,24 +1,20 @@
-"""Rows under the caller's field names, whatever the file calls them."""
+"""One row, under the caller's field names."""
 
 import json
 import math
 import re
-import shutil
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from llmguard.datasets import values
-from llmguard.datasets.columns import ABSENT, Columns, Fields, Layout, Required
-from llmguard.datasets.records import read_records
+from llmguard.datasets.columns import ABSENT, Layout
 from llmguard.errors import LlmguardError
+from llmguard.formats import FormatError, clean
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+if TYPE_CHECKING:
+    from llmguard.datasets.source import Source
+
 _BETWEEN_ITEMS = re.compile(r"[,;|\n]")
 _TWO_OR_ONE = re.compile(r"-?\d+,\d+")
 
@@ -40,7 +36,7 @@ def quoted(value: object) -> str:
 class Row(msgspec.Struct, gc=False):
     """Each reader gives None or nothing for an absent or empty cell, and raises RowError for a bad one."""
 
-    source: "_Source"
+    source: "Source"
     line: int
     record: dict[str, Any]
     layout: Layout
@@ -62,14 +58,19 @@ class Row(msgspec.Struct, gc=False):
         value = self._cell(field)
         if value is ABSENT or value == "" or value != value:
             return None
-        return values.parse_literal(value) if self.source.separator and type(value) is str else value
+        try:
+            return clean(values.parse_literal(value) if self.source.separator else value)
+        except FormatError:
+            raise self.error(f"`{field}` is nested too deeply") from None
 
     def text(self, field: str) -> str | None:
         """The text as written, which may be empty. Other values come as JSON."""
         value = self._cell(field)
-        if type(value) is str and value.isascii() and "\0" not in value:
-            return value
-        return None if value is ABSENT or value is None or value != value else as_text(value)
+        if type(value) is str:
+            return value if value.isascii() and "\0" not in value else clean(value)
+        if value is ABSENT:
+            return None
+        return None if (parsed := self.get(field)) is None else as_text(parsed)
 
     def label(self, field: str) -> str:
         """A name or an id: text without the space around it, and empty when absent."""
@@ -87,10 +88,16 @@ class Row(msgspec.Struct, gc=False):
         if type(value) in (float, int) and 0 <= value < 1e11:
             return float(value)
         try:
-            if type(value) is str and _is_date(value):
+            if type(value) is str and values.is_date(value):
                 return values.parse_time(value.strip(), lambda sign: self.source.habit(sign, field))
-            number = self._number(field, value)
-            return None if number is None else values.epoch_seconds(number)
+            if (number := self._number(field, value)) is None:
+                return None
+            if (
+                values.SERIALS[0] < number < values.SERIALS[1]
+                and self.source.habit(values.time_unit, field) == "days"
+            ):
+                return values.serial_seconds(number)
+            return values.epoch_seconds(number)
         except ValueError as error:
             raise self._bad(field, value, error) from None
 
@@ -131,7 +138,7 @@ class Row(msgspec.Struct, gc=False):
             elif value.strip().lower() in values.NOTHING:
                 return None
             else:
-                number = self.source.parse_number(value)
+                number = self.source.parse_number(value, field)
         except ValueError as error:
             raise self._bad(field, value, error) from None
         except (TypeError, OverflowError):
@@ -166,120 +173,12 @@ class Row(msgspec.Struct, gc=False):
 
 
 def as_text(value: Any) -> str:
-    if not isinstance(value, str):
-        # A spreadsheet or pandas turns the id 7 into 7.0.
-        whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-        value = json.dumps(int(value) if whole else value, ensure_ascii=False)
-    return _UNSTORABLE.sub("\ufffd", value)
-
-
-def _is_date(text: str) -> bool:
-    return ":" in text or _DATE.search(text) is not None
-
-
-_DATE = re.compile(r"\d([-/.])\d\d?\1\d|[A-Za-z]{3}.*\d")
+    if isinstance(value, str):
+        return value
+    # A spreadsheet or pandas turns the id 7 into 7.0.
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return json.dumps(int(value) if whole else value, ensure_ascii=False)
 
 
 def _comma_list(text: str) -> str | None:
     return "list" if text.count(",") > 1 or ", " in text else None
-
-
-class _Source:
-    """A file that can be read again, which is how one cell's doubt is settled by the others."""
-
-    def __init__(self, path: Path, name: str, columns: Columns) -> None:
-        self.path, self.name, self.columns = path, name, columns
-        self.separator = ""
-        self._habits: dict[object, str | None] = {}
-
-    def rows(self, *, header: bool = False) -> Iterator[Row]:
-        layout_of = self.columns.layout
-        try:
-            with self.path.open(encoding="utf-8-sig") as file:
-                self.separator, records = read_records(file, self.path.suffix.lower(), self.columns)
-                if self.separator and not header:
-                    next(records)
-                for line, record in records:
-                    if isinstance(record, str):
-                        yield Row(self, line, {}, {}, record)
-                    else:
-                        yield Row(self, line, record, layout_of(tuple(record)))
-        except UnicodeDecodeError:
-            fix = 'save it as UTF-8 JSON Lines, JSON or CSV (in a spreadsheet, "CSV UTF-8")'
-            raise LlmguardError(f"{self.name} is not UTF-8 text; {fix}") from None
-
-    def verify(self) -> None:
-        """A column that no row has is a fault of the file, and is said once rather than for every row."""
-        mapping = self.columns.mapping
-        missing = [*((field,) for field in mapping), *self.columns.required]
-        seen: dict[str, None] = {}
-        problem = None
-        for row in self.rows(header=True):
-            found = self.columns.present(row.record)
-            if not (missing := [need for need in missing if found.isdisjoint(need)]):
-                return
-            if row.problem:
-                problem = problem or row.error(row.problem)
-            if len(seen) < 20:
-                seen |= dict.fromkeys(filter(str.strip, row.record))
-            if self.separator:
-                break
-        if seen:
-            field = missing[0][0]
-            lack = f"no column {quoted(mapping[field])}" if field in mapping else f"no `{field}` column"
-            has = ", ".join(map(quoted, list(seen)[:20]))
-            raise LlmguardError(f"{self.name} has {lack}, only {has}; name it with --map {field}=COLUMN")
-        if problem:
-            raise problem
-
-    def habit(
-        self, sign: Callable[[str], str | None], field: str = "", *, others: bool = False
-    ) -> str | None:
-        """What a field's cells (or the other fields') agree on, if they do."""
-        key = (sign, field, others)
-        if key not in self._habits:
-            signs = {
-                sign(cell.strip())
-                for row in self.rows()
-                for name, column in row.layout.items()
-                if (name != field if others else name == field)
-                and isinstance(column, str)
-                and isinstance(cell := row.record[column], str)
-            } - {None}
-            self._habits[key] = signs.pop() if len(signs) == 1 else None
-        return self._habits[key]
-
-    def parse_number(self, text: str) -> float:
-        # Semicolons come from the countries that write a thousand as 1.000.
-        trust_point = self.separator != ";"
-        if trust_point or text[-4:-3] != ".":
-            try:
-                return float(text)
-            except ValueError:
-                pass
-        return values.parse_number(text, lambda sign: self.habit(sign, others=True), trust_point=trust_point)
-
-
-def read_rows(
-    path: Path | str, fields: Fields, mapping: Mapping[str, str] | None = None, required: Required = ()
-) -> Iterator[Row]:
-    """The rows of a JSON Lines, JSON or CSV file, or of standard input for `-`, one in memory at a time.
-
-    A fault of the whole file raises LlmguardError. A line that cannot be read still gives a Row, whose
-    readers raise RowError, so one `try` around each row keeps the good ones.
-    """
-    columns = Columns(fields, mapping or {}, required)
-    path, name = Path(path), "standard input" if str(path) == "-" else str(path)
-    try:
-        with ExitStack() as stack:
-            if str(path) == "-" or not path.is_file():
-                pipe = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-                copy = stack.enter_context(NamedTemporaryFile())
-                shutil.copyfileobj(pipe, copy)
-                copy.flush()
-                path = Path(copy.name)
-            source = _Source(path, name, columns)
-            source.verify()
-            yield from source.rows()
-    except OSError as error:
-        raise LlmguardError(f"cannot read {name}: {error.strerror}") from None

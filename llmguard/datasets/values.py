@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,11 +14,13 @@ Habit = Callable[[Callable[[str], str | None]], str | None]
 
 NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none"})
 _TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
-_GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
+_GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
 
+SERIALS = (40_000, 55_000)  # the years 2009 to 2050, in a spreadsheet's days
+_NOT_A_COUNT = re.compile(r":|[A-Za-z]{2}|\d([-/.])\d\d?\1\d")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(
     r"(?:,? at |[t ,]+)(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([ap]m)?"
@@ -41,7 +44,7 @@ def decimal_mark(text: str) -> str | None:
 
 def parse_number(text: str, habit: Habit, *, trust_point: bool) -> float:
     """Raises ValueError, whose text continues a sentence that starts with the value."""
-    text = _GROUPING.sub("", text.strip().lower().replace("−", "-"))
+    text = _GROUPING.sub("", unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-"))
     if text in _TRUTH:
         return _TRUTH[text]
     if text.endswith("%"):
@@ -66,6 +69,20 @@ def epoch_seconds(number: float) -> float:
         if abs(number) < 1e11 * unit:
             return number / unit
     raise ValueError("is not a time")
+
+
+def time_unit(text: str) -> str | None:
+    """Spreadsheets count days from 1900. As seconds, such a column would span a few hours of 1970."""
+    whole = re.split("[.,]", text)[0]
+    return None if not whole.isdecimal() else "days" if SERIALS[0] <= float(whole) < SERIALS[1] else "seconds"
+
+
+def serial_seconds(days: float) -> float:
+    return round((days - 25_569) * 86_400, 3)
+
+
+def is_date(text: str) -> bool:
+    return _NOT_A_COUNT.search(text) is not None and text.strip().lower() not in NOTHING
 
 
 def date_order(text: str) -> str | None:
@@ -125,3 +142,9 @@ def parse_literal(text: str) -> Any:
         return json.loads(json.dumps(value))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return text
+
+
+def is_chat(value: Any) -> bool:
+    """Whether this is a list of chat messages."""
+    turns = value if isinstance(value, list) else []
+    return bool(turns) and all(isinstance(turn, dict) and "role" in map(str.lower, turn) for turn in turns)

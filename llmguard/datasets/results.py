@@ -1,0 +1,29 @@
+"""What `llmguard check` says about a row and about the file."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from llmguard.score import Score
+
+
+def describe(scores: Sequence[Score]) -> str:
+    notes = [
+        f"{score.name} {'could not run' if score.status == 'failed' else 'FAILED'} ({score.reason})"
+        for score in scores
+        if score.passed is False or score.status == "failed"
+    ]
+    # A reason can quote the answer, whose line breaks and escape codes must not reach the terminal.
+    return "".join(char if char.isprintable() else " " for char in "; ".join(notes)) or "ok"
+
+
+def summarise(rows: Counter[str], failures: Counter[str]) -> str:
+    if not rows:
+        return "The file has no rows."
+    by_check = ", ".join(f"{name} {count:,}" for name, count in failures.most_common())
+    parts = [
+        f"{rows['passed']:,} passed",
+        f"{rows['failed']:,} failed" + (f" ({by_check})" if by_check else ""),
+    ]
+    if rows["unreadable"]:
+        parts.append(f"{rows['unreadable']:,} unreadable")
+    return ", ".join(parts)
