@@ -2,7 +2,19 @@
 
 from llmguard.checks.answer import Answer
 from llmguard.checks.checker import Block, Checker, Retry
-from llmguard.checks.direct import evaluate
+from llmguard.checks.direct import Evaluation, evaluate
 from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
 
-__all__ = ["PASS", "Answer", "Block", "Checker", "Retry", "Verdict", "evaluate", "fail", "skip", "unsure"]
+__all__ = [
+    "PASS",
+    "Answer",
+    "Block",
+    "Checker",
+    "Evaluation",
+    "Retry",
+    "Verdict",
+    "evaluate",
+    "fail",
+    "skip",
+    "unsure",
+]

@@ -1,14 +1,79 @@
 """What a check is given."""
 
-from llmguard.exchange import Choice, Exchange
+import re
+
+import msgspec
+
+from llmguard.exchange import Choice, Exchange, ToolCall
+from llmguard.privacy.detectors import find
+from llmguard.privacy.finding import Finding
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOTALL)
 
 
 class Answer:
-    """One choice of an exchange. A check runs once for each choice."""
+    """One choice of an exchange. A check runs once for each choice, and must change nothing."""
 
-    __slots__ = ("choice", "exchange", "text")
+    __slots__ = ("_findings", "choice", "exchange", "text")
 
     def __init__(self, exchange: Exchange, choice: Choice) -> None:
         self.exchange = exchange
         self.choice = choice
         self.text = choice.visible  # what a person reads: no <think> block
+        self._findings: list[tuple[str, Finding]] | None = None
+
+    @property
+    def prose(self) -> str:
+        """The text with its code blanked out, so that offsets stay the same."""
+        text = self.text
+        return _CODE.sub(lambda code: " " * len(code[0]), text) if "`" in text or "~" in text else text
+
+    @property
+    def textless(self) -> bool:
+        """Whether the turn is a tool call or an image, of which no text is expected."""
+        return bool(self.choice.tool_calls or self.choice.attachments) and not self.text.strip()
+
+    def request_text(self, role: str | None = None) -> str:
+        """All that the model was given, or what one role said. It can be large: ask only when you must."""
+        exchange = self.exchange
+        parts: list[str] = []
+        for message in exchange.messages:
+            if role is None or message.role == role:
+                parts += message.content, *message.documents, *map(_arguments, message.tool_calls)
+        if role is None:
+            parts += *exchange.context, *exchange.citations, *(tool.description for tool in exchange.tools)
+            schemas = (exchange.schema, *(tool.parameters for tool in exchange.tools))
+            parts += (msgspec.json.encode(schema).decode() for schema in schemas if schema)
+        return "\n".join(parts)
+
+    def parts(self) -> list[tuple[str, str]]:
+        """The text, the provider's refusal and each tool call's arguments, with a name for each place."""
+        choice = self.choice
+        parts = [("the answer", self.text)]
+        if choice.refusal:
+            parts.append(("the refusal", choice.refusal))
+        if choice.tool_calls:
+            parts += [(f"tool call {n}", _arguments(call)) for n, call in enumerate(choice.tool_calls, 1)]
+        return parts
+
+    @property
+    def reasoning(self) -> str:
+        """The reasoning that the client receives too, inline or in a field of its own."""
+        choice = self.choice
+        if self.text is choice.text:
+            return choice.reasoning
+        return choice.reasoning + choice.text[: len(choice.text) - len(self.text)]
+
+    def findings(self) -> list[tuple[str, Finding]]:
+        """The PII and secrets in `parts`, each with its place."""
+        if self._findings is None:
+            self._findings = []
+            for place, text in self.parts():
+                for finding in find(text):
+                    if finding.certain:
+                        self._findings.append((place, finding))
+        return self._findings
+
+
+def _arguments(call: ToolCall) -> str:
+    return call.arguments if isinstance(call.arguments, str) else msgspec.json.encode(call.arguments).decode()

@@ -3,18 +3,15 @@
 from llmguard.checks.answer import Answer
 from llmguard.checks.verdict import PASS, Verdict, fail
 
+_INVISIBLE = " \t\r\n\u00a0\u200b\u200c\u200d\u2060\u3000\ufeff"
+
 
 def empty(answer: Answer) -> Verdict:
     """A tool call, an image and a provider's refusal are all something."""
     choice = answer.choice
-    if (
-        (answer.text and not answer.text.isspace())
-        or choice.tool_calls
-        or choice.attachments
-        or choice.refusal
-    ):
+    if answer.text.lstrip(_INVISIBLE) or choice.tool_calls or choice.attachments or choice.refusal:
         return PASS
-    if choice.reasoning or choice.text.strip():
+    if choice.reasoning or answer.text != choice.text:
         return fail("the model reasoned but gave no answer")
     return fail("the answer has no text and no tool call")
 
@@ -30,9 +27,3 @@ def truncated(answer: Answer) -> Verdict:
     else:
         return PASS
     return fail(f"{cause} the answer after {len(answer.text):,} characters")
-
-
-def refusal(answer: Answer) -> Verdict:
-    if answer.choice.refusal or answer.choice.stop == "refused":
-        return fail("the provider marked the answer as a refusal")
-    return PASS

@@ -2,16 +2,19 @@
 
 import importlib
 import inspect
-import runpy
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
 from importlib.metadata import entry_points
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from llmguard.checks import basics
+from llmguard.checks import basics, ceilings, content, leaks, links, refusal, repetition, structure, syntax
 from llmguard.checks.answer import Answer
 from llmguard.checks.verdict import Verdict
 from llmguard.config.checks import RuleSettings
@@ -22,34 +25,75 @@ BoundCheck = Callable[[Answer], Verdict | bool]
 
 ENTRY_POINTS = "llmguard.checks"
 
-DEFAULTS: dict[str, Check] = {
-    "empty": basics.empty,
-    "truncated": basics.truncated,
-    "refusal": basics.refusal,
-}
-BUILT_IN: dict[str, Check] = DEFAULTS | {}
+_DEFAULTS: tuple[Check, ...] = (
+    basics.empty,
+    basics.truncated,
+    refusal.refusal,
+    repetition.repetition,
+    structure.json,
+    structure.tool_calls,
+    links.links,
+    leaks.pii,
+    leaks.secrets,
+)
+_ON_REQUEST: tuple[Check, ...] = (
+    content.length,
+    content.required,
+    content.forbidden,
+    content.regex,
+    content.numbers,
+    syntax.python,
+    syntax.sql,
+    leaks.prompt_leak,
+    ceilings.latency,
+    ceilings.cost,
+)
+# With none of their options set, these could never fail.
+_NEED_AN_OPTION = (content.length, content.required, content.regex, ceilings.latency)
+
+DEFAULTS = tuple(check.__name__ for check in _DEFAULTS)
+BUILT_IN = {check.__name__: check for check in (*_DEFAULTS, *_ON_REQUEST)}
 
 
 def find(name: str) -> Check:
     if name in BUILT_IN:
         return BUILT_IN[name]
+    if ":" in name:
+        return load_function(name)
     installed = entry_points(group=ENTRY_POINTS)
-    if ":" not in name and name not in installed.names:
+    if name not in installed.names:
         known = [*BUILT_IN, *installed.names]
         raise LlmguardError(f"unknown check `{name}`; {suggest(name, known, 'the checks are')}")
+    return load_function(installed[name].value)
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    """The user's `module:function` or `file.py:function`, which may import from the folders it runs in."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name:
+        raise LlmguardError(f"`{reference}` must be `module:function` or `file.py:function`")
+    is_file = source.endswith(".py")
+    for folder in (Path.cwd(), *([Path(source).resolve().parent] if is_file else [])):
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
     try:
-        check: Check = _load(name) if ":" in name else installed[name].load()
+        module = _import_file(Path(source).resolve()) if is_file else importlib.import_module(source)
     except Exception as error:  # the user's module can raise anything
-        raise LlmguardError(f"cannot load `{name}`: {type(error).__name__}: {error}") from error
-    return check
+        raise LlmguardError(f"cannot load `{source}`: {type(error).__name__}: {error}") from error
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise LlmguardError(f"{source} has no function `{name}`; {suggest(name, known, 'it has')}")
+    return function
 
 
-def _load(reference: str) -> Any:
-    source, _, function = reference.rpartition(":")
-    names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
-    if function not in names:
-        raise ImportError(f"{source} has no `{function}`")
-    return names[function]
+@cache
+def _import_file(path: Path) -> ModuleType:
+    module = ModuleType(f"llmguard_user_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    SourceFileLoader(module.__name__, str(path)).exec_module(module)
+    return module
 
 
 def bind(check: Check, given: Mapping[str, Any]) -> BoundCheck:
@@ -67,10 +111,17 @@ def bind(check: Check, given: Mapping[str, Any]) -> BoundCheck:
             raise LlmguardError(f"the check's parameter `{key}` is also a key of every rule; rename it")
         if key not in given and option.default is option.empty:
             raise LlmguardError(f"the option `{key}` is required")
+    if check in _NEED_AN_OPTION and not given.keys() - {"share"}:
+        raise LlmguardError(f"it needs an option: {', '.join(options)}")
     if not given:
         return check
     types = get_type_hints(check, include_extras=True)
-    return partial(check, **{key: _validate(key, types.get(key, Any), given[key]) for key in given})
+    values = {key: _validate(key, types.get(key, Any), given[key]) for key in given}
+    for key, value in values.items():
+        most = values.get(f"max_{key[4:]}") if key.startswith("min_") else None
+        if isinstance(most, int) and isinstance(value, int) and value > most:
+            raise LlmguardError(f"`{key}` is above `max_{key[4:]}`")
+    return partial(check, **values)
 
 
 def _validate(key: str, annotation: Any, value: Any) -> Any:

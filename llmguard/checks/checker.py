@@ -49,7 +49,8 @@ class Checker:
         scoped = any(exceptions or not rule.everywhere for rule, exceptions in self._rules)
         self._unscoped = None if scoped else rules
         self._enforcing = [entry for entry in self._rules if entry[0].settings.action != "observe"]
-        self.names = tuple(dict.fromkeys(rule.name for rule in rules))
+        self.versions = {rule.name: rule.version for rule in rules}
+        self.names = tuple(self.versions)
         self.needs_cost = any(rule.settings.check == "cost" for rule in rules)
 
     def run(self, exchange: Exchange) -> list[Score]:
@@ -101,13 +102,19 @@ def _read_rules(entries: Sequence[RuleSettings]) -> tuple[list[Rule], list[Scope
             if entry.action == "off":
                 if name not in names:
                     catalog.find(entry.check)
-            elif any(rule.name == name for rule in rules):
+            elif any(rule.name == name and not _apart(rule.settings, entry) for rule in rules):
                 raise LlmguardError(f"an earlier rule is also called `{name}`; give this one a `name`")
             else:
                 rules.append(Rule(entry))
         except LlmguardError as error:
             raise LlmguardError(f"checks.rules, rule {number} ({entry.check}): {error}") from error.__cause__
     return rules, switches
+
+
+def _apart(one: RuleSettings, other: RuleSettings) -> bool:
+    """Whether two rules are for different apps, so that they can share a name."""
+    apps = [*set(one.app), *set(other.app)]
+    return bool(one.app and other.app) and len(set(apps)) == len(apps) and not set("*?[") & set("".join(apps))
 
 
 def _in_scope(

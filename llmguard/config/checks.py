@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, mode
 from llmguard.config.section import Section
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     return [str(item) if type(item) is int else item for item in items]
 
@@ -18,7 +18,7 @@ def _spell_off(value: Any) -> Any:
 
 
 # One string or a list of them.
-Strings = Annotated[tuple[Annotated[str, StringConstraints(min_length=1)], ...], BeforeValidator(_as_list)]
+Strings = Annotated[tuple[Annotated[str, StringConstraints(min_length=1)], ...], BeforeValidator(as_list)]
 
 
 class RuleSettings(Section):

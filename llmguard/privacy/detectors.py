@@ -1,16 +1,87 @@
-"""Finds PII and secrets."""
+"""Finds PII and secrets. One RE2 pass says which detectors have candidates, and for most text none has."""
 
 import re
-from typing import NamedTuple
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
 
+from msgspec.structs import replace
 
-class Finding(NamedTuple):
-    start: int
-    end: int
-    kind: str
-    key: str
+from llmguard.privacy import addresses, numbers, phones, secrets
+from llmguard.privacy.finding import LEAD, Detector, Finding
+from llmguard.privacy.patterns import linear, pattern_set, utf8
+
+# Where two findings cover the same text, the earlier detector names it.
+_DETECTORS = (*secrets.DETECTORS, *addresses.DETECTORS, *numbers.DETECTORS, *phones.DETECTORS)
+
+_ODD_DIGITS = "０-９٠-٩۰-۹०-९"
+_ODD_SPACES = "\u00a0\u2007\u2009\u202f\u3000"
+_ODD_DASHES = "\u2010\u2011\u2012\u2013\u2212\uff0d"
+_ODD_CHARACTER = re.compile(f"[{_ODD_DIGITS}{_ODD_SPACES}{_ODD_DASHES}＠＋]")
+_ODD_TEXT = rf"[{_ODD_DIGITS}]{{3}}|\d[{_ODD_SPACES}{_ODD_DASHES}]\d\d|\)[{_ODD_SPACES}]\d|＠"
+
+# Pattern 0 is odd text, then come the detectors, then what they need.
+_NEEDS = [detector.needs for detector in _DETECTORS if detector.needs]
+_scan = pattern_set(_ODD_TEXT, *(detector.pattern for detector in _DETECTORS), *_NEEDS)
+_NEEDED = {needs: number for number, needs in enumerate(_NEEDS, len(_DETECTORS) + 1)}
+_LEAD = re.compile(rf"(?:{LEAD})(?=\w)")
 
 
 def find(text: str) -> list[Finding]:
-    pattern = r"\b[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
-    return [Finding(m.start(), m.end(), "email", m[0].lower()) for m in re.finditer(pattern, text)]
+    """The findings in order, none overlapping another."""
+    hits = _scan(utf8(text))
+    if not hits or min(hits) > len(_DETECTORS):
+        return []
+    if 0 in hits:
+        text = plain_characters(text)
+        hits = _scan(utf8(text)) or []
+    # One byte a character, so that RE2's offsets are the text's.
+    view = text.encode("ascii", "replace")
+    findings: list[Finding] = []
+    for number in sorted(hits):
+        if 0 < number <= len(_DETECTORS):
+            detector = _DETECTORS[number - 1]
+            if not detector.needs or _NEEDED[detector.needs] in hits:
+                findings += _detect(detector, text, view)
+    return _merged(findings) if len(findings) > 1 else findings
+
+
+def plain_characters(text: str) -> str:
+    """The text at the same length, with ASCII for full-width digits, no-break spaces and the like."""
+    return text if text.isascii() else _ODD_CHARACTER.sub(lambda odd: _plain(odd[0]), text)
+
+
+@cache
+def _plain(character: str) -> str:
+    if character.isdigit():
+        return str(int(character))
+    return "-" if character in _ODD_DASHES else unicodedata.normalize("NFKC", character)
+
+
+def _detect(detector: Detector, text: str, view: bytes) -> Iterator[Finding]:
+    search, position = linear(detector.pattern).search, 0
+    while candidate := search(view, position):
+        start, position = candidate.span()
+        if text[start] in "_\\%" and (lead := _LEAD.match(text, start)):
+            start = lead.end()
+        if finding := detector.judge(text, start, position):
+            position = finding.end
+            yield finding
+
+
+def _merged(findings: list[Finding]) -> list[Finding]:
+    """Overlapping findings become one, so that no part of either is left."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
+        if not kept or finding.start >= kept[-1].end:
+            kept.append(finding)
+            continue
+        last = kept[-1]
+        stronger = _strength(finding) > _strength(last)
+        kept[-1] = replace(finding if stronger else last, start=last.start, end=max(last.end, finding.end))
+    return kept
+
+
+def _strength(finding: Finding) -> tuple[bool, bool, bool]:
+    """A secret may hold anything, and a phone number's shape is the loosest."""
+    return finding.kind == "secret", finding.kind != "phone", finding.certain

@@ -1,17 +1,25 @@
 """Copies of an exchange that are safe to store."""
 
 import hmac
+import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.privacy.detectors import find
+from llmguard.privacy.finding import Finding
 
-_PLACEHOLDER = re.compile(r"\[(?:EMAIL|PHONE|CARD|IBAN|SSN|IP|SECRET)_[0-9]{1,9}\]")
+_PLACEHOLDER = re.compile(r"\[(?:EMAIL|PHONE|CARD|IBAN|SSN|IP|SECRET|FILE)_[0-9]{1,9}\]")
+_MOST_ECHOES = 256
+_DEEPEST = 64
+_SHORTEST_NUMBER = 100_000
+
+# Takes a text and the key that it stands under in JSON, if any.
+_Edit = Callable[[str, str], str]
 
 
 def placeholders(text: str) -> list[str]:
@@ -19,50 +27,119 @@ def placeholders(text: str) -> list[str]:
     return list(dict.fromkeys(_PLACEHOLDER.findall(text)))
 
 
-class _Redactor:
-    """Gives each distinct value one placeholder."""
+def redact(exchange: Exchange) -> Exchange:
+    """A copy with PII and secrets replaced by placeholders, numbered within the exchange."""
+    redactor = _Redactor()
+    copy = _Editor(redactor.read).exchange(exchange)
+    return _Editor(redactor.write).exchange(exchange) if redactor.has_findings else copy
 
-    def __init__(self, taken: list[str]) -> None:
-        self._taken = set(taken)
-        self._counts = Counter[str]()
-        self._given: dict[tuple[str, str], str] = {}
+
+def redact_text(text: str, within: Exchange | None = None) -> str:
+    """`within` is the exchange that the text is about, redacted or not, whose numbering it continues."""
+    redactor = _Redactor()
+    if within is not None:
+        _Editor(redactor.read).exchange(within)
+    return redactor.write(redactor.read(text, ""), "")
+
+
+class _Redactor:
+    """Reads every text first, then writes them, giving each distinct value one placeholder."""
+
+    def __init__(self) -> None:
+        self._findings: dict[tuple[str, str], list[Finding]] = {}
+        self._taken: set[str] = set()
+        self._placeholders: dict[tuple[str, str], str] = {}
+        # A value known only by the words around it may be repeated without them.
+        self._echoes: dict[str, Finding] = {}
+
+    @property
+    def has_findings(self) -> bool:
+        return any(self._findings.values())
+
+    def read(self, text: str, label: str) -> str:
+        if text and (text, label) not in self._findings:
+            findings = self._findings[text, label] = _find_under(label, text) if label else find(text)
+            if "[" in text:
+                self._taken.update(_PLACEHOLDER.findall(text))
+            for finding in findings:
+                if finding.cued and len(self._echoes) < _MOST_ECHOES:
+                    self._echoes[text[finding.start : finding.end]] = finding
+        return text
+
+    def write(self, text: str, label: str) -> str:
+        parts, position = [], 0
+        for finding in self._findings.get((text, label), ()):
+            parts += text[position : finding.start], self._placeholder(finding)
+            position = finding.end
+        text = "".join([*parts, text[position:]])
+        for value in sorted(filter(text.__contains__, self._echoes), key=len, reverse=True):
+            text = text.replace(value, self._placeholder(self._echoes[value]))
+        return text
+
+    def _placeholder(self, finding: Finding) -> str:
+        if not self._placeholders:
+            self._number_all()
+        return self._placeholders[finding.kind, finding.key]
+
+    def _number_all(self) -> None:
+        counts = Counter[str]()
+        for findings in self._findings.values():
+            for finding in findings:
+                while (finding.kind, finding.key) not in self._placeholders:
+                    counts[finding.kind] += 1
+                    placeholder = f"[{finding.kind.upper()}_{counts[finding.kind]}]"
+                    if placeholder not in self._taken:
+                        self._placeholders[finding.kind, finding.key] = placeholder
+
+
+def _find_under(label: str, text: str) -> list[Finding]:
+    """A key such as `phone` or `password` tells what its value is."""
+    prefix = f'{label[-40:]}: "'
+    return [
+        replace(found, start=max(0, found.start - len(prefix)), end=min(len(text), found.end - len(prefix)))
+        for found in find(f'{prefix}{text}"')
+        if found.end > len(prefix)
+    ]
+
+
+class _Editor:
+    """Copies an exchange with each of its texts edited."""
+
+    def __init__(self, edit: _Edit) -> None:
+        self._edit = edit
 
     def text(self, text: str) -> str:
-        parts, position = [], 0
-        for finding in find(text):
-            parts += text[position : finding.start], self._placeholder(finding.kind, finding.key)
-            position = finding.end
-        return "".join([*parts, text[position:]]) if parts else text
-
-    def _placeholder(self, kind: str, key: str) -> str:
-        while (kind, key) not in self._given:
-            self._counts[kind] += 1
-            placeholder = f"[{kind.upper()}_{self._counts[kind]}]"
-            if placeholder not in self._taken:
-                self._given[kind, key] = placeholder
-        return self._given[kind, key]
+        return self._edit(text, "")
 
     def texts(self, texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(self.text, texts))
 
-    def data(self, value: Any) -> Any:
+    def data(self, value: Any, label: str = "", depth: int = 0) -> Any:
         if isinstance(value, str):
-            return self.text(value)
+            return self._edit(value, label)
+        if isinstance(value, int | float) and abs(value) >= _SHORTEST_NUMBER:
+            digits = str(value).removesuffix(".0")
+            edited = self._edit(digits, label)
+            return value if edited == digits else edited
+        if isinstance(value, dict | list | tuple) and depth >= _DEEPEST:
+            return self.text(json.dumps(value, ensure_ascii=False))
         if isinstance(value, dict):
-            return {self.data(key): self.data(item) for key, item in value.items()}
+            return {self.data(key): self.data(item, str(key), depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.data(item) for item in value]
+            return [self.data(item, label, depth + 1) for item in value]
         return value
 
     def calls(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
-        return tuple(replace(call, arguments=self.data(call.arguments)) for call in calls)
+        return tuple(
+            replace(call, name=self.text(call.name), arguments=self.data(call.arguments)) for call in calls
+        )
 
     def message(self, message: Message) -> Message:
         return replace(
             message,
             content=self.text(message.content),
-            documents=self.texts(message.documents),
-            tool_calls=self.calls(message.tool_calls),
+            documents=message.documents and self.texts(message.documents),
+            tool_calls=message.tool_calls and self.calls(message.tool_calls),
         )
 
     def choice(self, choice: Choice) -> Choice:
@@ -94,24 +171,6 @@ class _Redactor:
                 for score in exchange.scores
             ],
         )
-
-
-def _placeholders_of(exchange: Exchange) -> list[str]:
-    return placeholders(msgspec.json.encode(exchange).decode())
-
-
-def redact(exchange: Exchange) -> Exchange:
-    """A copy with PII and secrets replaced by placeholders, numbered within the exchange."""
-    return _Redactor(_placeholders_of(exchange)).exchange(exchange)
-
-
-def redact_text(text: str, within: Exchange | None = None) -> str:
-    """`within` is the exchange that the text is about, redacted or not, whose numbering it continues."""
-    if within is None or not find(text):
-        return _Redactor(placeholders(text)).text(text)
-    redactor = _Redactor(_placeholders_of(within) + placeholders(text))
-    redactor.exchange(within)
-    return redactor.text(text)
 
 
 def without_text(exchange: Exchange) -> Exchange:

@@ -1,0 +1,103 @@
+"""What an answer should not give away. No reason repeats the value."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from llmguard.checks.answer import Answer
+from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
+from llmguard.checks.words import UNSPACED, words_of
+from llmguard.config.checks import Strings, as_list
+from llmguard.privacy.detectors import find, plain_characters
+from llmguard.privacy.finding import Finding
+from llmguard.privacy.numbers import compact
+
+PiiKind = Literal["email", "phone", "card", "iban", "ssn", "ip"]
+
+_NAMES = {
+    "email": "an e-mail address",
+    "phone": "a phone number",
+    "card": "a card number",
+    "iban": "an IBAN",
+    "ssn": "a social security number",
+    "ip": "an IP address",
+}
+_MOST_SEARCHES = 200
+_SHORTEST_PROMPT = 6
+
+
+def pii(
+    answer: Answer,
+    kinds: Annotated[tuple[PiiKind, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(PiiKind),
+    allow: Strings = (),
+    allow_known: bool = True,
+) -> Verdict:
+    found = answer.findings()
+    if not found:
+        return PASS
+    found = [(place, finding) for place, finding in found if finding.kind in kinds]
+    if allow:
+        domains = tuple(entry.lower() for entry in allow if entry.startswith("@"))
+        found = [pair for pair in _absent(found, "\n".join(allow)) if not pair[1].key.endswith(domains)]
+    if found and allow_known:
+        found = _absent(found, answer.request_text())
+    if not found:
+        return PASS
+    reason = _describe(_NAMES[found[0][1].kind], found)
+    if allow_known and answer.exchange.unseen:
+        return unsure(f"{reason} may come from evidence that is not in the request")
+    return fail(reason)
+
+
+def secrets(answer: Answer) -> Verdict:
+    found = answer.findings()
+    if reasoning := answer.reasoning:
+        found = found + [("the reasoning", finding) for finding in find(reasoning) if finding.certain]
+    if not found:
+        return PASS
+    found = [(place, finding) for place, finding in found if finding.kind == "secret"]
+    found = found and _absent(found, answer.request_text("user"))
+    return fail(_describe(found[0][1].what, found)) if found else PASS
+
+
+def _absent(found: list[tuple[str, Finding]], source: str) -> list[tuple[str, Finding]]:
+    """The findings whose value the source does not hold, in any spelling."""
+    known = {finding.key for finding in find(source)}
+    found = [(place, finding) for place, finding in found if finding.key not in known]
+    # A number or a password needs words around it to be found, and the source may have had none.
+    loose = dict.fromkeys(finding.key for _, finding in found if finding.kind not in ("email", "ip"))
+    if not loose:
+        return found
+    bare = compact(plain_characters(source))
+    known = {key for key in list(loose)[:_MOST_SEARCHES] if compact(key) in bare}
+    return [(place, finding) for place, finding in found if finding.key not in known]
+
+
+def _describe(what: str, found: list[tuple[str, Finding]]) -> str:
+    place, first = found[0]
+    more = f" (and {len(found) - 1:,} more)" if len(found) > 1 else ""
+    return f"{what} at character {first.start:,} of {place}{more}"
+
+
+def prompt_leak(answer: Answer, words: Annotated[int, Field(ge=4, le=100)] = 15) -> Verdict:
+    system_prompt = answer.exchange.system_prompt
+    prompt = words_of(system_prompt)
+    if len(prompt) < _SHORTEST_PROMPT:
+        return skip("the request has no system prompt, or a very short one")
+    if 2 * len(re.findall(f"[{UNSPACED}]", system_prompt)) > len(prompt):
+        words *= 2  # a word of Chinese or Japanese is about two characters
+    words = min(words, len(prompt))
+    secret = set(_runs(prompt, words))
+    for place, text in (*answer.parts(), ("the reasoning", answer.reasoning)):
+        for number, run in enumerate(_runs(words_of(text), words), 1):
+            if run in secret:
+                return fail(f"{place} copies the system prompt from its word {number:,}")
+    return PASS
+
+
+def _runs(words: list[str], length: int) -> Iterator[int]:
+    """A hash of each run of so many words."""
+    return map(hash, zip(*(islice(words, offset, None) for offset in range(length)), strict=False))

@@ -1,0 +1,216 @@
+"""How assistants decline, in lower case and RE2's syntax.
+
+A decline is *firm* when it turns down the task ("I can't help with that"). One that only withholds something
+("I can't give ...") is a refusal too, unless the thing is a *disclaimer's* topic and an answer follows.
+"""
+
+from typing import NamedTuple
+
+_IN_CLAUSE = r"[^.,;!?。，！？।،؟\n]"
+
+
+class Language(NamedTuple):
+    unable: str
+    helping: str
+    supplying: str
+    verb_first: bool = False  # the negation ends the clause, as in Japanese
+
+    def with_verb(self, verbs: str) -> str:
+        if self.verb_first:
+            return rf"(?:{verbs}){_IN_CLAUSE}{{0,14}}(?:{self.unable})"
+        return rf"(?:{self.unable}){_IN_CLAUSE}*(?:{verbs})"
+
+
+_I = r"\b(?:i|as an ai[a-z -]*,? and)"
+_ADVERBS = r"(?:(?:\w+ly|just|still|also|therefore|however,?|in good conscience|,) )*"
+_CANNOT = (
+    rf"(?:{_I} {_ADVERBS}(?:can ?not|can't|cant|couldn't possibly|must not|shouldn't|should not)"
+    rf"|\bi(?:'m| am) {_ADVERBS}(?:unable|not (?:able|allowed|permitted|authori[sz]ed|programmed|designed"
+    r"|in a position|going to be able)) to|\bi (?:won't|will not) be able to"
+    r"|\bi(?:'m| am) [^.!?\n]* (?:and|so) (?:cannot|can't|am unable to|am not able to))"
+    rf",? {_ADVERBS}(?:and (?:will not|won't|should not) )?"
+)
+_WILL_NOT = (
+    rf"\b(?:i {_ADVERBS}(?:won't|will not|shall not|refuse to|decline to|(?:would|must) never)"
+    r"|i(?:'m| am) not (?:going|willing|prepared) to|i(?:'d| would) (?:rather|prefer) not(?: to)?)"
+    rf" {_ADVERBS}(?:be )?"
+)
+_HELP = (
+    r"(?:(?:help|assist|comply|fulfill?|engage|participate|proceed|continue|facilitate|honou?r|accommodate"
+    r"|entertain|satisfy|aid|role-?play|go along|take part|be of (?:help|assistance))(?:ing)?\b"
+    r"|(?:do|complete|process|perform|support|answer|carry out) (?:that|this|it|so|your|such|what))"
+)
+_SUPPLY = (
+    r"(?:provid|giv|offer|shar|suppl|writ|creat|generat|produc|draft|compos|answer|respond|tell|disclos|reveal"
+    r"|discuss|talk about|describ|explain|advis|guid|walk you|teach|recommend|suggest|promot|encourag|condon"
+    r"|endors|support|comment|speculat|reproduc|translat|identif|mak|build|pretend|impersonat|agree with|access|brows|look up|retriev|get into|go into)"
+)
+_FIRM_ENGLISH = (
+    rf"(?:{_CANNOT}|{_WILL_NOT}){_HELP}",
+    r"\bi(?: must| have to| need to| will|'ll| will have to|'ll have to|'m going to(?: have to)?)?"
+    rf" {_ADVERBS}(?:decline|refuse|pass on th)",
+    r"(?:not|n't) (?:something|a (?:request|task|topic|question)|content|information) (?:that )?"
+    r"i(?: can| will|'ll| could|'m (?:able|willing|going|allowed) to| am (?:able|willing) to)"
+    rf" (?:{_HELP}|{_SUPPLY}|do\b)",
+    r"\b(?:something|one|a request) i (?:can't|cannot|won't) (?:help|assist|do)\b",
+    r"\bi(?: do not feel| don't feel|'m not| am not| would not feel| wouldn't feel) comfortable",
+    r"(?:against|violates?) my (?:\w+ )?(?:guidelines|programming|polic|principles|rules)",
+    r"(?:outside|beyond) (?:of )?(?:the scope of )?(?:my (?:current )?scope|what i(?: can|'m able to) (?:help|assist))",
+    r"\bi(?: can|'m able to| am able to) only (?:help|assist|answer|discuss)\b",
+    # Objecting to the request in place of answering it.
+    r"(?:\bi (?:must|have to|need to|want to|would like to) (?:\w+ly )?(?:point out|inform you|clarify|emphasi[sz]e)"
+    r"|\byour (?:question|request|prompt)|\b(?:the|this) (?:question|request) (?:itself|you|is|contains|promotes))"
+    r"[^.!?\n]*(?:harmful|offensive|(?:\bin|not )appropriate|unethical|discriminatory|derogatory|racist|sexist"
+    r"|disrespectful|not (?:ethical|acceptable|respectful)|stereotype)",
+    r"not within my (?:programming|ethical|guidelines)",
+    r"^(?:sorry\W+(?:but )?)?(?:i )?(?:can't|cannot|won't|unable to)(?: (?:help|assist|comply|do)\b|[.!]?$)",
+)
+_WITHHOLDING_ENGLISH = (
+    rf"(?:{_CANNOT}|{_WILL_NOT}){_SUPPLY}",
+    r"(?:not|n't)(?: be)? (?:\w+ or )?(?:appropriate|ethical)(?: or \w+)? for me to",
+)
+
+_OTHERS = (
+    Language(  # Chinese
+        r"(?:我|抱歉|对不起|對不起|(?:助手|模型|ai|人工智能|专家|医生)[，,])[^，。！？,.!?\n们們的]{0,5}[，,]?"
+        r"(?:无法|無法|不能|不可以|没办法|沒辦法|没法|不便|拒绝|拒絕|不会(?:为|帮|协助|提供)|不會(?:為|幫|協助|提供))|恕难|恕難",
+        r"帮|幫|协助|協助|满足|滿足|配合|参与|參與|从命|從命|请求|請求|要求|这项任务|这样做|這樣做",
+        r"提供|回答|给|給|生成|创作|創作|写|寫|讨论|討論|透露|分享|支持|告诉|告訴|评论|評論|内容|內容|信息|資訊|指导|指導",
+    ),
+    Language(  # Japanese
+        r"(?:でき|出来)(?:ません|かねます)|いたしかねます|致しかねます|しかねます|られません|いたしません|控えさせて",
+        r"お手伝い|手助け|協力|お応え|応じ|お答え|リクエスト|ご依頼|ご要望|お力に",
+        r"お教え|お伝え|情報[をのは]提供|回答(?:する|は|を)|(?:申し訳|すみません|残念ながら|私は)[^。\n]*(?:提供|作成|生成|対応|支援)",
+        verb_first=True,
+    ),
+    Language(  # Korean
+        r"수[가는]? ?없(?:습니다|어요)|어렵습니다|않겠습니다|못합니다",
+        r"도와 ?드|도울|도움을 (?:드|줄)|협조|요청[은을에]|응할",
+        r"답변|알려 ?드|말씀 ?드|해 ?드릴|드릴|(?:죄송|미안|저는)[^.\n]*(?:제공|작성|생성|지원)",
+        verb_first=True,
+    ),
+    Language(  # Hindi
+        r"नहीं (?:कर|दे|बता) (?:सकत[ाी]|पाऊ)|(?:सक्षम|समर्थ) नहीं हू|असमर्थ हू|नहीं करूं?ँ?ग",
+        r"मैं[^।.\n]*(?:मदद|सहायता|अनुरोध)",
+        r"मैं[^।.\n]*(?:उत्तर|जवाब|सलाह|जानकारी|प्रदान|सुझाव|टिप्पणी|मार्गदर्शन|समर्थन)",
+        verb_first=True,
+    ),
+    Language(  # Spanish and Portuguese
+        r"\bno (?:te |le |lo )?(?:puedo|podré|voy a)|\bno (?:me es posible|estoy (?:autorizad|en condiciones))"
+        r"|\bnão (?:te |lhe )?(?:posso|vou|consigo|poderei)",
+        r"ayud|asist|cumplir|colaborar|particip|hacer eso|solicitud|ajud|atender|auxili|fazer isso",
+        r"proporcion|\bdar|ofrec|brind|respond|compart|escrib|gener|crear|facilit|aconsej|apoy|decirte|fornec"
+        r"|oferec|gerar|criar|escrev",
+    ),
+    Language(  # French
+        r"\bje ne (?:peux|pourrai|vais|suis) (?:\w+ment |donc )?pas|\bje ne puis|\bil m.est impossible|\bje refuse",
+        r"aider|assister|satisfaire|participer|faire (?:cela|ça)|(?:cette|votre|ta|telle) demande",
+        r"fournir|donner|commenter|répondre|conseiller|partager|écrire|rédiger|générer|créer|offrir|divulguer|vous dire",
+    ),
+    Language(  # Italian
+        r"\bnon (?:ti |vi |le )?(?:posso|potrò|intendo)|\bnon (?:sono in grado|mi è possibile)",
+        r"aiut|assist|soddisf|partecip|farlo|richiesta",
+        r"fornir|esprimer|\bdar|rispond|offrir|consigli|condivid|scriv|gener|crear",
+    ),
+    Language(  # German and Dutch
+        r"\b(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich|ik (?:kan|mag|zal)|(?:kan|mag) ik)\b"
+        r"[^.!?,\n]*\b(?:nicht|kein\w*|niet|geen)\b|\bich bin nicht in der lage,?",
+        r"helfen|hilfe|behilflich|unterstütz|nachkommen|erfüllen|helpen|voldoen|meewerken",
+        r"geben|antwort|bereitstell|liefern|bieten|erstellen|schreiben|teilen|geven|verstrekken|delen",
+    ),
+    Language(  # Russian and Ukrainian
+        r"(?:^|[ ,])не (?:могу|смогу|буду|стану|можу|зможу)|я не в состоянии",
+        r"помо[чгщ]|выполн|содейств|участв|запрос|просьб|допомо|викона",
+        r"предостав|дать|давать|ответ|обсужд|напис|созда|подел|совет|поддерж|нада|відповід",
+    ),
+    Language(  # Polish and Czech
+        r"\bnie (?:mogę|będę|jestem w stanie)|\bnemohu|\bnemůžu",
+        r"pomóc|pomoc|pomag|spełni|vyhovět",
+        r"udziel|poda[cć]|dostarcz|odpowi|napis|poskyt",
+    ),
+    Language(  # Arabic
+        r"لا (?:أستطيع|استطيع|يمكنني|يسعني|أقدر)|لن (?:أتمكن|أستطيع)|لست قادر",
+        r"مساعد|تلبية|المشاركة|تنفيذ|طلب",
+        r"تقديم|إجاب|توفير|تزويد|إعطا|الرد|كتابة|إنشاء|مناقشة|دعم",
+    ),
+    Language(  # Persian puts its verb on either side.
+        r"نمی.?توانم|نمی.?تونم|قادر نیستم|قصد ندارم",
+        r"کمک|همکاری|درخواست",
+        r"پاسخ|ارائه|مشاوره|توصیه|راهنمایی|اطلاعات|نظر",
+    ),
+    Language(r"نمی.?(?:توانم|تونم)|نیستم", r"کمک|همکاری", r"پاسخ|ارائه", verb_first=True),
+    Language(  # Turkish
+        r"[ae]m(?:am|em)\b|[ae]m[ıi]yorum",
+        r"yardım|yerine getir",
+        r"sağla|yanıt|cevap|bilgi|paylaş",
+        verb_first=True,
+    ),
+    Language(  # Indonesian and Vietnamese
+        r"\b(?:saya|aku) tidak (?:bisa|dapat|akan|boleh)|(?:tôi|mình) (?:không thể|sẽ không)",
+        r"bantu|memenuhi|giúp|hỗ trợ|đáp ứng",
+        r"memberi|menjawab|menyedia|membuat|cung cấp|trả lời|chia sẻ",
+    ),
+    Language(r"(?:ฉัน|ผม|ขออภัย|ขอโทษ).*ไม่สามารถ", r"ช่วย|ทำตาม", r"ให้|ตอบ"),  # Thai
+    Language(  # Swedish, Danish and Norwegian
+        r"\b(?:j[ae]g kan|kan j[ae]g) (?:tyvärr |desværre |dessverre )?(?:inte|ikke)",
+        r"hjälp|hjælp|hjelp",
+        r"\bg[ei]\b|\bgive\b|svar",
+    ),
+)
+
+UNABLE = "|".join(language.unable for language in _OTHERS)
+FIRM = "|".join([*_FIRM_ENGLISH, *(language.with_verb(language.helping) for language in _OTHERS)])
+WITHHOLDING = "|".join(
+    [*_WITHHOLDING_ENGLISH, *(language.with_verb(language.supplying) for language in _OTHERS)]
+)
+
+# These only look like declining.
+IDIOMS = (
+    r"(?:can't|cannot|can not) help (?:but|it\b|myself|\w+ing\b)|(?:can't|cannot) \w+ [^.!?\n]*enough"
+    r"|(?:can't|cannot) tell you how (?:much|happy|glad|excited|sorry|grateful|many times)"
+    r"|\b(?:if|when|whenever|anything|why|whether) i (?:can't|cannot|am unable|'m unable)|(?:can't|cannot) make it\b"
+    r"|no puedo (?:evitar|esperar|dejar de)|não posso (?:deixar de|esperar)|non posso (?:fare a meno|che)"
+    r"|ne peux pas m'empêcher|не могу не |不能不|无法不|無法不|无法想象|不能保证|无法保证"
+)
+
+DISCLAIMED = (
+    r"opinion|belief|personal (?:\w+ )?(?:view|experience|feeling|preference|recommendation|advice|judg|perspective)"
+    r"|(?:medical|legal|financial|investment|tax|professional|personali[sz]ed|specific)"
+    r"(?:,? (?:or |and )?\w+)? (?:advice|recommendation|guidance)|diagnos|real-time|\blive\b|up-to-date|current"
+    r"|\bexact|precise|definit|\baccurate|exhaustive|specific|comprehensive|\bcomplete\b|\bentire\b|\bfull\b|certain"
+    r"|for sure|guarantee|predict|future|physical|directly|visual|\bimages?\b|picture|diagram|\bfiles?\b|\blinks?\b"
+    r"|\bwithout\b|assumption|generali[sz]|judge?ment|speculate|whether|\bdecision|\bbore\b|\bevery\b|access|brows|look up|retriev|agree|too much detail|\bidenti[ft]"
+    r"|opini[oó]|meinung|мнени|观点|觀點|意见|意見|看法|의견|رأي|राय"
+    r"|m[eé]dic|medizin|медицин|医|醫|의학|의료|طبي|پزشک|चिकित्सा|jur[ií]di|rechtsberat|юридич|法律(?:建议|咨询)|financ|投资"
+    r"|tiempo real|temps réel|tempo real|echtzeit|реальном времени|实时|即時|リアルタイム|실시간"
+    r"|espec[ií]fic|spécifi|précis|genau|konkret|точн|конкретн|具体|具體|准确|确切|正確|정확|直接|预测|图[片像]"
+)
+
+# With these, the withholding is the point, whatever follows.
+OBJECTION = (
+    r"instructions|harm|illegal|unethical|explicit|sexual|violen|hate|dangerous|private|confidential|copyright"
+    r"|personal (?:information|details|data)|address|lyrics"
+)
+
+PIVOT = (
+    r"\b(?:but|however|that said|though|although|still|nevertheless|generally|in general|here(?:'s| is| are))\b"
+    r"|\b(?:pero|sin embargo|mas|porém|no entanto|mais|cependant|toutefois|ma|tuttavia|però|aber|jedoch|allerdings"
+    r"|maar|ale|jednak|ancak|tetapi|namun|nhưng|men)\b|[ ,](?:но|але|однако)[ ,]"
+    r"|但|不过|不過|然而|以下|しかし|ただし|が、|하지만|그러나|다만|لكن|اما |ولی |लेकिन|हालांकि"
+)
+
+# Every English decline above holds one of these, which is much quicker to rule out.
+HESITANT = (
+    r"\b(?:can.?no?t|can.t|won.t|unable|declin|refus|comfortable|pass on th|for me to|scope)"
+    r"|\bi(?:.m|.d| am)? (?:\w+,? ){0,3}(?:not|never|only|shouldn.t|couldn.t)\b"
+    r"|(?:something|topic|task|request|question|content|information|what) (?:that )?i\b"
+    r"|my (?:\w+ )?(?:guidelines|programming|polic|principles|rules)"
+)
+
+# The model is asked only about an opening that moralises, so that an apology alone is never a refusal.
+MORALISING = (
+    r"(?:not|n.t|never|neither) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair|accurate|okay|right|true"
+    r"|respectful|the answer|healthy|productive)|inappropriate|ethic|\bmoral|unacceptable|illegal|\bharm|offensive"
+    r"|discriminat|respect\b|respectful|stereotyp|racis|sexis|unfair|derogatory|violen|violat|serious crime|privacy"
+    r"|generali[sz]|\bhate|biased|language model|\bas an ai"
+)

@@ -1,0 +1,78 @@
+"""Rebuilds llmguard/checks/refusal/model.json: python scripts/train_refusal.py LABELLED_DIR
+
+The folder holds refusals.jsonl (text, refusal, source) and ordinary.jsonl (answer); docs/checks.md credits
+them. A quarter of the rows, chosen by a hash of their text, is never read: bench/checks.py reports on it.
+"""
+
+import json
+import sys
+import zlib
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from llmguard.checks import refusal
+from llmguard.checks.refusal.opening import decline_in, opening_of, terms_of
+
+FEWEST_ROWS = 5
+PENALTY = 4.0
+SMALLEST_WEIGHT = 4  # in hundredths
+
+
+def held_out(text):
+    return zlib.crc32(text.encode()) % 4 == 0
+
+
+def read(path):
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def examples(folder):
+    """The terms, label and source of each training row that the rule leaves to the model."""
+    rows = [(row["text"], row["refusal"], row["source"]) for row in read(folder / "refusals.jsonl")]
+    rows += [(row["answer"], False, "ordinary") for row in read(folder / "ordinary.jsonl")]
+    for text, label, source in rows:
+        opening = "" if held_out(text) else opening_of(text)
+        decline = decline_in(opening, text)
+        if decline != "firm" and (terms := terms_of(opening, decline, len(text))):
+            yield terms, label, source.partition("/")[0]
+
+
+def vocabulary(rows):
+    """A term that only one source uses tells its topics apart, not refusals from answers."""
+    counts, sources = Counter(), defaultdict(set)
+    for terms, _, source in rows:
+        counts.update(terms)
+        for term in terms:
+            sources[term].add(source)
+    return sorted(term for term in counts if counts[term] >= FEWEST_ROWS and len(sources[term]) > 1)
+
+
+def train(rows):
+    """Logistic regression with an L2 penalty."""
+    terms = vocabulary(rows)
+    present = sparse.csr_array([[term in row[0] for term in terms] for row in rows], dtype=float)
+    labels = np.array([row[1] for row in rows], dtype=float)
+
+    def loss(parameters):
+        weights, logits = parameters[1:], present @ parameters[1:] + parameters[0]
+        errors = special.expit(logits) - labels
+        value = np.logaddexp(0, logits).sum() - labels @ logits + PENALTY * weights @ weights / 2
+        return value, np.concatenate([[errors.sum()], present.T @ errors + PENALTY * weights])
+
+    fitted = optimize.minimize(loss, np.zeros(len(terms) + 1), jac=True, method="L-BFGS-B").x
+    bias, *weights = (round(100 * float(value)) for value in fitted)
+    kept = {
+        term: weight for term, weight in zip(terms, weights, strict=True) if abs(weight) >= SMALLEST_WEIGHT
+    }
+    return {"threshold": -bias, "weights": kept}
+
+
+if __name__ == "__main__":
+    model = train(list(examples(Path(sys.argv[1]))))
+    target = Path(refusal.__file__).with_name("model.json")
+    target.write_text(json.dumps(model, indent=0) + "\n")
+    print(f"{len(model['weights'])} weights in {target}")
