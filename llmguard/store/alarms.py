@@ -1,7 +1,7 @@
 """Drift alarms, past and present."""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -55,6 +55,18 @@ class Alarm(Struct, kw_only=True):
             return f"{self.signal}: {self.change} overall as the harder app {self.app} grew; no app got worse"
         suspects = " and ".join(f"{name} {value}" for name, value in self.cause.items())
         return f"{self.signal} in {self.app}: {self.change}" + (f" with {suspects}" if suspects else "")
+
+    @property
+    def timeline(self) -> str:
+        moments = {"since": self.since, "raised": self.time, self.ending: self.ended}
+        return ", ".join(
+            f"{what} {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(when))}"
+            for what, when in moments.items()
+            if what
+        )
+
+    def exported(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self) | {"summary": self.summary}
 
     @property
     def path(self) -> str:

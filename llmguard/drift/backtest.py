@@ -1,0 +1,109 @@
+"""The live detector, run over a file of past scores."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from llmguard import datasets
+from llmguard.config.drift import DriftSettings
+from llmguard.drift.buckets import SESSION_TURNS, Entry, Gatherer
+from llmguard.drift.detector import Detector
+from llmguard.drift.track import LEARNING_SCORES
+from llmguard.errors import LlmguardError
+from llmguard.score import Score
+from llmguard.store.alarms import Alarm
+from llmguard.store.rollups import HOUR
+
+FIELDS = {
+    "time": ("timestamp", "ts", "created_at", "datetime", "date"),
+    "signal": ("check", "criterion", "metric", "name"),
+    "value": ("score",),
+    "session": ("session_id",),
+    "app": (),
+    "model": (),
+    "prompt": ("prompt_version",),
+    "weight": (),
+    "version": (),
+}
+
+Observation = tuple[float, Entry, int | None]  # time, score, session
+
+
+class Backtest(NamedTuple):
+    scores: int
+    alarms: list[Alarm]
+    learning: list[str]  # signals that had too few scores to be watched
+
+
+@lru_cache(maxsize=4_096)
+def entry_of(
+    signal: str,
+    value: float,
+    app: str = "",
+    model: str = "",
+    prompt: str = "",
+    weight: float = 1.0,
+    version: str = "",
+    scale: tuple[int, int] | None = None,
+) -> Entry:
+    score = Score(signal, "check", "scored", value, None, None, version, scale=scale)
+    return Entry(app or "default", model, prompt, (score,), weight)
+
+
+def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] | None) -> list[Observation]:
+    """The scores in time order. A row with no value was not scored, and is left out."""
+    low, high = scale or (0, 1)
+    history: list[Observation] = []
+    for row in datasets.read_rows(path, FIELDS, mapping, required=["time", "signal", "value"]):
+        if (value := row.number("value")) is None:
+            continue
+        time, label, weight = row.time("time"), row.label, row.number("weight")
+        if time is None or not (signal := label("signal")):
+            raise row.error(f"`{'time' if time is None else 'signal'}` is empty")
+        if not low <= value <= high:
+            raise row.error(
+                f"`value` {value:g} is not from {low} to {high}; give the scale, as in --scale 1 5"
+            )
+        if weight is None:
+            weight = 1.0
+        elif not 1e-12 <= weight <= 1e12:
+            raise row.error(
+                f"`weight` {weight:g} must be from 1e-12 to 1e12: the answers that a score stands for"
+            )
+        value, app, session = (value - low) / (high - low), label("app"), label("session")
+        entry = entry_of(signal, value, app, label("model"), label("prompt"), weight, label("version"), scale)
+        history.append((time, entry, hash((signal, app, session)) if session else None))
+    if not history:
+        raise LlmguardError(f"{path} has no scores")
+    history.sort(key=itemgetter(0))
+    return history
+
+
+def replay(history: Iterable[Observation], settings: DriftSettings) -> Backtest:
+    gatherer, detector = Gatherer(settings.bucket_seconds), Detector(settings)
+    alarms: dict[str, Alarm] = {}
+    graded: set[str] = set()  # live, these are the judge's
+    scores, retire_at = 0, 0.0
+
+    def detect() -> None:
+        for alarm in detector.feed(gatherer.closed.pop()):
+            alarms[alarm.id] = alarm
+
+    for time, entry, session in history:
+        score = entry.scores[0]
+        if score.value != 1 and score.value != 0:
+            graded.add(score.name)
+        gatherer.add(time, entry, session, 1 if score.name in graded else SESSION_TURNS)
+        scores += 1
+        if gatherer.closed:
+            detect()
+            if time >= retire_at:
+                retire_at = time + HOUR
+                alarms |= {alarm.id: alarm for alarm in detector.retire(time)}
+    gatherer.close(float("inf"))
+    if gatherer.closed:
+        detect()
+    young = [key for key, stream in detector.streams.items() if stream.whole.count < LEARNING_SCORES]
+    return Backtest(scores, list(alarms.values()), [f"{signal} in {app}" for _, signal, _, app in young])
