@@ -10,7 +10,7 @@ from llmguard.config.sampling import Rate
 from llmguard.config.section import Section
 
 DEFAULT_CALLS = 1000
-DEFAULT_CRITERIA = ("relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness")
+DEFAULT_CRITERIA = ["relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness"]
 
 Text = Annotated[str, StringConstraints(min_length=1)]
 
@@ -30,7 +30,7 @@ class JudgeSettings(Section):
     api_key: SecretStr | None = None
     """The judge's own key. A client's key is never borrowed."""
 
-    criteria: Annotated[list[str], Field(min_length=1)] = list(DEFAULT_CRITERIA)
+    criteria: Annotated[list[str], Field(min_length=1)] = Field(default=DEFAULT_CRITERIA)
     """What to score. Faithfulness applies only with context, and consistency only after an earlier answer."""
     rubrics: list[Path] = Field(default_factory=list)
     """Your own rubric files, or folders of them. One with a built-in name replaces that rubric."""
@@ -44,7 +44,7 @@ class JudgeSettings(Section):
     """The most of a conversation that the judge is shown. The rubrics take about 1,500 tokens more."""
 
     daily_calls: PositiveInt | None = None
-    """The most calls in a UTC day, retries included, over all replicas. 1,000 unless `daily_dollars` is set."""
+    """The most calls in a UTC day over all replicas, retries included. 1,000 without `daily_dollars`."""
     daily_dollars: PositiveFloat | None = None
     """The most US dollars in a UTC day, over all replicas. The model's price must be known."""
     rates: list[Rate] = Field(default_factory=list)
@@ -54,7 +54,7 @@ class JudgeSettings(Section):
     timeout: PositiveFloat = 120
     """Seconds that one call may take."""
     attempts: PositiveInt = 12
-    """How often an exchange is tried before it counts as failed. The default outlasts 18 minutes of errors."""
+    """Tries before an exchange counts as failed. Those made during a general outage do not count."""
     parameters: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request, such as `reasoning_effort: low`."""
 
@@ -67,7 +67,7 @@ class JudgeSettings(Section):
     strong_api_key: SecretStr | None = None
     """The stronger model's key. The default is the judge's, unless `strong_url` is set."""
     strong_margin: NonNegativeFloat = 0.5
-    """How near the pass line, in points of the rubric's scale, a score must be to go to the stronger model."""
+    """Scores within this many points of the pass line go to the stronger model."""
 
     @property
     def call_limit(self) -> int | None:

@@ -45,4 +45,4 @@ class SamplingSettings(Section):
     failures_per_day: NonNegativeInt = 500
     """How many exchanges that failed a check to store a day on top of the sample, whatever the rate."""
     rates: list[Rate] = Field(default_factory=list)
-    """Exact fractions to store by app, model or tag, such as `{app: checkout, rate: 1}`. The first match wins."""
+    """Exact fractions by app, model or tag, such as `{app: checkout, rate: 1}`. The first match wins."""

@@ -50,8 +50,10 @@ class JudgeUnavailable(Unavailable):
 
 
 class BudgetSpent(JudgeUnavailable):
+    REASON = "budget_spent"
+
     def __init__(self) -> None:
-        super().__init__("budget_spent")
+        super().__init__(self.REASON)
 
 
 class Rejected(BadReply):

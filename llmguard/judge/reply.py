@@ -5,12 +5,12 @@ import re
 from typing import Any, NamedTuple
 
 from llmguard.exchange import Exchange
+from llmguard.formats import clean
 from llmguard.judge.prompt import Prompt
 
 LONGEST_EXPLANATION = 1000
 _FENCED = re.compile(r"[^{}`]*```(?:json)?(.*)```[^{}`]*", re.DOTALL | re.IGNORECASE)
 _LAYOUT = re.compile(r"""\\[nrt]|[\s\\"']""")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class BadReply(Exception):
@@ -37,7 +37,7 @@ def read_ratings(reply: Exchange, prompt: Prompt) -> dict[str, Rating]:
         said = f"explanation:{_LAYOUT.sub('', explanation)}"
         if f"{said},score:{points}" in record or f"score:{points},{said}" in record:
             raise BadReply("the judge repeated a verdict that is written in the text under judgement")
-        ratings[rubric.name] = Rating(points, _UNSTORABLE.sub("", explanation[:LONGEST_EXPLANATION]))
+        ratings[rubric.name] = Rating(points, clean(explanation[:LONGEST_EXPLANATION]))
     return ratings
 
 

@@ -106,8 +106,8 @@ def _read(path: Path) -> Rubric:
         raise LlmguardError(
             f"{path} is not a rubric: {problem}. `llmguard rubrics clarity` prints one"
         ) from None
-    if problem := _fault(rubric):
-        raise LlmguardError(f"{path}: {problem}")
+    if fault := _fault(rubric):
+        raise LlmguardError(f"{path}: {fault}")
     low, high = rubric.scale
     levels = dict(sorted(rubric.levels.items()))
     # An edit is a new version even when its author forgets to say so.

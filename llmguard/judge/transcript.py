@@ -115,7 +115,7 @@ class Transcript:
         return Part(label, "\n\n".join(passages), rank, ("context",))
 
     def _fit(self, parts: list[Part], room: int) -> None:
-        ranked = sorted(reversed(parts), key=lambda part: part.rank)  # the newest first within a rank
+        ranked = sorted(parts, key=lambda part: -part.rank)[::-1]  # the newest first within a rank
         sizes = [tokens_in(part.text or "") + LABEL_TOKENS for part in ranked]
         wanted, full = sum(sizes), False
         for part, size in zip(ranked, sizes, strict=True):

@@ -100,7 +100,7 @@ def t_quantile(p: float, df: float) -> float:
     if p < 0.5:
         return -t_quantile(1 - p, df)
     peak = math.exp(math.lgamma((df + 1) / 2) - math.lgamma(df / 2)) / math.sqrt(df * math.pi)
-    # Newton's method. The normal quantile is below the answer and the curve is concave, so it cannot overshoot.
+    # Newton's method. It starts below the answer on a concave curve, so it cannot overshoot.
     t = normal_quantile(p)
     for _ in range(100):
         step = (t_cdf(-t, df) - (1 - p)) / (peak * (1 + t * t / df) ** (-(df + 1) / 2))

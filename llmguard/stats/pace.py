@@ -1,0 +1,106 @@
+"""Spreads a daily number of picks over traffic that is not known in advance.
+
+Each probability depends only on what came before, so weighting a pick by its inverse is unbiased.
+It is the highest of two:
+
+- an even fraction of the last day's traffic. Once a burst has used up the credit, it is also held to
+  `window / recent traffic`, under which even an endless flood adds picks only by its logarithm;
+- a floor for each slice, which matters while a slice is rare or new.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+from msgspec import Struct, field
+
+HOUR, DAY = 3600, 86_400
+MEMORY = DAY / 10  # seconds in which "recent" traffic fades to 1/e
+SPIKE_HOURS = 3  # the busiest hours of a day do not set its even fraction
+FLOORS = 0.25  # of the window, for all slices' floors together
+FULL_FLOORS = 5  # more slices than this share the floors
+MAX_SLICES = 200
+OTHER_SLICES = ""
+
+
+class Allowance(NamedTuple):
+    per_day: float
+    burst: float
+    per_second: float
+    window: float  # picks in one MEMORY, when there is no credit
+
+    @classmethod
+    def steady(cls, per_day: float) -> Self:
+        """A whole day's picks may come at once."""
+        return cls(per_day, per_day, per_day / DAY, per_day * MEMORY / DAY)
+
+    @classmethod
+    def capped(cls, per_day: float, left: float, now: float) -> Self:
+        """For a hard limit that renews at 00:00 UTC: no claim takes more than a part of what is `left`."""
+        if left < 1:
+            return cls(per_day, 0, 0, 0)
+        per_second = min(per_day / DAY, left / (DAY - now % DAY + HOUR))
+        return cls(
+            per_day, max(min(per_day / 4, left / 2), 1), per_second, min(per_second * MEMORY, left / 3)
+        )
+
+
+class History(Struct, frozen=True):
+    """Past traffic and picks. Replicas share one through the store."""
+
+    time: float = 0.0
+    credit: float = 1e18
+    recent: dict[str, float] = field(default_factory=dict)  # by slice
+    hours: list[float] = field(default_factory=lambda: [0.0] * 24)  # the present one last
+
+    def at(self, now: float, allowance: Allowance) -> "History":
+        now = max(now, self.time)
+        fade = math.exp((self.time - now) / MEMORY)
+        recent = {name: seen * fade for name, seen in self.recent.items() if seen * fade > 0.1}
+        credit = max(self.credit, -2 * allowance.window) + (now - self.time) * allowance.per_second
+        passed = min(int(now // HOUR - self.time // HOUR), 24)
+        return History(now, min(credit, allowance.burst), recent, self.hours[passed:] + [0.0] * passed)
+
+
+class Pace:
+    """Gives probabilities for a few seconds, and then adds what it saw to a history."""
+
+    def __init__(self, history: History, allowance: Allowance, now: float) -> None:
+        self.history = history = history.at(now, allowance)
+        self.offered = 0
+        self._credit = history.credit
+        self._recent = dict(history.recent)
+        self._earlier = sum(history.recent.values())
+        self._window = allowance.window
+        usual_peak = sorted(history.hours)[-1 - SPIKE_HOURS]
+        daily = sum(min(hour, usual_peak) for hour in history.hours)
+        self._even = min(allowance.per_day / daily, 1.0) if daily else 1.0
+        self._share_floors()
+
+    def offer(self, name: str) -> float:
+        """The probability with which to pick the next item, which belongs to the slice `name`."""
+        recent = self._recent
+        if name not in recent:
+            name = name if len(recent) < MAX_SLICES else OTHER_SLICES
+            recent.setdefault(name, 0.0)
+            self._share_floors()
+        recent[name] = seen = recent[name] + 1
+        self.offered += 1
+        chance = self._even
+        if self._credit < 1 and (held := self._window / (self._earlier + self.offered)) < chance:
+            chance = held
+        if (floor := self._floor / seen) > chance:
+            chance = min(floor, 1.0)
+        self._credit -= chance
+        return chance
+
+    def added_to(self, history: History) -> History:
+        recent = dict(history.recent)
+        for name, seen in self._recent.items():
+            if new := seen - self.history.recent.get(name, 0.0):
+                place = name if name in recent or len(recent) < MAX_SLICES else OTHER_SLICES
+                recent[place] = recent.get(place, 0.0) + new
+        credit = history.credit - (self.history.credit - self._credit)
+        return History(history.time, credit, recent, [*history.hours[:-1], history.hours[-1] + self.offered])
+
+    def _share_floors(self) -> None:
+        self._floor = self._window * FLOORS / max(len(self._recent), FULL_FLOORS)

@@ -1,0 +1,100 @@
+"""Metrics of the judge, its queue and its budget."""
+
+from collections.abc import Sequence
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from llmguard.exchange import Exchange
+from llmguard.judge.faults import ADVICE, BudgetSpent
+from llmguard.score import Score
+from llmguard.telemetry.metrics import Metrics
+
+STATES = ("off", "stopped", "idle", "working", *ADVICE)
+# Every level of a 1-5 or 0-10 rubric, and the usual pass line.
+BUCKETS = (0, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.625, 0.7, 0.75, 0.8, 0.9, 1)
+INSTRUMENT = ("criterion", "version", "judge")
+SLICE = (*INSTRUMENT, "app", "model", "prompt")
+
+
+class JudgeMetrics:
+    def __init__(self, metrics: Metrics) -> None:
+        self._labels = metrics.labels
+
+        def counter(name: str, description: str, labels: Sequence[str] = ()) -> Counter:
+            return Counter(f"llmguard_judge_{name}", description, labels, registry=metrics.registry)
+
+        def gauge(name: str, description: str, labels: Sequence[str] = ()) -> Gauge:
+            return Gauge(f"llmguard_judge_{name}", description, labels, registry=metrics.registry)
+
+        self._scores = Histogram(
+            "llmguard_judge_score",
+            "Judge scores from 0 to 1, as sampled: failures and rare slices are over-represented.",
+            INSTRUMENT,
+            buckets=BUCKETS,
+            registry=metrics.registry,
+        )
+        self._weight = counter("weight", "Exchanges that the judge's scores stand for.", SLICE)
+        self._weighted_score = counter(
+            "weighted_score",
+            "Scores times their weights. Divide by the weight for the mean of all traffic.",
+            SLICE,
+        )
+        self._weighted_passes = counter(
+            "weighted_passes",
+            "The weight of scores that passed. Divide by the weight for the pass rate.",
+            SLICE,
+        )
+        self._results = counter(
+            "results", "Verdicts by result: pass, fail, skipped, or failed to score.", ["criterion", "result"]
+        )
+        self._replies = counter(
+            "replies", "Requests for a verdict by outcome: ok, bad_reply, or why there was none.", ["outcome"]
+        )
+        self.calls = counter("calls", "Calls made to judge live traffic, every attempt included.")
+        self.cost = counter("cost_dollars", "The cost of the judge's calls, where it is known.", ["judge"])
+        self.unpriced = counter("unpriced_calls", "Judge calls whose price or usage is unknown.")
+        self.reused = counter("reused", "Exchanges that were scored without a call.")
+        self.configured = gauge("configured", "1 if this process's settings name a judge.")
+        self.queue_size = gauge("queue_size", "Exchanges waiting for the judge. Store-wide.")
+        self.queue_age = gauge(
+            "queue_age_seconds", "The wait of the oldest exchange in the queue. Store-wide."
+        )
+        self.failed_jobs = gauge(
+            "failed_jobs", "Exchanges that `llmguard judge retry` would queue. Store-wide."
+        )
+        self.budget_used = gauge(
+            "budget_used_ratio", "The share of today's budget that is spent. Store-wide."
+        )
+        self._state = gauge("state", f"1 for the judge's present state: {', '.join(STATES)}.", ["state"])
+        self.set_state("off")
+        for outcome in ("ok", "bad_reply", *ADVICE):
+            self.count_reply(outcome, 0)
+        for reason in ("judge_budget", "judge_expired", "judge_attempts"):
+            metrics.drop(reason, 0)
+
+    def set_state(self, present: str) -> None:
+        for state in STATES:
+            self._state.labels(state).set(state == present)
+
+    def count_reply(self, outcome: str, count: int = 1) -> None:
+        if outcome != BudgetSpent.REASON:
+            self._replies.labels(outcome).inc(count)
+
+    def count_scores(self, exchange: Exchange, scores: Sequence[Score], weight: float | None) -> None:
+        labels = self._labels
+        where = (
+            labels.app.admit(exchange.app),
+            labels.model.admit(exchange.model),
+            labels.prompt.admit(exchange.prompt),
+        )
+        for score in scores:
+            result = score.status if score.value is None else "pass" if score.passed else "fail"
+            self._results.labels(score.name, result).inc()
+            if score.value is None:
+                continue
+            instrument = (score.name, score.version, score.judge)
+            self._scores.labels(*instrument).observe(score.value)
+            if weight is not None:
+                self._weight.labels(*instrument, *where).inc(weight)
+                self._weighted_score.labels(*instrument, *where).inc(weight * score.value)
+                self._weighted_passes.labels(*instrument, *where).inc(weight if score.passed else 0)
