@@ -1,0 +1,15 @@
+"""Users' text, made safe and tidy for a terminal."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Without the control characters that drive a terminal or break XML."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Aligned columns, with each row on one line."""
+    cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
