@@ -1,3 +1,270 @@
-from typer import Typer
+"""`llmguard golden`."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from llmguard.cli import options
 
 commands = Typer()
+group = Typer(help="The golden set: cases to replay before a change ships.", no_args_is_help=True)
+commands.add_typer(group, name="golden")
+
+By = Annotated[str | None, Option("--by", help="Who makes the change. Default: your login name.")]
+Reason = Annotated[str, Option("--reason", help="Why, for the set's history.")]
+Reference = Annotated[str | None, Option("--reference", help="The right answer.")]
+Category = Annotated[str, Option("--category", help="What the case is about.")]
+Difficulty = Annotated[str, Option("--difficulty", help="easy, medium or hard.")]
+Criteria = Annotated[
+    list[str] | None, Option("--criterion", help="A rubric's name, or a requirement in words. Repeatable.")
+]
+SetFile = Annotated[Path | None, Argument(help="A file of cases, in place of the store's set.")]
+
+
+def _author(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+@group.command()
+def promote(
+    exchange_id: Annotated[str, Argument(metavar="ID", help="The exchange's id: its x-llmguard-id.")],
+    reference: Reference = None,
+    keep_answer: Annotated[bool, Option("--keep-answer", help="The live answer is the reference.")] = False,
+    category: Category = "",
+    difficulty: Difficulty = "",
+    criterion: Criteria = None,
+    reason: Reason = "",
+    by: By = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Make a case of a stored exchange. The reference is the reviewer's correction, if there is one."""
+    from llmguard import golden
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.golden import text
+    from llmguard.store import Store
+
+    async def work(store: Store) -> golden.Draft:
+        async with store.write() as connection:
+            return await golden.promote(
+                connection,
+                await golden.stored_exchange(connection, exchange_id),
+                by=_author(by),
+                reason=reason,
+                reference=reference,
+                category=category,
+                difficulty=difficulty,
+                criteria=criterion,
+                keep_answer=keep_answer,
+            )
+
+    print(text.added(with_store(load_settings(config, data_dir=data_dir, database=database), work)))
+
+
+@group.command()
+def add(
+    question: Annotated[str, Argument(help="What the user asks.")],
+    reference: Reference = None,
+    system: Annotated[str, Option("--system", help="The system prompt.")] = "",
+    context: Annotated[list[str] | None, Option("--context", help="A passage to go by. Repeatable.")] = None,
+    category: Category = "",
+    difficulty: Difficulty = "",
+    criterion: Criteria = None,
+    case_id: Annotated[str, Option("--id", help="Default: a digest of the request.")] = "",
+    reason: Reason = "",
+    by: By = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Add a case of your own."""
+    from llmguard import golden
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.datasets import Case
+    from llmguard.exchange import Message
+    from llmguard.golden import text
+    from llmguard.store import Store
+
+    case = Case(
+        id=case_id,
+        category=category,
+        difficulty=difficulty,
+        messages=[*([Message("system", system)] if system else []), Message("user", question)],
+        context=tuple(context or ()),
+        reference=reference,
+        criteria=tuple(criterion or ()),
+        change_reason=reason or "added",
+    )
+
+    async def work(store: Store) -> golden.Draft:
+        async with store.write() as connection:
+            return await golden.add(connection, case, by=_author(by))
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    print(text.added(with_store(settings, work, create=True)))
+
+
+@group.command("list")
+def list_cases(
+    file: SetFile = None,
+    as_json: options.AsJson = False,
+    field_map: options.FieldMap = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """List the cases, one a line."""
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.datasets import Case, parse_map
+    from llmguard.golden import files, text
+    from llmguard.store import Store, golden
+
+    async def work(store: Store) -> list[Case]:
+        async with store.read() as connection:
+            return await golden.cases(connection)
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    cases = files.read(file, parse_map(field_map)) if file else with_store(settings, work)
+    if as_json:
+        sys.stdout.buffer.writelines(files.lines(cases))
+    else:
+        print(text.listing(cases))
+
+
+@group.command()
+def remove(
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The cases' ids.")],
+    reason: Reason = "",
+    by: By = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Remove cases. If one of them is not there, none is removed."""
+    from llmguard import golden
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.store import Store
+
+    async def work(store: Store) -> None:
+        async with store.write() as connection:
+            for case_id in dict.fromkeys(ids):
+                await golden.remove(connection, case_id, by=_author(by), reason=reason)
+
+    with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    print(f"Removed {len(set(ids))} from the golden set.")
+
+
+@group.command("import")
+def import_cases(
+    file: Annotated[Path, Argument(help="JSON Lines, JSON or CSV; - for a pipe.")],
+    field_map: options.FieldMap = None,
+    reason: Reason = "",
+    by: By = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Add a file's cases, and update those whose id is in the set. If a row is bad, nothing changes."""
+    from llmguard import golden
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.datasets import parse_map
+    from llmguard.golden import files, text
+    from llmguard.store import Store
+
+    cases = files.read(file, parse_map(field_map))
+
+    async def work(store: Store) -> str:
+        async with store.write() as connection:
+            return text.imported(await golden.put(connection, cases, by=_author(by), reason=reason))
+
+    print(with_store(load_settings(config, data_dir=data_dir, database=database), work, create=True))
+
+
+@group.command()
+def export(
+    file: Annotated[Path | None, Argument(help="Where to write. Default: standard output.")] = None,
+    out: Annotated[Path | None, Option("--out", "-o", help="The same as FILE.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a file whose edits were not imported.")] = False,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Write the set as JSON Lines, for git and for `llmguard eval`."""
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.datasets import Case
+    from llmguard.golden import files, text
+    from llmguard.store import Store, golden
+
+    async def work(store: Store) -> tuple[list[Case], list[golden.Change]]:
+        async with store.read() as connection:
+            return await golden.cases(connection), await golden.changes(connection)
+
+    cases, history = with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    if (path := file or out) and str(path) != "-":
+        if not force:
+            files.refuse_to_overwrite_edits(path, history)
+        files.write(path, cases)
+        print(text.exported(cases, path))
+    else:
+        sys.stdout.buffer.writelines(files.lines(cases))
+
+
+@group.command()
+def summary(
+    file: SetFile = None,
+    as_json: options.AsJson = False,
+    field_map: options.FieldMap = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Count the cases by category and difficulty, and say what the set lacks."""
+    import msgspec
+
+    from llmguard import golden
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.datasets import parse_map
+    from llmguard.golden import files, text
+    from llmguard.store.database import FILE_NAME, Store
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    cases = files.read(file, parse_map(field_map)) if file else None
+
+    async def work(store: Store) -> golden.Summary:
+        async with store.read() as connection:
+            return await golden.summarise(connection, cases)
+
+    has_store = settings.database or data_dir or (settings.data_dir / FILE_NAME).exists()
+    found = with_store(settings, work) if cases is None or has_store else golden.describe(cases)
+    print(msgspec.json.encode(found).decode() if as_json else text.summary(found))
+
+
+@group.command()
+def log(
+    config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
+) -> None:
+    """Show who changed which case and why, the newest first."""
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.golden import text
+    from llmguard.store import Store, golden
+
+    async def work(store: Store) -> list[golden.Change]:
+        async with store.read() as connection:
+            return await golden.changes(connection)
+
+    print(text.history(with_store(load_settings(config, data_dir=data_dir, database=database), work)))

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterable, Sequence
 
+import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard import privacy
 from llmguard.datasets import Case
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
@@ -23,6 +25,11 @@ class Duplicate(LlmguardError):
         self.case_id = case_id
 
 
+class Draft(Struct):
+    case: Case
+    edits: list[str]  # what a person should look at before relying on the case
+
+
 class Imported(Struct):
     added: int = 0
     updated: int = 0
@@ -34,6 +41,20 @@ def some(ids: Sequence[str]) -> str:
     """The first few ids, for a message."""
     more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
     return ", ".join(map(quoted, ids[:5])) + more
+
+
+def edits_needed(case: Case) -> list[str]:
+    edits = []
+    replayed = msgspec.json.encode([case.messages, case.context, case.tools, case.reference]).decode()
+    if found := privacy.placeholders(replayed):
+        edits.append(f"Replace {', '.join(found)} by made-up values: a replay would send the placeholders.")
+    lacking = {*case.unseen, *(kind for message in case.messages for kind in message.attachments)}
+    if lacking:
+        names = ", ".join(sorted(kind.replace("_", " ") for kind in lacking))
+        edits.append(f"The model also saw what was not stored ({names}); describe it in the messages.")
+    if case.reference is None and not case.criteria:
+        edits.append("There is no reference answer or criterion; add one to say what a good answer is.")
+    return edits
 
 
 async def _lock(connection: AsyncConnection) -> None:
@@ -49,8 +70,15 @@ async def _write(connection: AsyncConnection, changed: Sequence[tuple[str, Case]
     await stored.log(connection, log)
 
 
-async def add(connection: AsyncConnection, case: Case, *, by: str) -> list[str]:
-    """Add a new case, giving it an id if it has none. Returns the ids of cases that are nearly the same."""
+async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
+    """Add a new case, giving it an id if it has none."""
+    case.id, case.category = case.id.strip(), case.category.strip()
+    case.difficulty = case.difficulty.strip().lower()
+    case.criteria = tuple(filter(None, map(str.strip, case.criteria)))
+    case.reference = (case.reference or "").strip() or None
+    case.change_reason = case.change_reason.strip()
+    if not any(message.content.strip() or message.attachments for message in case.messages):
+        raise LlmguardError("a case needs a question")
     if case.difficulty and case.difficulty not in DIFFICULTIES:
         raise LlmguardError(f"the difficulty is easy, medium or hard, not {quoted(case.difficulty)}")
     await _lock(connection)
@@ -66,7 +94,10 @@ async def add(connection: AsyncConnection, case: Case, *, by: str) -> list[str]:
         raise LlmguardError(f"the id {quoted(case.id)} is taken") if case.id else Duplicate(request[:12])
     case.id = case.id or request[:12]
     await _write(connection, [("promoted" if case.origin else "added", case)], by)
-    return list(alike)
+    edits = edits_needed(case)
+    if alike:
+        edits.append(f"The user says the same in {some(list(alike))}; remove this case if it adds nothing.")
+    return Draft(case, edits)
 
 
 async def put(connection: AsyncConnection, cases: Iterable[Case], *, by: str, reason: str = "") -> Imported:

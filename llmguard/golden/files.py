@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case, RowError, case_row, read_cases
 from llmguard.errors import LlmguardError
 from llmguard.golden.editing import some
 from llmguard.golden.identity import content_digest
-from llmguard.store import golden as stored
+from llmguard.store.golden import Change
 
 SHOWN_ERRORS = 10
 
@@ -30,11 +29,11 @@ def read(path: Path, mapping: Mapping[str, str] | None = None) -> list[Case]:
     return [row for row in rows if isinstance(row, Case)]
 
 
-async def refuse_to_overwrite_edits(connection: AsyncConnection, path: Path) -> None:
+def refuse_to_overwrite_edits(path: Path, history: Iterable[Change]) -> None:
     """An export may replace an earlier export, but not work that exists only in the file."""
     if not path.is_file() or not path.stat().st_size:
         return
-    known = {change.content for change in await stored.changes(connection)}
+    known = {change.content for change in history}
     try:
         cases = read(path)
     except LlmguardError:

@@ -2,21 +2,14 @@
 
 from collections.abc import Sequence
 
-import msgspec
-from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard import privacy
 from llmguard.datasets import Case, Origin
+from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange, Message
-from llmguard.golden import editing
-from llmguard.store import reviews
-
-
-class Draft(Struct):
-    case: Case
-    edits: list[str]  # what a person should look at before relying on the case
+from llmguard.golden.editing import Draft, add, edits_needed
+from llmguard.store import exchanges, feedback, reviews
 
 
 def draft(exchange: Exchange) -> Draft:
@@ -54,21 +47,18 @@ def draft(exchange: Exchange) -> Draft:
             failed=failed,
         ),
     )
-    return Draft(case, _edits(case))
+    return Draft(case, edits_needed(case))
 
 
-def _edits(case: Case) -> list[str]:
-    edits = []
-    replayed = msgspec.json.encode([case.messages, case.context, case.tools, case.reference]).decode()
-    if found := privacy.placeholders(replayed):
-        edits.append(f"Replace {', '.join(found)} by made-up values: a replay would send the placeholders.")
-    lacking = {*case.unseen, *(kind for message in case.messages for kind in message.attachments)}
-    if lacking:
-        names = ", ".join(sorted(kind.replace("_", " ") for kind in lacking))
-        edits.append(f"The model also saw what was not stored ({names}); describe it in the messages.")
-    if case.reference is None and not case.criteria:
-        edits.append("There is no reference answer or criterion; add one to say what a good answer is.")
-    return edits
+async def stored_exchange(connection: AsyncConnection, exchange_id: str) -> Exchange:
+    """By our id or the provider's."""
+    found = await exchanges.get(connection, await feedback.stored_id(connection, exchange_id.strip()) or "")
+    if found is None:
+        raise LlmguardError(
+            f"no stored exchange has the id {quoted(exchange_id)}; only sampled and flagged ones are stored, "
+            "and `llmguard export` lists them"
+        )
+    return found
 
 
 async def promote(
@@ -100,7 +90,7 @@ async def promote(
             reference = reference or review.corrected
     case.reference = (reference or "").strip() or case.reference
     case.category = category or case.category
-    case.difficulty = (difficulty or case.difficulty).lower()
+    case.difficulty = difficulty or case.difficulty
     case.criteria = tuple(criteria or ())
     origin = case.origin or Origin()
     origin.by = by
@@ -108,8 +98,4 @@ async def promote(
         f"failed {', '.join(origin.failed)}" if origin.failed else "seen in production"
     )
     case.change_reason = origin.reason
-
-    edits = _edits(case)
-    if alike := await editing.add(connection, case, by=by):
-        edits.append(f"The user says the same in {editing.some(alike)}; remove this case if it adds nothing.")
-    return Draft(case, edits)
+    return await add(connection, case, by=by)

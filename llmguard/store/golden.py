@@ -67,7 +67,7 @@ async def get(connection: AsyncConnection, case_id: str) -> Case | None:
 
 async def alike(connection: AsyncConnection, conversation: str) -> dict[str, str]:
     """The request digest of each case that has this conversation, by id."""
-    query = select(golden_cases.c["id", "request"]).where(golden_cases.c.conversation == conversation)
+    query = select(*golden_cases.c["id", "request"]).where(golden_cases.c.conversation == conversation)
     return {row.id: row.request for row in await connection.execute(query.order_by(golden_cases.c.id))}
 
 
@@ -112,7 +112,7 @@ async def log(connection: AsyncConnection, made: Sequence[Change]) -> None:
 
 async def changes(connection: AsyncConnection, limit: int | None = None) -> list[Change]:
     """The newest first."""
-    query = select(golden_changes.c[Change.__struct_fields__]).order_by(golden_changes.c.seq.desc())
+    query = select(*golden_changes.c[Change.__struct_fields__]).order_by(golden_changes.c.seq.desc())
     return [Change(*row) for row in await connection.execute(query.limit(limit))]
 
 

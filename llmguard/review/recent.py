@@ -1,0 +1,117 @@
+"""A bounded memory of recent traffic, from which feedback brings in exchanges that were not sampled.
+
+Every request pays for it, so a batch is packed with one call and unpacked only when feedback asks. Packed
+bytes also have an exact size, whatever the messages, tools and schemas hold.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct
+
+from llmguard.exchange import Exchange
+
+# What is left of an exchange once its text has had to go: enough to count feedback for the right version.
+OUTLINE = ("id", "response_id", "time", "app", "model", "prompt", "session", "user")
+TEXT_SHARE = 0.7
+KEY_BYTES = 130  # a key's string header and its places in the index and the batch
+BATCH_BYTES = 300
+
+_outline = attrgetter(*OUTLINE)
+_encode = msgspec.msgpack.Encoder().encode
+_decode_outlines = msgspec.msgpack.Decoder(list[list[str | float]]).decode
+_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_decode_exchange = msgspec.msgpack.Decoder(Exchange).decode
+
+
+class _Batch(Struct, gc=False):
+    time: float
+    keys: list[str]
+    outlines: bytes
+    outline_size: int
+    text: bytes = b""
+
+
+def _pack(value: object) -> bytes:
+    # The encoder's own result keeps up to half as much again in spare room.
+    return bytes(memoryview(_encode(value)))
+
+
+class RecentTraffic:
+    """The newest exchanges whole, and older ones in outline. Safe from any thread."""
+
+    def __init__(self, seconds: float, max_bytes: float) -> None:
+        self._seconds = seconds
+        self._text_limit = max_bytes * TEXT_SHARE
+        self._outline_limit = max_bytes - self._text_limit
+        self._lock = threading.Lock()
+        self._index: dict[str, _Batch] = {}
+        self._batches = deque[_Batch]()
+        self._with_text = deque[_Batch]()
+        self._text_size = self._outline_size = 0
+
+    def add(self, exchanges: Sequence[Exchange], now: float) -> None:
+        if not exchanges or not self._seconds:
+            return
+        text = _pack(exchanges)
+        # One huge request must not push out everyone else's text, nor cost its neighbours theirs.
+        if len(text) > self._text_limit / 4:
+            if half := len(exchanges) // 2:
+                self.add(exchanges[:half], now)
+                self.add(exchanges[half:], now)
+                return
+            text = b""
+        keys = [e.id for e in exchanges] + [e.response_id for e in exchanges if e.response_id]
+        outlines = _pack(list(map(_outline, exchanges)))
+        size = BATCH_BYTES + len(outlines) + sum(map(len, keys)) + KEY_BYTES * len(keys)
+        batch = _Batch(now, keys, outlines, size, text)
+        with self._lock:
+            self._index.update(dict.fromkeys(keys, batch))
+            self._batches.append(batch)
+            self._with_text.append(batch)
+            self._text_size += len(text)
+            self._outline_size += size
+        self.trim(now)
+
+    def trim(self, now: float) -> None:
+        with self._lock:
+            batches, index = self._batches, self._index
+            while batches and (
+                self._outline_size > self._outline_limit or batches[0].time < now - self._seconds
+            ):
+                oldest = batches.popleft()
+                self._outline_size -= oldest.outline_size
+                for key in oldest.keys:
+                    if index.get(key) is oldest:
+                        del index[key]
+                if self._with_text and self._with_text[0] is oldest:
+                    self._forget_text()
+            while self._text_size > self._text_limit:
+                self._forget_text()
+
+    def _forget_text(self) -> None:
+        oldest = self._with_text.popleft()
+        self._text_size -= len(oldest.text)
+        oldest.text = b""
+
+    def find(self, key: str) -> Exchange | None:
+        """By our id or the provider's; the latest, since some servers use an id again."""
+        with self._lock:
+            if (batch := self._index.get(key)) is None:
+                return None
+            text = batch.text
+        outlines = _decode_outlines(batch.outlines)
+        place = max(place for place, outline in enumerate(outlines) if key in outline[:2])
+        if text:
+            return _decode_exchange(_split(text)[place])
+        return msgspec.convert(dict(zip(OUTLINE, outlines[place], strict=True)), Exchange)
+
+    def reach(self, now: float) -> float:
+        """How many seconds back the text is held: less than the setting only when memory is short."""
+        with self._lock:
+            if self._with_text and len(self._with_text) < len(self._batches):
+                return now - self._with_text[0].time
+            return self._seconds

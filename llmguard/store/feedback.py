@@ -1,0 +1,112 @@
+"""Users' feedback: the inbox in which it waits for its exchange, and what has been attached."""
+
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Boolean, Column, Double, Index, Table, Text, delete, func, insert, or_, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.store.exchanges import exchanges, scores
+from llmguard.store.tables import Serial, metadata
+
+NAME = "feedback"  # of the Score
+
+inbox = Table(
+    "feedback_inbox",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("target", Text, nullable=False),  # our id or the provider's
+    Column("time", Double, nullable=False),  # of its arrival
+    Column("value", Double),
+    Column("comment", Text),
+    Column("waiting", Boolean, nullable=False, default=True),  # False: no replica had the exchange
+    Index(None, "waiting", "time"),
+)
+
+
+class Entry(Struct, frozen=True):
+    target: str
+    time: float
+    value: float | None
+    comment: str | None
+
+
+_entry = inbox.c[Entry.__struct_fields__]
+_waiting = inbox.c.waiting == True  # noqa: E712 (SQLite uses an index for `=` but not for IS)
+_unmatched = inbox.c.waiting == False  # noqa: E712
+
+
+def _stored_id(target: Any) -> Any:
+    """The latest exchange with this id, since some servers use a response id again."""
+    named = or_(exchanges.c.id == target, exchanges.c.response_id == target)
+    return select(exchanges.c.id).where(named).order_by(exchanges.c.time.desc()).limit(1)
+
+
+async def stored_id(connection: AsyncConnection, target: str) -> str | None:
+    found: str | None = await connection.scalar(_stored_id(target))
+    return found
+
+
+async def add(connection: AsyncConnection, entry: Entry) -> None:
+    row = {"target": entry.target, "time": entry.time, "value": entry.value, "comment": entry.comment}
+    await connection.execute(insert(inbox), row)
+
+
+async def waiting(connection: AsyncConnection) -> list[tuple[int, str, str | None]]:
+    """Each waiting entry's number and target, and its exchange's id if that is stored, the oldest first."""
+    query = select(inbox.c.seq, inbox.c.target, _stored_id(inbox.c.target).scalar_subquery()).where(_waiting)
+    return sorted((seq, target, found) for seq, target, found in await connection.execute(query))
+
+
+async def take(connection: AsyncConnection, numbers: Collection[int]) -> dict[int, Entry]:
+    """Remove entries and return those that no other replica took first, the oldest first."""
+    taking = delete(inbox).where(inbox.c.seq.in_(numbers), _waiting).returning(inbox.c.seq, *_entry)
+    return {seq: Entry(*rest) for seq, *rest in sorted(await connection.execute(taking))}
+
+
+async def give_up(connection: AsyncConnection, before: float) -> list[Entry]:
+    """Stop looking for the exchanges of old entries. Each is returned once, to one replica."""
+    lost = (_waiting, inbox.c.time < before, ~_stored_id(inbox.c.target).correlate(inbox).exists())
+    rows = await connection.execute(update(inbox).where(*lost).values(waiting=False).returning(*_entry))
+    return [Entry(*row) for row in rows]
+
+
+async def unmatched(connection: AsyncConnection, limit: int) -> list[Entry]:
+    query = select(*_entry).where(_unmatched).order_by(inbox.c.time.desc()).limit(limit)
+    return [Entry(*row) for row in await connection.execute(query)]
+
+
+async def prune(connection: AsyncConnection, before: float, keep: int) -> None:
+    """Delete unmatched entries that are too old, and all but the newest `keep`."""
+    beyond = select(inbox.c.time).where(_unmatched).order_by(inbox.c.time.desc()).offset(keep).limit(1)
+    limit = max(before, await connection.scalar(beyond) or before)
+    await connection.execute(delete(inbox).where(_unmatched, inbox.c.time <= limit))
+
+
+async def erase(connection: AsyncConnection, ids: Collection[str] = (), before: float | None = None) -> None:
+    """Delete feedback that has no exchange, and so is not reached by erasing one."""
+    await connection.execute(delete(inbox).where(or_(inbox.c.target.in_(ids), inbox.c.time < (before or 0))))
+
+
+async def judge_scores(
+    connection: AsyncConnection, since: float, limit: int
+) -> list[tuple[str, str, str, bool, float, int]]:
+    """How often the judge gave each score to the latest answers that users liked, and to those they did not:
+    criterion, rubric version, judge model, liked, score, count."""
+    rated = (
+        select(*scores.c["exchange_id", "passed"])
+        .where(scores.c.source == "user", scores.c.name == NAME, scores.c.time >= since)
+        .where(scores.c.status == "scored")
+        .order_by(scores.c.time.desc())
+        .limit(limit)
+        .subquery()
+    )
+    group = (*scores.c["name", "version", "judge"], rated.c.passed, scores.c.value)
+    query = (
+        select(*group, func.count())
+        .join_from(rated, scores, scores.c.exchange_id == rated.c.exchange_id)
+        .where(scores.c.source == "judge", scores.c.status == "scored")
+        .group_by(*group)
+    )
+    return [tuple(row) for row in await connection.execute(query)]
