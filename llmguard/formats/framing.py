@@ -4,7 +4,7 @@ import re
 from typing import Protocol
 
 DONE = b"[DONE]"
-ERROR = b'{"error":true}'  # stands for an error that the framing itself announces
+_ERROR = b'{"error":true}'  # for an error that the framing announces; every format reads this as one
 
 
 class Framer(Protocol):
@@ -51,21 +51,23 @@ def _payloads(block: bytes) -> list[bytes]:
     # Nearly every event is one line of data. The first that is not matches as an empty payload.
     payloads: list[bytes] = _PLAIN_EVENT.findall(block)
     if payloads and payloads[-1] in (b"", b" "):
-        return [payload for event in block.split(b"\n\n") if (payload := _payload(event))]
+        return [payload for event in block.split(b"\n\n") for payload in _event_payloads(event)]
     return payloads
 
 
-def _payload(event: bytes) -> bytes:
+def _event_payloads(event: bytes) -> list[bytes]:
     if event.lstrip().startswith(b"{"):  # Gemini ends a failed stream with a bare JSON error
-        return event
+        return [event]
     data = []
     for line in event.split(b"\n"):
         field, _, value = line.partition(b":")
         if field == b"data":
             data.append(value.removeprefix(b" "))
         elif field == b"error" or (field == b"event" and value.strip() == b"error"):
-            return ERROR
-    return b"\n".join(data)
+            return [_ERROR]
+    if not data or (data[0].startswith(b"{") and data[0].endswith(b"}")):
+        return data  # some servers leave out the blank line between events
+    return [b"\n".join(data)]
 
 
 class Document:

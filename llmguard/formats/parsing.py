@@ -11,12 +11,14 @@ from msgspec import Meta, Raw, Struct
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
-NUL = b"\\u0000"
+MAX_OBJECTS = 500_000  # in one body or event; each becomes a Python object while other requests wait
+MAX_LENIENT_VALUES = 200_000  # the forgiving way is some thirty times slower
 REJECTED = (ValueError, RecursionError)  # all that decoding can raise
 ABSENT = Raw()
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
+_BACKSLASH = ord("\\")
 _decode = msgspec.json.Decoder().decode
 _fields = cache(msgspec.structs.fields)
 
@@ -38,7 +40,9 @@ class Parser(Generic[T]):
 
     def parse(self, data: bytes) -> T:
         """The value, with clean text."""
-        if NUL not in data:
+        if len(data) > MAX_OBJECTS and data.count(b"{") > MAX_OBJECTS:
+            raise FormatError("the JSON holds too many objects")
+        if not holds_nul(data):
             try:
                 return self.strict(data)
             except REJECTED:
@@ -47,6 +51,8 @@ class Parser(Generic[T]):
 
     def lenient(self, data: bytes) -> T:
         """The value without its fields of unexpected types. Its text is yet to be cleaned."""
+        if data.count(b",") > MAX_LENIENT_VALUES:
+            raise FormatError("the JSON is irregular, and too large to mend")
         try:
             text = data.decode("utf-8-sig", "replace")
             return self.convert(json.loads(text, strict=False, parse_constant=lambda _: None))
@@ -61,6 +67,11 @@ class Parser(Generic[T]):
         return conformed
 
 
+def holds_nul(data: bytes) -> bool:
+    # A search for one byte is a hundred times quicker than for six, and many bodies have no backslash.
+    return _BACKSLASH in data and b"\\u0000" in data
+
+
 def _conform(value: Any, kind: Any) -> Any:
     """`value` as a `kind`, or None if it cannot be one."""
     if value is None or kind is Any:
@@ -71,7 +82,8 @@ def _conform(value: Any, kind: Any) -> Any:
         if type(value) is option:
             return value
         if isinstance(value, dict) and isinstance(option, type) and issubclass(option, Struct):
-            given = {f.name: _conform(value.get(f.encode_name), f.type) for f in _fields(option)}
+            fields = (field for field in _fields(option) if field.encode_name in value)
+            given = {field.name: _conform(value[field.encode_name], field.type) for field in fields}
             return option(**{name: field for name, field in given.items() if field is not None})
         if isinstance(value, list | tuple) and get_origin(option) is list:
             items = (_conform(item, *get_args(option)) for item in value)
@@ -109,13 +121,21 @@ def load(source: Raw | str) -> Any:
         return None
     text = source if isinstance(source, str) else str(source, "utf-8", "replace")
     try:
-        # Only the standard library reads lone surrogates. `int` refuses NaN and Infinity, as JSON does.
-        value = clean(json.loads(text, parse_constant=int)) if "\\u" in text else _decode(text)
+        value = _load_clean(text)
     except REJECTED:
         raise FormatError("a value is not JSON, or is nested too deeply") from None
     if len(text) > MAX_DEPTH * 2 and text.count("{") + text.count("[") > MAX_DEPTH:
         _limit_depth(value)
     return value
+
+
+def _load_clean(text: str) -> Any:
+    try:
+        value = _decode(text)
+    except ValueError:
+        # Only the standard library reads lone surrogates. `int` refuses NaN and Infinity, as JSON does.
+        return clean(json.loads(text, parse_constant=int))
+    return clean(value) if "\\u0000" in text else value
 
 
 def _limit_depth(value: Any) -> None:

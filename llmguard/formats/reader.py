@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct
 
 from llmguard.exchange import Choice, Exchange, Stop, ToolCall
-from llmguard.formats.framing import DONE, ERROR, Document, Framer, JsonObjects, ServerSentEvents
-from llmguard.formats.parsing import NUL, REJECTED, FormatError, Parser, clean
+from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, ServerSentEvents
+from llmguard.formats.parsing import REJECTED, FormatError, Parser, clean, holds_nul
 from llmguard.formats.parts import note_unseen, tool_call
 
 EventT = TypeVar("EventT")
@@ -33,14 +33,14 @@ _PENDING = frozenset({"queued", "in_progress", "pause_turn", "compaction"})
 _ABORTED = frozenset({"error", "abort", "network_error", "insufficient_system_resource"})
 
 
-class CallDraft(Struct, gc=False):
+class CallDraft(Struct, gc=False, eq=False):
     name: str
     id: str
     arguments: list[str]
     free_text: bool = False
 
     def call(self) -> ToolCall:
-        return tool_call(self.name, "".join(self.arguments), self.id, self.free_text)
+        return tool_call(self.name, "".join(self.arguments).replace("\0", "\ufffd"), self.id, self.free_text)
 
 
 class Draft(Struct, gc=False):
@@ -89,6 +89,7 @@ class Reader(Generic[EventT]):
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
         self.drafts: dict[int, Draft] = {}
+        self._citations: list[str | None] = []
 
     def take(self, events: list[EventT]) -> None:
         """Add events to the drafts and the exchange. An event of this format opens at least one draft."""
@@ -102,7 +103,7 @@ class Reader(Generic[EventT]):
 
     def cite(self, urls: list[str | None]) -> None:
         """Note URLs that the provider attached."""
-        self.__dict__.setdefault("_citations", {}).update(dict.fromkeys(urls))
+        self._citations += urls
 
     def used_server_tool(self) -> None:
         note_unseen(self.exchange, "server_tool")
@@ -175,11 +176,11 @@ class Reader(Generic[EventT]):
             events = self.parser.strict_lines(lines)
         except REJECTED:
             events = None
-        if events is None or len(events) + done != len(payloads) or ERROR in payloads:
+        if events is None or len(events) + done != len(payloads):
             for payload in payloads:
                 self._read_one(payload)
         else:
-            self._dirty = self._dirty or NUL in lines
+            self._dirty = self._dirty or holds_nul(lines)
             self._events += len(events)
             self.take(events)
             self.ended = self.ended or done
@@ -188,14 +189,13 @@ class Reader(Generic[EventT]):
         payload = payload.strip()
         if payload == DONE:
             self.ended = True
-        elif payload == ERROR:
-            self.failed = True
         elif payload[:1] == b"{":  # anything else is a keep-alive
-            self._dirty = True
             try:
                 event = self.parser.strict(payload)
+                self._dirty = self._dirty or holds_nul(payload)
             except REJECTED:
                 event = self.parser.lenient(payload)
+                self._dirty = True
             self._events += 1
             self.take([event])
 
@@ -206,8 +206,8 @@ class Reader(Generic[EventT]):
             exchange.choices = [draft.choice() for draft in drafts.values()]
         else:
             exchange.choices = [drafts[index].choice() for index in sorted(drafts)] or [Choice()]
-        if citations := self.__dict__.get("_citations"):
-            exchange.citations = tuple(filter(None, citations))
+        if self._citations:
+            exchange.citations = tuple(dict.fromkeys(filter(None, self._citations)))
         if self._dirty:
             exchange.choices, exchange.citations, exchange.model, exchange.response_id = clean(
                 (exchange.choices, exchange.citations, exchange.model, exchange.response_id)

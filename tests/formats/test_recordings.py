@@ -7,7 +7,7 @@ import pytest
 
 from llmguard import formats
 from tests.support.needs import shared
-from tests.support.wire import read, split_at_random
+from tests.support.wire import FUZZ_EXAMPLES, mutated, read, read_or_refuse, split_at_random
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +59,19 @@ def test_errors_under_status_200_are_errors(recordings):
     assert errors
     for row in errors:
         assert replay(row, row["response"]["body"].encode()).outcome == "upstream_error", row["id"]
+
+
+def test_damaged_recordings_are_read_cleanly_or_refused(recordings):
+    chance = random.Random(2)
+    rows = [row for row in recordings if row["format"] != "other"]
+    for row in chance.choices(rows, k=FUZZ_EXAMPLES):
+        request, response = row["request"]["body"].encode(), row["response"]["body"].encode()
+        if chance.random() < 0.3:
+            request = mutated(request, chance)
+        else:
+            response = mutated(response, chance)
+        whole, split = (
+            read_or_refuse(row["request"]["path"].partition("?")[0], request, pieces)
+            for pieces in (response, split_at_random(response, chance, 500))
+        )
+        assert whole == split, row["id"]

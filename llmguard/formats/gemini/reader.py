@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Raw
 
+from llmguard.exchange import Exchange
+from llmguard.formats.gemini.partial import PartialArgument, assemble
 from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, load
 from llmguard.formats.parts import media_kind
 from llmguard.formats.reader import CallDraft, Draft, Reader
@@ -27,6 +29,7 @@ class Call(Camel):
     id: str | None = None
     name: str | None = None
     args: Raw = ABSENT
+    partial_args: list[PartialArgument] | None = None  # Vertex can stream a call value by value
 
 
 class Part(Camel):
@@ -94,6 +97,10 @@ class Response(Camel):
 class GeminiReader(Reader[Response]):
     parser = Parser(Response)
 
+    def __init__(self, exchange: Exchange) -> None:
+        super().__init__(exchange)
+        self._partial: dict[CallDraft, list[PartialArgument]] = {}
+
     def take(self, events: list[Response]) -> None:
         exchange = self.exchange
         for response in events:
@@ -111,14 +118,19 @@ class GeminiReader(Reader[Response]):
             exchange.model = response.model_version or exchange.model
             exchange.response_id = response.response_id or exchange.response_id
 
+    def conclude(self) -> None:
+        for call, pieces in self._partial.items():
+            call.arguments = [as_text(assemble(pieces))]
+
     def _add(self, draft: Draft, candidate: Candidate) -> None:
         for part in (candidate.content and candidate.content.parts) or ():
             if part.text:
                 (draft.reasoning if part.thought else draft.text).append(part.text)
             elif call := part.function_call:
-                draft.calls.append(
-                    CallDraft(call.name or "", call.id or "", [as_text(load(call.args) or {})])
-                )
+                if call.name:
+                    draft.calls.append(CallDraft(call.name, call.id or "", [as_text(load(call.args) or {})]))
+                if call.partial_args and draft.calls:
+                    self._partial.setdefault(draft.calls[-1], []).extend(call.partial_args)
             elif (media := part.inline_data or part.file_data) and not part.thought:
                 draft.attach(media_kind(media.mime_type))
             elif part.executable_code or part.tool_response:

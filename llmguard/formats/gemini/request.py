@@ -182,7 +182,7 @@ def _tool_choice(value: Any) -> Json:
     mode, names = string(config.get("mode")).upper(), config.get("allowedFunctionNames")
     if mode == "ANY" and isinstance(names, list) and len(names) == 1:
         return {"tool_choice": named_tool(string(names[0]))}
-    return {"tool_choice": ours for ours, theirs in _MODES.items() if theirs == mode}
+    return present(tool_choice=next((ours for ours, theirs in _MODES.items() if theirs == mode), None))
 
 
 def write_calls(calls: tuple[ToolCall, ...]) -> list[Json]:
@@ -197,7 +197,7 @@ def _write_contents(exchange: Exchange) -> list[Json]:
     names, previous = writing.tool_names(exchange), ""
     for message in exchange.messages:
         text = writing.full_text(message)
-        parts = ([{"text": text}] if text else []) + write_calls(message.tool_calls)
+        parts: list[Json] = ([{"text": text}] if text else []) + write_calls(message.tool_calls)
         if message.role == "tool":
             call_id = message.tool_call_id
             result = {"id": call_id, "name": names.get(call_id, call_id), "response": _write_result(text)}
@@ -225,7 +225,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         responseJsonSchema=exchange.schema,
     )
     choice = exchange.parameters.get("tool_choice")
-    calling: Json | None = {"mode": _MODES[choice]} if string(choice) in _MODES else None
+    calling: Json | None = {"mode": _MODES[string(choice)]} if string(choice) in _MODES else None
     if name := forced_tool(choice):
         calling = {"mode": "ANY", "allowedFunctionNames": [name]}
     tools = [chat.write_tool(tool, "parametersJsonSchema") for tool in exchange.tools]

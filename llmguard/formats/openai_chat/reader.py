@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Raw
 
 from llmguard.formats.openai_chat.request import attachment_kind
-from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
+from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, clean
+from llmguard.formats.parts import tool_call
 from llmguard.formats.reader import CallDraft, Draft, Reader
 
 
@@ -82,7 +83,9 @@ class Chunk(Wire):
     usage: Usage | None = None
     error: Any = None
     x_groq: Groq | None = None
-    citations: Raw = ABSENT  # Perplexity repeats them in every chunk
+    # Perplexity repeats these in every chunk, so only the last are decoded.
+    citations: Raw = ABSENT
+    search_results: Raw = ABSENT
 
 
 _SOURCES = Parser(list[Source | str])
@@ -90,7 +93,7 @@ _SOURCES = Parser(list[Source | str])
 
 class ChatReader(Reader[Chunk]):
     parser = Parser(Chunk)
-    _sources = ABSENT
+    _sources: tuple[Raw, ...] = ()
     _open_calls: dict[tuple[int, int | None], CallDraft] | None = None
 
     def take(self, events: list[Chunk]) -> None:
@@ -123,18 +126,18 @@ class ChatReader(Reader[Chunk]):
                 self.failed = self.failed or bool(groq.error)
                 if groq.usage and not chunk.usage:
                     self._count(groq.usage)
-            if chunk.citations is not ABSENT:
-                self._sources = chunk.citations
+            if chunk.citations is not ABSENT or chunk.search_results is not ABSENT:
+                self._sources = (chunk.citations, chunk.search_results)
             if chunk.model:
                 exchange.model = chunk.model
             if chunk.id:
                 exchange.response_id = chunk.id
 
     def conclude(self) -> None:
-        if self._sources and bytes(self._sources)[:1] == b"[":
-            if sources := _SOURCES.parse(bytes(self._sources)):
+        for listed in map(bytes, self._sources):
+            if listed[:1] == b"[" and (sources := _SOURCES.parse(listed)):
                 self.used_server_tool()
-            self.cite([source if isinstance(source, str) else source.url for source in sources])
+                self.cite([source if isinstance(source, str) else source.url for source in sources])
 
     def _add(self, index: int, draft: Draft, delta: Delta) -> None:
         content = delta.content
@@ -165,7 +168,9 @@ class ChatReader(Reader[Chunk]):
 
     def _add_call(self, index: int, draft: Draft, fragment: Call) -> None:
         function = fragment.function or fragment.custom or Function()
-        name, arguments = function.name or "", as_text(function.input or function.arguments)
+        name, arguments = function.name or "", function.input or function.arguments
+        if not isinstance(arguments, str):
+            arguments = as_text(clean(arguments))
         if self._open_calls is None:
             self._open_calls = {}
         call = self._open_calls.get((index, fragment.index))
@@ -206,12 +211,10 @@ def _starts_another(call: CallDraft, call_id: str | None, name: str, arguments: 
 
 
 def _is_complete(arguments: list[str]) -> bool:
-    try:
-        return (
-            bool(arguments) and arguments[-1].rstrip().endswith("}") and load("".join(arguments)) is not None
-        )
-    except FormatError:
+    if not (arguments and arguments[-1].rstrip().endswith("}")):
         return False
+    arguments[:] = ["".join(arguments)]
+    return not tool_call("", arguments[0], "").malformed
 
 
 def _add_parts(draft: Draft, parts: list[Part]) -> None:

@@ -101,8 +101,9 @@ def read_request(exchange: Exchange, body: bytes) -> None:
         raise FormatError("the request has no messages")
     read_sampling(exchange, request)
     set_messages(exchange, [read_turn(turn) for turn in request.messages])
-    if offered := request.tools or request.functions:
-        exchange.tools, hosted = _offered(offered)
+    if request.tools or request.functions:
+        tools, hosted = _offered(request.tools)
+        exchange.tools = tools or _offered(request.functions)[0]
         if hosted:  # a chat response does not show whether they ran
             note_unseen(exchange, "server_tool")
     if request.web_search_options or request.data_sources:

@@ -63,7 +63,7 @@ def _items(choice: Choice, suffix: str) -> Iterator[Json]:
 
 
 def _events(response: Json) -> Iterator[Json]:
-    opening = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    opening: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield {"type": "response.created", "response": response | opening}
     for index, item in enumerate(response["output"]):
         blank = {key: type(item[key])() for key in ("content", "arguments") if key in item}
