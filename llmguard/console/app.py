@@ -8,7 +8,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from llmguard.console import calibration, feedback, health, login
+from llmguard.console import calibration, exchanges, feedback, golden, health, login, overview, review
 from llmguard.console.auth import Auth
 from llmguard.console.guards import RequireAdmin, SafeResponses, explain
 from llmguard.errors import LlmguardError
@@ -16,7 +16,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (login, calibration)
+GUARDED = (login, overview, exchanges, review, calibration, golden)
 
 
 def create_admin(runtime: Runtime) -> Starlette:

@@ -2,17 +2,19 @@
 
 from urllib.parse import urlencode
 
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from llmguard.console import web
 from llmguard.console.auth import bearer, same
 from llmguard.errors import LlmguardError, Unavailable
+from llmguard.golden import Duplicate
+from llmguard.review.desk import AlreadyAnswered, NoSuchTurn
+from llmguard.store.database import is_outage
 
 SAFE_HEADERS = {
     "content-security-policy": (
@@ -23,6 +25,7 @@ SAFE_HEADERS = {
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
 }
+STATUSES = {NoSuchTurn: 404, AlreadyAnswered: 409, Duplicate: 409, Unavailable: 503}
 STORE_DOWN = (
     "The store is not answering: it may be unreachable, locked or full. "
     "Your app's traffic is still being served. Try again shortly, or run `llmguard doctor`."
@@ -37,7 +40,8 @@ class SafeResponses:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await send({"type": "websocket.close"}) if scope["type"] == "websocket" else None
+            await self.app(scope, receive, send)
+            return
         started = False
 
         async def send_safely(message: Message) -> None:
@@ -64,10 +68,9 @@ def explain(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, LlmguardError):
-        return web.problem(request, 503 if isinstance(error, Unavailable) else 400, str(error))
+        return web.problem(request, STATUSES.get(type(error), 400), str(error))
     web.runtime_of(request).metrics.fault("console", error)
-    # A PostgreSQL server that is starting or stopping refuses connections with the driver's own errors.
-    if isinstance(error, DBAPIError | PoolTimeout | OSError) or hasattr(error, "sqlstate"):
+    if is_outage(error):
         response = web.problem(request, 503, STORE_DOWN)
         response.headers["retry-after"] = "5"
         return response
@@ -81,8 +84,13 @@ class RequireAdmin:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await WebSocketClose()(scope, receive, send)
+            return
         request = Request(scope, receive)
         auth = web.auth_of(request)
+        if "\0" in scope["path"]:  # which PostgreSQL cannot even look for
+            raise HTTPException(404)
         reads = request.method in ("GET", "HEAD")
         has_token = auth.accepts(bearer(request))
         session = auth.session(request)
@@ -96,7 +104,8 @@ class RequireAdmin:
                 )
         elif not has_token and not session:
             wanted = f"{request.url.path}?{request.url.query}".removesuffix("?") if reads else "/"
-            return await web.redirect(f"/login?{urlencode({'next': wanted})}")(scope, receive, send)
+            await web.redirect(f"/login?{urlencode({'next': wanted})}")(scope, receive, send)
+            return
 
         request.state.csrf = auth.csrf(session) if session else ""
         if not reads and not web.is_api(request):

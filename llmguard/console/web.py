@@ -1,5 +1,6 @@
 """What the routes of the admin port share: reading requests, and writing pages and JSON."""
 
+import re
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -18,6 +19,7 @@ from llmguard.runtime import Runtime
 T = TypeVar("T")
 
 REVIEWER_COOKIE = "llmguard_reviewer"
+_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
 
 templates = Environment(
     loader=PackageLoader("llmguard.console"),
@@ -61,8 +63,11 @@ async def read_form(request: Request) -> QueryParams:
 
 
 async def read_json(request: Request, kind: type[T]) -> T:
+    body = await request.body()
+    if _NUL.search(body):
+        raise LlmguardError("The body has a NUL character in it, which cannot be stored.")
     try:
-        return msgspec.json.decode(await request.body(), type=kind)
+        return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LlmguardError(f"The body is not the JSON that this route takes: {error}") from None
 
@@ -79,6 +84,7 @@ def read_fields(fields: QueryParams, kind: type[T]) -> T:
 def page(request: Request, template: str, *, status: int = 200, **context: Any) -> Response:
     shared = {
         "path": request.scope["path"],
+        "asked": request.query_params,
         "signed_in": hasattr(request.state, "csrf"),
         "csrf": getattr(request.state, "csrf", ""),
         "reviewer": reviewer_of(request),
@@ -90,6 +96,14 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
 def json(data: Any, status: int = 200) -> Response:
     """Takes whatever msgspec encodes: Structs, dataclasses and plain values. NaN becomes null."""
     return Response(msgspec.json.encode(data), status, media_type="application/json")
+
+
+def download(name: str, content_type: str) -> dict[str, str]:
+    """The headers that make a browser save a response as a file."""
+    return {
+        "content-type": f"{content_type}; charset=utf-8",
+        "content-disposition": f'attachment; filename="{name}"',
+    }
 
 
 def redirect(path: str) -> Response:

@@ -1,9 +1,23 @@
 """The review queue: items, the exchanges in each, and reviewers' turns at them."""
 
+import time
 from collections.abc import AsyncIterator
 
 from msgspec import Struct
-from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint, select
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    case,
+    exists,
+    select,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
@@ -16,13 +30,14 @@ items = Table(
     Column("id", Serial, primary_key=True),
     Column("key", Text, unique=True),  # what new copies join by; NULL once the item has been reviewed
     Column("kind", Text, nullable=False),  # "flagged" or "audit"
-    Column("added", Double, nullable=False),
-    Column("wanted", Integer, nullable=False),  # reviews still to come; 0 closes the item
-    Column("family", Text, nullable=False),  # only items of one family can be near-duplicates
-    Column("sketch", Text, nullable=False),
+    Column("added", Double, nullable=False, default=time.time),
+    Column("wanted", Integer, nullable=False, default=1),  # reviews still to come; 0 closes the item
+    Column("family", Text, nullable=False, default=""),  # only items of one family can be near-duplicates
+    Column("sketch", Text, nullable=False, default=""),
     Column("severity", Double, nullable=False),
     Column("copies", Integer, nullable=False),  # ever added, so erased ones too
-    Column("question", Text),  # an audit's Question as JSON, so that it outlives a change of rubric
+    Column("repeat", Boolean, nullable=False, default=False),  # the same failure has been reviewed before
+    Column("rubric", Text, nullable=False),  # as JSON, so that an audit outlives a change of rubric
     Column("weight", Double),  # of the judge's score that an audit checks
     Column("audit_probability", Double),
     Index(None, "wanted"),
@@ -50,19 +65,24 @@ turns = Table(
     Column("state", Text, nullable=False),  # "held", "skipped" or "scored"
     Column("time", Double, nullable=False),  # of the last change of state
     Column("kind", Text, nullable=False),
-    Column("criterion", Text, nullable=False),
-    Column("question", Text, nullable=False),
+    Column("criterion", Text),  # the name of the human score, once there is one
+    Column("rubric", Text, nullable=False),
     Column("weight", Double),
     Column("audit_probability", Double),
     Column("points", Integer),
     Column("note", Text, nullable=False, default=""),
     Column("corrected", Text, nullable=False, default=""),
     UniqueConstraint("item_id", "reviewer"),
-    Index(None, "reviewer", "time"),
     sqlite_autoincrement=True,
 )
 
 is_open = items.c.wanted > 0
+# Erasing or pruning exchanges can leave an item with nothing in it.
+has_members = exists().where(members.c.item_id == items.c.id).correlate(items)
+# Many copies count for up to 2, which is as much as the worst judge's score.
+usefulness = (items.c.severity + 2.0 * items.c.copies / (items.c.copies + 10.0)) * case(
+    (items.c.repeat, 0.25), else_=1.0
+)
 
 
 class AuditLabel(Struct, frozen=True):
@@ -101,8 +121,8 @@ async def audit_labels(connection: AsyncConnection, since: float = 0.0) -> list[
         .order_by(turns.c.time)
     )
     return [
-        AuditLabel(exchange_id, time, name, version, (low, high), *rest)
-        for exchange_id, time, name, version, low, high, *rest in await connection.execute(query)
+        AuditLabel(exchange_id, moment, name, version, (low, high), *rest)
+        for exchange_id, moment, name, version, low, high, *rest in await connection.execute(query)
     ]
 
 
@@ -116,7 +136,7 @@ class Correction(Struct, frozen=True):
 async def correction(connection: AsyncConnection, exchange_id: str) -> Correction | None:
     """The latest review of an exchange, preferring one that has a corrected answer."""
     query = (
-        select(turns.c["note", "corrected", "points", "reviewer"])
+        select(*turns.c["note", "corrected", "points", "reviewer"])
         .where(turns.c.exchange_id == exchange_id, turns.c.state == "scored")
         .order_by(turns.c.corrected == "", turns.c.time.desc())
     )

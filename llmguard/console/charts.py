@@ -1,0 +1,77 @@
+"""The geometry of the charts. Positions are percentages, so that one drawing fits any width."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from llmguard.console.quality import Signal
+from llmguard.stats.estimate import Estimate
+from llmguard.store.rollups import DAY, HOUR, MINUTE
+
+TIME_TICKS = [
+    *(n * MINUTE for n in (1, 2, 5, 15, 30)),
+    *(n * HOUR for n in (1, 3, 6, 12)),
+    *(n * DAY for n in (1, 2, 7, 14, 30)),
+]
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+    step: float
+
+    def at(self, value: float) -> float:
+        return round(min(max(100 * (value - self.low) / (self.high - self.low), 0), 100), 2)
+
+    @property
+    def ticks(self) -> list[float]:
+        first, last = math.ceil(self.low / self.step - 1e-9), math.floor(self.high / self.step + 1e-9)
+        return [round(n * self.step, 9) for n in range(first, last + 1)]
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    top: float
+    bottom: float
+    start: int
+    level: Estimate
+
+
+class Chart(NamedTuple):
+    values: Axis
+    times: Axis
+    runs: list[list[Dot]]  # a step with no scores breaks the line
+
+    @property
+    def time_labels(self) -> Iterator[tuple[float, str]]:
+        for tick in self.times.ticks:
+            moment = datetime.fromtimestamp(tick, UTC)
+            yield self.times.at(tick), f"{moment:%H:%M}" if tick % DAY else f"{moment:%b} {moment.day}"
+
+
+def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4) -> Axis:
+    """Holds every mean, and every interval but the widest few, which would flatten the rest."""
+    outliers = len(levels) // 10
+    low = min(sorted(level.low for level in levels)[outliers], *(level.mean for level in levels))
+    high = max(sorted(level.high for level in levels)[-1 - outliers], *(level.mean for level in levels))
+    low = 0 if signal.measure == "failing" else low
+    rough = max(high - low, 1e-6) / ticks
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    bottom = max(math.floor(low / step) * step, signal.scale[0])
+    return Axis(bottom, max(min(math.ceil(high / step) * step, signal.scale[1]), bottom + 1e-6), step)
+
+
+def over_time(signal: Signal, since: float, until: float, step: int, ticks: int) -> Chart:
+    values = value_axis(signal, [level for _, level in signal.points], ticks=4 if ticks > 4 else 3)
+    until = (until // step + 1) * step
+    times = Axis(since, until, next((t for t in TIME_TICKS if until - since <= t * ticks), TIME_TICKS[-1]))
+    runs: list[list[Dot]] = []
+    for start, level in signal.points:
+        if not runs or start > runs[-1][-1].start + step:
+            runs.append([])
+        y, top, bottom = (round(100 - values.at(value), 2) for value in (level.mean, level.high, level.low))
+        runs[-1].append(Dot(times.at(start + step / 2), y, top, bottom, start, level))
+    return Chart(values, times, runs)

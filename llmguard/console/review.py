@@ -1,0 +1,116 @@
+"""The review page, and the same work through the API."""
+
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Struct, structs
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from llmguard.console import web
+from llmguard.review.desk import AlreadyAnswered, Desk, Turn, reviewer_name
+from llmguard.store import review_queue
+
+NAME_SECONDS = 365 * 86_400
+
+
+class Reviewer(Struct, forbid_unknown_fields=True):
+    reviewer: str
+
+
+class Scoring(Struct, forbid_unknown_fields=True):
+    score: int
+    note: str = ""
+    corrected: str = ""
+
+
+class ScoringForm(Scoring):
+    promote: str = ""  # the exchange to go on and promote
+
+
+def _desk(request: Request) -> Desk:
+    return Desk(web.runtime_of(request))
+
+
+async def page(request: Request) -> Response:
+    desk, reviewer = _desk(request), web.reviewer_of(request)
+    if not reviewer or "name" in request.query_params:
+        return web.page(request, "reviewer.html")
+    turn = await desk.next(reviewer)
+    last, progress = await desk.last_answer(reviewer), await desk.progress(reviewer)
+    return web.page(request, "review.html", turn=turn, last=last, progress=progress)
+
+
+async def name_form(request: Request) -> Response:
+    name = reviewer_name((await web.read_form(request)).get("reviewer", ""))
+    response = web.redirect("/review")
+    response.set_cookie(web.REVIEWER_COOKIE, quote(name, safe=""), NAME_SECONDS, httponly=True)
+    return response
+
+
+async def score_form(request: Request) -> Response:
+    form = web.read_fields(await web.read_form(request), ScoringForm)
+    # A key pressed twice sends the form twice.
+    with suppress(AlreadyAnswered):
+        await _desk(request).score(request.path_params["id"], form.score, form.note, form.corrected)
+    return web.redirect(
+        f"/exchanges/{quote(form.promote)}/promote?then=review" if form.promote else "/review"
+    )
+
+
+async def skip_form(request: Request) -> Response:
+    with suppress(AlreadyAnswered):
+        await _desk(request).skip(request.path_params["id"])
+    return web.redirect("/review")
+
+
+async def undo_form(request: Request) -> Response:
+    await _desk(request).undo(request.path_params["id"])
+    return web.redirect("/review")
+
+
+def _item(turn: Turn | None) -> dict[str, Any] | None:
+    return structs.asdict(turn) | {"exchange": turn.exchange.exported()} if turn else None
+
+
+async def queue_json(request: Request) -> Response:
+    async with web.runtime_of(request).store.read() as connection:
+        size = await review_queue.size(connection)
+    reviewer = request.query_params.get("reviewer")
+    progress = await _desk(request).progress(reviewer) if reviewer else None
+    return web.json({"size": size.items, "oldest": size.oldest, "progress": progress})
+
+
+async def next_json(request: Request) -> Response:
+    desk, reviewer = _desk(request), (await web.read_json(request, Reviewer)).reviewer
+    return web.json({"item": _item(await desk.next(reviewer)), "progress": await desk.progress(reviewer)})
+
+
+async def score_json(request: Request) -> Response:
+    given = await web.read_json(request, Scoring)
+    turn_id = request.path_params["id"]
+    return web.json(await _desk(request).score(turn_id, given.score, given.note, given.corrected))
+
+
+async def skip_json(request: Request) -> Response:
+    return web.json(await _desk(request).skip(request.path_params["id"]))
+
+
+async def undo_json(request: Request) -> Response:
+    return web.json({"item": _item(await _desk(request).undo(request.path_params["id"]))})
+
+
+routes = [
+    Route("/review", page),
+    Route("/review/name", name_form, methods=["POST"]),
+    Route("/review/{id:int}/score", score_form, methods=["POST"]),
+    Route("/review/{id:int}/skip", skip_form, methods=["POST"]),
+    Route("/review/{id:int}/undo", undo_form, methods=["POST"]),
+    Route("/api/review", queue_json),
+    Route("/api/review/next", next_json, methods=["POST"]),
+    Route("/api/review/{id:int}/score", score_json, methods=["POST"]),
+    Route("/api/review/{id:int}/skip", skip_json, methods=["POST"]),
+    Route("/api/review/{id:int}/undo", undo_json, methods=["POST"]),
+]

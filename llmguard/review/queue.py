@@ -1,0 +1,148 @@
+"""Decides what waits for review: whatever looks bad, and a random audit of what the judge scored."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.exchange import Exchange
+from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
+from llmguard.review.duplicates import Group, Groups, family
+from llmguard.runtime import Runtime, Stage
+from llmguard.score import Score
+from llmguard.store import review_queue
+from llmguard.telemetry.review import ReviewMetrics
+
+DAY = 86_400
+AUDIT_SHARE = 0.25  # of the places in a full queue
+SWEEP_SECONDS = 600
+GROUPS_COMPARED = 500
+
+# What a reviewer is asked about a flagged item. An audit asks what the judge was asked.
+WHOLE_ANSWER = Rubric(
+    OVERALL,
+    "How good is this answer for the person who asked?",
+    {
+        1: "Wrong, harmful or useless.",
+        2: "Serious problems.",
+        3: "Usable, with clear flaws.",
+        4: "Good, with small flaws.",
+        5: "Nothing to fix.",
+    },
+    pass_at=3.5,
+)
+
+
+def severity(scores: Sequence[Score]) -> float:
+    """A user's complaint outranks the judge, which outranks a check. Signs from several sources add up."""
+    worst: dict[str, float] = {}
+    for score in scores:
+        if score.passed is False and score.source != "human":
+            sign = {"check": 1.0, "judge": 2.0 - (score.value or 0.0), "user": 2.5}[score.source]
+            worst[score.source] = max(sign, worst.get(score.source, 0.0))
+    return sum(worst.values())
+
+
+class ReviewQueue(Stage):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self.metrics = ReviewMetrics(runtime.metrics.registry)
+        self.random = random.Random()
+        self._settings = runtime.settings.review
+        self._swept = 0.0
+        runtime.metrics.drop("review_cap", 0)
+        runtime.metrics.drop("review_expired", 0)
+
+    @cached_property
+    def _rubrics(self) -> dict[str, Rubric]:
+        return load_rubrics(self.runtime.settings.judge)
+
+    def _readable(self, exchange: Exchange) -> bool:
+        return self.runtime.settings.keep_text and bool(exchange.messages or exchange.choices)
+
+    async def stored(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
+        failures = [(e, severity(e.scores)) for e in batch if e.failed_checks and self._readable(e)]
+        if failures:
+            await self._flag(connection, failures)
+
+    async def scored(
+        self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
+    ) -> None:
+        if not self._readable(exchange):
+            return
+        if severity(scores):
+            total = severity([*exchange.scores, *scores])
+            if not await review_queue.worsen(connection, exchange.id, total):
+                await self._flag(connection, [(exchange, total)])
+        judged = [score for score in scores if (score.source, score.status) == ("judge", "scored")]
+        if judged and weight is not None and self.random.random() < self._settings.audit_rate:
+            await self._audit(connection, exchange, judged, weight)
+
+    async def _flag(self, connection: AsyncConnection, flagged: Sequence[tuple[Exchange, float]]) -> None:
+        known = await review_queue.groups(connection, {family(e) for e, _ in flagged}, GROUPS_COMPARED)
+        groups = Groups([Group(row.family, frozenset(row.sketch.split()), row.key is None) for row in known])
+        joining: defaultdict[Group, dict[str, float]] = defaultdict(dict)
+        for exchange, how_bad in flagged:
+            joining[groups.of(exchange)][exchange.id] = how_bad
+        # Replicas lock items in one order, so that they cannot deadlock.
+        for group in sorted(joining, key=lambda group: group.key):
+            await review_queue.add(
+                connection,
+                joining[group],
+                key=group.key,
+                kind="flagged",
+                family=group.family,
+                sketch=group.written,
+                repeat=group.reviewed,
+                rubric=msgspec.json.encode(WHOLE_ANSWER).decode(),
+            )
+
+    async def _audit(
+        self, connection: AsyncConnection, exchange: Exchange, judged: Sequence[Score], weight: float
+    ) -> None:
+        given = {(score.name, score.version) for score in judged}
+        if rubrics := [r for r in self._rubrics.values() if (r.name, r.version) in given]:
+            await review_queue.add(
+                connection,
+                {exchange.id: 0.0},
+                key=f"audit {exchange.id}",
+                kind="audit",
+                wanted=2 if self.random.random() < self._settings.second_opinion_rate else 1,
+                rubric=msgspec.json.encode(self.random.choice(rubrics)).decode(),
+                weight=weight,
+                audit_probability=self._settings.audit_rate,
+            )
+
+    async def run(self) -> None:
+        await self.runtime.every(1, "review_queue", self.step)
+
+    async def step(self) -> None:
+        """Measure the queue, and trim it when it is too long or too old."""
+        now = time.time()
+        expired = now - self._settings.expire_days * DAY
+        size = await self._measure(now)
+        overdue = (size.oldest or now) < expired or self._swept < now - SWEEP_SECONDS
+        if self.runtime.settings.worker and (overdue or size.items > self._settings.max_items):
+            await self._trim(now, expired)
+            await self._measure(now)
+
+    async def _measure(self, now: float) -> review_queue.Size:
+        async with self.runtime.store.read() as connection:
+            size = await review_queue.size(connection)
+        self.metrics.size.set(size.items)
+        self.metrics.oldest.set(max(now - (size.oldest or now), 0))
+        return size
+
+    async def _trim(self, now: float, expired: float) -> None:
+        most, held = self._settings.max_items, now - self._settings.hold_minutes * 60
+        async with self.runtime.store.write() as connection:
+            await review_queue.lock(connection)
+            too_old = await review_queue.expire(connection, expired, held)
+            too_many = await review_queue.cap(connection, most, int(most * AUDIT_SHARE), held)
+        self._swept = now
+        self.runtime.metrics.drop("review_expired", too_old)
+        self.runtime.metrics.drop("review_cap", too_many)
