@@ -1,3 +1,97 @@
-from typer import Typer
+"""`doctor`, `status`, `rubrics` and `judge retry`."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from llmguard.cli import options
 
 commands = Typer()
+judge_commands = Typer(help="The judge's queue.", no_args_is_help=True)
+commands.add_typer(judge_commands, name="judge")
+
+
+@commands.command()
+def doctor(
+    upstream: options.Upstream = None,
+    judge_model: options.JudgeModel = None,
+    judge_url: options.JudgeUrl = None,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Try the upstream, the store and the judge, and say what to fix. Exits 1 if anything needs it."""
+    import asyncio
+
+    from llmguard.config import load_settings
+    from llmguard.diagnose.doctor import examine
+
+    judge = {"model": judge_model, "url": judge_url}
+    settings = load_settings(config, upstream=upstream, judge=judge, data_dir=data_dir, database=database)
+
+    async def count_problems() -> int:
+        problems = 0
+        async for finding in examine(settings):
+            print(finding, flush=True)
+            problems += finding.level == "problem"
+        return problems
+
+    raise Exit(1 if asyncio.run(count_problems()) else 0)
+
+
+@commands.command()
+def status(
+    hours: Annotated[int, Option(min=1, max=100_000, help="How far back to measure quality.")] = 24,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+) -> None:
+    """Show quality, alarms, queues and spend."""
+    import msgspec
+
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.diagnose.status import Status, describe, read
+    from llmguard.store import Store
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+
+    async def work(store: Store) -> Status:
+        async with store.read() as connection:
+            return await read(connection, settings, hours)
+
+    found = with_store(settings, work)
+    print(msgspec.json.encode(found).decode() if as_json else describe(found))
+
+
+@commands.command()
+def rubrics(
+    name: Annotated[str | None, Argument(help="A rubric to print as a file that you can copy.")] = None,
+    config: options.Config = None,
+) -> None:
+    """List the judge's rubrics, or print one."""
+    from llmguard.config import load_settings
+    from llmguard.diagnose.rubrics import as_file, listing
+
+    settings = load_settings(config).judge
+    print(as_file(settings, name) if name else listing(settings))
+
+
+@judge_commands.command()
+def retry(
+    config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
+) -> None:
+    """Queue again every exchange that the judge failed to score."""
+    import time
+
+    from llmguard.cli.running import with_store
+    from llmguard.config import load_settings
+    from llmguard.store import Store, jobs
+
+    async def work(store: Store) -> int:
+        async with store.write() as connection:
+            return await jobs.retry_failed(connection, time.time())
+
+    count = with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    print(f"Queued {count:,} again, within the daily budget." if count else "Nothing has failed.")

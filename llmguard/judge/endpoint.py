@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import ssl
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
@@ -21,6 +20,7 @@ from llmguard.judge.prompt import Prompt
 from llmguard.judge.reply import BadReply
 from llmguard.judge.transcript import tokens_in
 from llmguard.prices import Prices
+from llmguard.tls import trusting
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -72,6 +72,10 @@ class Endpoint:
 
     async def close(self) -> None:
         await self._client.close()
+
+    def without_key(self, text: str) -> str:
+        key = self._credentials.get("Authorization", "").removeprefix("Bearer ")
+        return text.replace(key, "[key]") if key else text
 
     def price(self, input_tokens: int) -> float | None:
         """The likely cost of a call."""
@@ -138,9 +142,6 @@ class Endpoint:
         import httpx2
         import openai
 
-        trusted = ssl.create_default_context()
-        if ca_file := self._settings.proxy.ca_file:
-            trusted.load_verify_locations(ca_file)
         url = urlsplit(self.url)
         path = url.path.rstrip("/").removesuffix("/chat/completions")
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=4)
@@ -150,7 +151,7 @@ class Endpoint:
             api_key="unused",  # the headers of each call carry the key
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=self._settings.proxy.connect_timeout),
-            http_client=httpx2.AsyncClient(verify=trusted, limits=limits),
+            http_client=httpx2.AsyncClient(verify=trusting(self._settings.proxy.ca_file), limits=limits),
         )
 
     async def _post(self, request: dict[str, Any]) -> bytes:

@@ -35,6 +35,8 @@ _NO_MODEL = re.compile(
     r"model_not_found|invalid model|not a valid model|model\b.{0,100}(not exist|not found)"
 )
 _FILTERED = re.compile(r"content_filter|moderation|flagged")
+# llama.cpp reports what a chat template cannot do as a server error.
+_UNSUPPORTED = re.compile(r"role not supported")
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|too large")
 
 
@@ -79,7 +81,7 @@ def classify(status: int, body: str, headers: Mapping[str, str]) -> JudgeUnavail
         return Rejected("the prompt is too long for the judge; lower judge.conversation_tokens", detail)
     elif status == 429:
         reason = "rate_limited"
-    elif status >= 500 or status in (408, 409):
+    elif (status >= 500 and not _UNSUPPORTED.search(text)) or status in (408, 409):
         reason = "server_error"
     else:
         return Rejected(f"the judge rejected the request with status {status}; run `llmguard doctor`", detail)

@@ -25,8 +25,12 @@ TIDY_SECONDS = 60
 TIDY_ROWS = 2000
 # An older backlog would take the budget that today's traffic needs.
 LONGEST_WAIT = 12 * HOUR
-MARK = "judge_mark"
 REFUSALS = "judge_refusals"
+
+
+async def shared_mark(connection: AsyncConnection) -> str:
+    """The mark by which every process on this store knows the others' judge calls."""
+    return str(await state.lock(connection, "judge_mark", secrets.token_hex(16)))
 
 
 def _can_be_judged(exchange: Exchange) -> bool:
@@ -90,7 +94,7 @@ class JudgeWorker(Stage):
     async def _join(self) -> None:
         """Takes on the mark that all processes share, and what the endpoints are known to reject."""
         async with self.runtime.store.write() as connection:
-            mark = await state.lock(connection, MARK, secrets.token_hex(16))
+            mark = await shared_mark(connection)
             self._refusals = await state.get(connection, REFUSALS) or {}
         adopt_mark(mark)
         for endpoint in self.dispatcher.judge.endpoints if self.dispatcher else ():

@@ -17,7 +17,7 @@ class Prices:
         self._listed = PriceList(urls)
         self._stated = {
             pattern: Tariff(**price.model_dump())
-            for pattern, price in getattr(settings, "prices", {}).items()
+            for pattern, price in settings.prices.items()
         }
         self._tariffs: dict[str, list[Tariff]] = {}
 

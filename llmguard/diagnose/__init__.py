@@ -1,0 +1,1 @@
+"""What `llmguard doctor` and `llmguard status` find out and say."""

@@ -1,0 +1,97 @@
+"""Tries the settings, each upstream, the store and the judge once."""
+
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+
+from llmguard.config import Settings
+from llmguard.diagnose.finding import Finding
+from llmguard.diagnose.trials import try_judge
+from llmguard.errors import LlmguardError
+from llmguard.judge import public_url
+from llmguard.judge.address import openai_root
+from llmguard.judge.marks import adopt_mark
+from llmguard.monitor.judging import shared_mark
+from llmguard.monitor.judging_summary import last_report
+from llmguard.service.pipeline import assemble
+from llmguard.store import Store, search
+from llmguard.tls import trusting
+
+
+async def examine(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        trusting(settings.proxy.ca_file)
+        runtime, _ = assemble(settings)
+    except LlmguardError as error:
+        yield Finding("problem", "settings", str(error))
+        return
+    yield Finding("ok", "settings", "valid")
+    upstreams = [url for url in (settings.upstream, *settings.upstreams.values()) if url]
+    for url in upstreams:
+        yield await _try_upstream(url, settings)
+    if not upstreams:
+        yield Finding("warning", "upstream", "none is named; `llmguard serve` needs --upstream")
+    async with runtime.store as store:
+        finding, models, running_judge = await _try_store(store)
+    yield finding
+    if settings.judge.model:
+        async for finding in try_judge(settings, models):
+            yield finding
+    elif running_judge:
+        advice = "to try it, give the doctor the same --judge-model and --judge-url"
+        yield Finding("warning", "judge", f"{running_judge} is set up in another process only; {advice}")
+    else:
+        yield Finding("ok", "judge", "off; turn it on with --judge-model")
+
+
+async def _try_upstream(url: str, settings: Settings) -> Finding:
+    """Asks for the list of models, which is free, and without a key, since keys are the clients'."""
+    root, name = urlsplit(openai_root(url)), public_url(url)
+    trusted = trusting(settings.proxy.ca_file)
+    try:
+        async with httpx2.AsyncClient(verify=trusted, timeout=settings.proxy.connect_timeout) as client:
+            response = await client.get(root._replace(path=f"{root.path}/models").geturl())
+    except httpx2.RequestError as error:
+        if "certificate" in str(error).lower():
+            advice = "its certificate is not trusted; for a private CA, set proxy.ca_file"
+        else:
+            advice = f"{str(error) or 'no answer in time'}; check that it is running, and --upstream"
+        return Finding("problem", "upstream", f"cannot reach {name}: {advice}")
+    status = response.status_code
+    if response.is_redirect:
+        return Finding("problem", "upstream", f"{name} redirects ({status}); give --upstream the final URL")
+    if status in (401, 403):
+        return Finding("ok", "upstream", f"{name} answers, and wants a key, which your app will send")
+    if status >= 400 or "html" in response.headers.get("content-type", ""):
+        advice = "it may be down" if status >= 500 else "check that this is the API's own URL"
+        return Finding(
+            "warning", "upstream", f"{name} answers, but gave no list of models ({status}); {advice}"
+        )
+    return Finding("ok", "upstream", f"{name} answers")
+
+
+async def _try_store(store: Store) -> tuple[Finding, list[str], str | None]:
+    """Also gives the models whose answers are stored, and the judge that a worker has reported."""
+    if store.file and not os.access(store.file, os.F_OK):
+        return _room_for(store.file), [], None
+    try:
+        async with store.write() as connection:
+            adopt_mark(await shared_mark(connection))
+        async with store.read() as connection:
+            models, report = (await search.choices(connection))["model"], await last_report(connection)
+    except Exception as error:
+        cause = getattr(error, "orig", error)
+        advice = "check --data-dir or --database"
+        return Finding("problem", "store", f"cannot write to {store.name}: {cause}; {advice}"), [], None
+    return Finding("ok", "store", f"{store.name} can be written"), models, report.model if report else None
+
+
+def _room_for(file: Path) -> Finding:
+    """Makes no store: an empty one would hide from other commands that this is the wrong folder."""
+    nearest = next(folder for folder in file.absolute().parents if os.access(folder, os.F_OK))
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        return Finding("ok", "store", f"there is none yet; `llmguard serve` will make {file}")
+    return Finding("problem", "store", f"cannot make {file} under {nearest}; choose another --data-dir")

@@ -1,0 +1,25 @@
+"""The rubrics in force, for people to read and copy."""
+
+import msgspec
+import yaml
+
+from llmguard.config.judge import JudgeSettings
+from llmguard.judge.rubric import load_rubrics, require
+from llmguard.text import table
+
+
+def listing(settings: JudgeSettings) -> str:
+    rows = [("name", "version", "scale", "passes at", "weight", "judged")]
+    for name, rubric in load_rubrics(settings).items():
+        when = f"with {rubric.only_with}" if rubric.only_with else "always"
+        scale = "{} to {}".format(*rubric.scale)
+        judged = when if name in settings.criteria else "no"
+        rows.append((name, rubric.version, scale, f"{rubric.pass_at:g}", f"{rubric.weight:g}", judged))
+    return table(rows)
+
+
+def as_file(settings: JudgeSettings, name: str) -> str:
+    rubric = require(load_rubrics(settings), name)
+    fields = msgspec.to_builtins(rubric) | {"version": rubric.version.rpartition("-")[0]}
+    given = {key: value for key, value in fields.items() if value not in (None, ())}
+    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=110).rstrip()

@@ -1,0 +1,110 @@
+"""Quality, alarms, queues and spend, read from the store."""
+
+import time
+from collections.abc import Iterator
+
+from msgspec import Struct
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.config import Settings
+from llmguard.console import quality
+from llmguard.drift import status as drift
+from llmguard.monitor.judging_summary import JudgeSummary, summarise
+from llmguard.monitor.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
+from llmguard.stats.estimate import Estimate
+from llmguard.stats.pace import HOUR
+from llmguard.store import alarms, review_queue, state
+from llmguard.text import printable, table
+
+MOST_ROWS = 20
+
+
+class Level(Struct):
+    source: str
+    name: str
+    version: str
+    measure: str  # `score` on the scale, or the share that is `positive` or `failing`
+    scale: tuple[int, int]
+    estimate: Estimate
+
+
+class Status(Struct):
+    hours: float
+    quality: list[Level]
+    alarms: list[dict[str, object]]
+    drift: list[drift.Watched]
+    judge: JudgeSummary
+    review_queue: int
+    uninspected_paths: dict[str, int]
+    streams_without_usage: dict[str, int]  # by app
+
+
+async def read(connection: AsyncConnection, settings: Settings, hours: float) -> Status:
+    signals = (await quality.read(connection, time.time() - hours * HOUR, None)).signals
+    return Status(
+        hours=hours,
+        quality=[Level(s.source, s.name, s.version, s.measure, s.scale, s.level) for s in signals],
+        alarms=[alarm.exported() for alarm in await alarms.active(connection)],
+        drift=await drift.read(connection, settings),
+        judge=await summarise(connection, settings),
+        review_queue=(await review_queue.size(connection)).items,
+        uninspected_paths=await state.get(connection, UNINSPECTED_PATHS) or {},
+        streams_without_usage=await state.get(connection, STREAMS_WITHOUT_USAGE) or {},
+    )
+
+
+def describe(status: Status) -> str:
+    sections = {
+        f"Quality in the last {status.hours:g} hours": _quality(status.quality),
+        "Alarms": "\n".join(f"{alarm['id']}  {alarm['summary']}" for alarm in status.alarms) or "none",
+        "Drift": _drift(status.drift),
+        "Judge": "\n".join(_judge(status.judge)),
+        "Review queue": f"{status.review_queue:,} waiting",
+        "Passed uninspected, since the path is not that of a known format": _counts(status.uninspected_paths),
+        "Streams with no usage, so no tokens or cost; send stream_options: {include_usage: true}": _counts(
+            status.streams_without_usage
+        ),
+    }
+    blocks = [f"{title}\n{text}".replace("\n", "\n  ") for title, text in sections.items() if text]
+    return printable("\n\n".join(blocks))
+
+
+def _quality(levels: list[Level]) -> str:
+    if not levels:
+        return "no scores yet; send traffic through the proxy, and allow them some seconds to arrive"
+    signals = [(level.source, level.name) for level in levels]
+    rows = [("source", "signal", "level", "95% interval", "scores", "")]
+    for level in levels:
+        found = level.estimate
+        if level.measure == "score":
+            shown = f"{found.mean:.2f} of {level.scale[1]}", f"{found.low:.2f} to {found.high:.2f}"
+        else:
+            shown = f"{found.mean:.1%} {level.measure}", f"{found.low:.1%} to {found.high:.1%}"
+        version = f"version {level.version}" if signals.count((level.source, level.name)) > 1 else ""
+        rows.append((level.source, level.name, *shown, f"{found.count:,}", version))
+    return table(rows)
+
+
+def _drift(watched: list[drift.Watched]) -> str:
+    order = ("alarm", "watching", "learning")
+    shown = sorted(watched, key=lambda signal: order.index(signal.state))[:MOST_ROWS]
+    more = f"\nand {len(watched) - MOST_ROWS} more, which --json lists" if len(watched) > MOST_ROWS else ""
+    return table([(signal.app, signal.signal, signal.summary) for signal in shown]) + more
+
+
+def _judge(judge: JudgeSummary) -> Iterator[str]:
+    yield f"{judge.state.replace('_', ' ')}: {judge.why}"
+    if judge.model is None:
+        return
+    yield f"model: {judge.model}"
+    yield f"queue: {judge.queued:,}" + (
+        f", the oldest for {judge.oldest_seconds:,.0f} s" if judge.queued else ""
+    )
+    yield f"spend: {judge.spend}"
+    if judge.failed:
+        latest = f" The latest: {judge.last_failure}" if judge.last_failure else ""
+        yield f"failed: {judge.failed:,}, which `llmguard judge retry` queues again.{latest}"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return table([(name, f"{count:,}") for name, count in counts.items()][:MOST_ROWS])
