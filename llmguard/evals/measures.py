@@ -1,0 +1,155 @@
+"""From attempts to one result a case, and from those to metrics."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from math import ceil, fsum, isfinite
+
+from llmguard.datasets import Case
+from llmguard.evals.journal import digest
+from llmguard.evals.run import Attempt, CaseResult, Failure, Kind, Metric
+from llmguard.score import Score
+from llmguard.stats.estimate import weighted_mean, wilson
+from llmguard.stats.retrieval import RETRIEVAL_METRICS, retrieval_metrics
+
+EXCERPT = 600
+PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
+OWN_METRICS: dict[str, Kind] = {
+    "pass_rate": "rate",
+    **dict.fromkeys(RETRIEVAL_METRICS, "retrieval"),
+    **dict.fromkeys(("latency", "retrieval_latency"), "seconds"),
+    **dict.fromkeys(("cost", "judge_cost"), "dollars"),
+}
+_ORDER: list[Kind] = ["rate", "criterion", "check", "retrieval", "seconds", "dollars"]
+
+
+class Measures:
+    def __init__(self, checks: Collection[str], k: int, repeats: int) -> None:
+        self._checks, self._k, self._repeats = checks, k, repeats
+        self._kinds = dict(OWN_METRICS)
+        self._scales: dict[str, tuple[int, int]] = {}
+
+    def name(self, name: str, source: str) -> str:
+        """The check `latency` or a rubric `precision` must not be pooled with its namesake."""
+        taken = name in OWN_METRICS or name == "preference" or (source == "judge" and name in self._checks)
+        return f"{name}_{source}" if taken else name
+
+    def result(self, case: Case, attempts: Sequence[Attempt], error: str, question: str) -> CaseResult:
+        """A try beyond the run's repeats was made only because the case failed, so it enters no mean."""
+        samples = defaultdict[str, list[float]](list)
+        for attempt in attempts[: self._repeats]:
+            for name, value in self._values(case, attempt).items():
+                samples[name].append(value)
+        if error:
+            samples.pop("pass_rate", None)
+        result = CaseResult(
+            id=case.id,
+            category=case.category,
+            difficulty=case.difficulty,
+            promoted=case.origin is not None,
+            question=_excerpt(question),
+            values={name: round(fsum(values) / len(values), 12) for name, values in samples.items()},
+            latencies={name: samples[name] for name in ("latency", "retrieval_latency") if name in samples},
+            always_fails=len(attempts) > 1 and all(passed(attempt) is False for attempt in attempts),
+            unscored=next(filter(None, map(_unscored, attempts)), ""),
+            error=error,
+        )
+        if attempts:
+            shown = next((attempt for attempt in attempts if passed(attempt) is False), attempts[0])
+            exchange = shown.exchange
+            result.answer = _excerpt(exchange.choices[0].visible if exchange.choices else "")
+            result.evidence = digest(exchange.context, shown.retrieved)[:8]
+            failed = [score for score in exchange.scores if score.passed is False and score.name != "overall"]
+            result.failures = tuple(map(_failure, failed))
+        return result
+
+    def _values(self, case: Case, attempt: Attempt) -> dict[str, float]:
+        exchange = attempt.exchange
+        values: dict[str, float | None] = {"pass_rate": passed(attempt)}
+        for score in exchange.scores:
+            if score.status == "scored":
+                name = self.name(score.name, score.source)
+                values[name] = score.points if score.scale else score.passed
+                self._kinds[name] = "criterion" if score.scale else "check"
+                if score.scale:
+                    self._scales[name] = score.scale
+        if attempt.retrieved is not None:
+            grades = {name: case.relevance.get(name, 1) for name in case.relevant_doc_ids}
+            values |= retrieval_metrics(attempt.retrieved, grades, self._k)
+        times = [seconds for seconds in (exchange.latency, attempt.retrieval_latency) if seconds is not None]
+        values["latency"] = round(sum(times), 6) if times else None
+        if exchange.latency is not None and attempt.retrieval_latency is not None:
+            values["retrieval_latency"] = round(attempt.retrieval_latency, 6)
+        values["cost"], values["judge_cost"] = exchange.cost, attempt.judge_cost
+        return {name: float(value) for name, value in values.items() if value is not None and isfinite(value)}
+
+    def metrics(self, results: Sequence[CaseResult]) -> dict[str, Metric]:
+        samples = defaultdict[str, list[float]](list)
+        for result in results:
+            for name, value in result.values.items():
+                samples[name].append(value)
+        names = sorted(samples, key=lambda name: (_ORDER.index(self._kinds[name]), name != "overall"))
+        return {name: self._metric(name, samples[name], results) for name in names}
+
+    def by_category(self, results: Sequence[CaseResult]) -> dict[str, dict[str, Metric]]:
+        groups = defaultdict[str, list[CaseResult]](list)
+        for result in results:
+            if result.values:
+                groups[result.category].append(result)
+        if not any(groups):
+            return {}
+        return {name or "(none)": self.metrics(groups[name]) for name in sorted(groups)}
+
+    def _metric(self, name: str, values: list[float], results: Sequence[CaseResult]) -> Metric:
+        kind, scale, n = self._kinds[name], self._scales.get(name), len(values)
+        if kind in ("rate", "check") or name == "hit_rate":
+            estimate = wilson(fsum(values), n)
+        else:
+            estimate = weighted_mean(values, bounds=scale or ((0, 1) if kind == "retrieval" else None))
+        assert estimate is not None
+        metric = Metric(kind, n, round(fsum(values) / n, 12), None, None, scale)
+        if isfinite(estimate.high):
+            metric.low, metric.high = estimate.low if scale else max(estimate.low, 0), estimate.high
+        if kind == "seconds":
+            times = sorted(seconds for result in results for seconds in result.latencies.get(name, ()))
+            metric.percentiles = {label: _percentile(times, share, n) for label, share in PERCENTILES.items()}
+        if kind == "dollars":
+            metric.total = fsum(values) * self._repeats
+        return metric
+
+
+def passed(attempt: Attempt) -> bool | None:
+    """None when nothing failed but something is unknown, or when there was no answer to score."""
+    scores = attempt.exchange.scores
+    if any(score.passed is False for score in scores):
+        return False
+    return True if any(score.passed for score in scores) and not _unscored(attempt) else None
+
+
+def _unscored(attempt: Attempt) -> str:
+    scores = attempt.exchange.scores
+    missing = [score for score in scores if score.status == "failed"]
+    judged = [score for score in scores if score.source == "judge"]
+    if not missing and all(score.status == "skipped" for score in judged):
+        missing = judged
+    return f"{missing[0].name}: {missing[0].reason}" if missing else ""
+
+
+def _failure(score: Score) -> Failure:
+    points = f"{score.points:g} of {score.scale[1]}. " if score.scale else ""
+    return Failure(score.name, _excerpt(points + (score.reason or "")))
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= EXCERPT else text[:EXCERPT] + "…"
+
+
+def _percentile(ordered: list[float], share: float, cases: int) -> tuple[float, float | None, float | None]:
+    """By nearest rank. An end of its interval is unknown when it may lie beyond every time seen."""
+
+    def at(level: float) -> float:
+        return ordered[max(ceil(round(level * len(ordered), 9)) - 1, 0)]
+
+    levels = wilson(share * cases, cases)
+    assert levels is not None
+    low = at(levels.low) if (1 - share) ** cases < 0.025 else None
+    return at(share), low, at(levels.high) if share**cases < 0.025 else None

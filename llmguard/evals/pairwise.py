@@ -1,0 +1,102 @@
+"""Asks the judge which of two runs' answers is better."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from llmguard.config import Settings
+from llmguard.errors import LlmguardError
+from llmguard.evals.compare import Comparison, compare
+from llmguard.evals.journal import Journal, digest
+from llmguard.evals.judging import make_judge, outage_as_not_measured
+from llmguard.evals.purse import Bought, NotMeasured, Purse, each, spend_of
+from llmguard.evals.run import Attempt, Run, read_attempts
+from llmguard.evals.runner import Progress
+from llmguard.exchange import Exchange
+from llmguard.judge import Judge
+
+_SIDES = {"a": -1, "tie": 0, "b": 1}
+
+
+async def compare_pairwise(
+    paths: tuple[Path, Path], base: Run, new: Run, settings: Settings, progress: Progress
+) -> Comparison:
+    """An answer wins only if it wins in both orders, which cancels the judge's liking for one place."""
+    judge = make_judge(settings)
+    if (plain := compare(base, new, settings.eval)).problems:
+        return plain
+    before, after = map(read_attempts, paths)
+    shared = [name for name in after if name in before]
+    preferences: dict[str, int] = {}
+    errors, counts = Counter[str](), Counter[str]()
+
+    async def ask(name: str) -> None:
+        old, now = _exchange(before[name]), _exchange(after[name])
+        try:
+            if old.choices and now.choices:
+                sides = await _both_orders(judge, purse, old, now)
+                counts["unusable" if sides is None else "judged"] += 1
+                if sides is not None:
+                    counts["split"] += sides[0] != sides[1]
+                    preferences[name] = sides[0] if sides[0] == sides[1] else 0
+        except NotMeasured as error:
+            errors[str(error)] += 1
+        counts["done"] += 1
+        progress(counts["done"], len(shared), purse.spent)
+
+    with Journal(paths[1], ".pairwise.partial") as journal:
+        purse = Purse(settings.eval, journal)
+        async with judge:
+            await each(shared, ask, settings.eval.concurrency)
+        problems = [
+            f"{n:,} of {len(shared):,} pairs could not be judged: {error}." for error, n in errors.items()
+        ]
+        if counts["unusable"] > settings.eval.max_unscored * (counts["unusable"] + counts["judged"]):
+            problems.append(
+                f"The judge's reply was unusable for {counts['unusable']:,} of {len(shared):,} pairs."
+            )
+        if problems:
+            return Comparison(verdict="unmeasured", problems=problems)
+        journal.discard()
+    if not preferences:
+        raise LlmguardError("--pairwise needs answers, and no case has one in both runs")
+    comparison = compare(base, new, settings.eval, preferences)
+    tally = Counter(preferences.values())
+    comparison.notes.append(
+        f"By {judge.name}, the new answer won {tally[1]:,}, lost {tally[-1]:,} and tied {tally[0]:,}. "
+        f"In {counts['split']:,} of the ties, the two orders disagreed."
+    )
+    return comparison
+
+
+def _exchange(attempts: msgspec.Raw) -> Exchange:
+    try:
+        return msgspec.json.decode(attempts, type=list[Attempt])[0].exchange
+    except (msgspec.DecodeError, IndexError):
+        raise LlmguardError("a run file is damaged: a case's `attempts` cannot be read") from None
+
+
+async def _both_orders(judge: Judge, purse: Purse, old: Exchange, new: Exchange) -> tuple[int, int] | None:
+    """Each order's view: 1 for the new answer, -1 for the old, 0 for neither."""
+    if (old.answer, old.tool_calls) == (new.answer, new.tool_calls):
+        return 0, 0
+    # The judge sees one request for both answers, with the evidence that either had.
+    context = tuple(dict.fromkeys(old.context + new.context))
+    first, second = (
+        msgspec.structs.replace(new, context=context, choices=e.choices, scores=[]) for e in (old, new)
+    )
+    views = []
+    for a, b in ((first, second), (second, first)):
+        call = partial(_prefer, judge, a, b)
+        views.append((await purse.buy("judge", digest(judge.name, a, b), Bought[int | None], call)).value)
+    forward, backward = views
+    return None if forward is None or backward is None else (forward, -backward)
+
+
+async def _prefer(judge: Judge, a: Exchange, b: Exchange) -> Bought[int | None]:
+    with outage_as_not_measured():
+        found = await judge.prefer(a, b)
+    side = _SIDES[found.winner] if found.winner else None
+    return Bought(side, spend_of(found.cost, found.calls), reusable=side is not None)

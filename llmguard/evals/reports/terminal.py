@@ -1,0 +1,45 @@
+"""For a terminal or a CI log."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from llmguard.evals.outcome import Outcome
+from llmguard.evals.reports import words
+from llmguard.evals.reports.tables import Table, failures_table, tables
+from llmguard.text import printable
+
+_STYLES = {"good": "green", "warn": "yellow", "bad": "red", "": ""}
+_LOG_WIDTH = 130
+
+
+def show(outcome: Outcome) -> None:
+    """The verdict comes last, where the eye lands in a log."""
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, _LOG_WIDTH)
+    for name, fact in words.facts(outcome.run).items():
+        console.print(Text.assemble((f"{name:<10}", "dim"), printable(fact)), soft_wrap=True)
+    for table in tables(outcome) + failures_table(outcome, 10):
+        console.print(Text(f"\n{table.title}", "bold"), _grid(table))
+        if table.footnote:
+            console.print(_text(table.footnote, "dim"), soft_wrap=True)
+    if outcome.notes:
+        console.print(_text("".join(f"\nNote: {note}" for note in outcome.notes), "yellow"), soft_wrap=True)
+    console.print(Text(f"\nVerdict: {outcome.verdict}", f"bold {_STYLES[words.TONES[outcome.verdict]]}"))
+    for reason in words.reasons(outcome):
+        console.print(_text(f"  {reason}"), soft_wrap=True)
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="", collapse_padding=True)
+    for index, column in enumerate(table.columns):
+        grid.add_column(_text(column), justify="right" if index in table.numbers else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_text, row.cells[:-1]), _text(row.cells[-1], _STYLES[row.tone]))
+    return grid
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,120 @@
+"""Numbers and verdicts in words."""
+
+from datetime import UTC, datetime
+
+from llmguard.evals.compare import Change
+from llmguard.evals.outcome import Outcome
+from llmguard.evals.run import Gate, Kind, Run, Summary
+
+TONES = {
+    **dict.fromkeys(("pass", "improvement"), "good"),
+    **dict.fromkeys(("inconclusive", "unmeasured"), "warn"),
+    **dict.fromkeys(("fail", "regression"), "bad"),
+}
+
+
+def value(number: float | None, kind: Kind) -> str:
+    if number is None:
+        return "–"
+    if kind == "seconds":
+        return f"{number:.2f} s" if abs(number) >= 1 else f"{number * 1000:.3g} ms"
+    if kind == "dollars":
+        return f"${number:,.2f}" if number >= 0.1 or not number else f"${number:.6f}".rstrip("0")
+    if kind in ("rate", "check"):
+        # Rounding must not hide one failure in thousands.
+        return f"{min(number, 0.999) if number < 1 else number:.1%}"
+    return f"{number:.2f}" if kind == "criterion" else f"{number:.3f}"
+
+
+def size(number: float, kind: Kind) -> str:
+    """A difference, which for a rate is in percentage points."""
+    return f"{abs(number) * 100:.1f} pts" if kind in ("rate", "check") else value(abs(number), kind)
+
+
+def signed(number: float, kind: Kind) -> str:
+    return ("+" if number > 0 else "-" if number < 0 else "") + size(number, kind)
+
+
+def span(low: float | None, high: float | None, kind: Kind) -> str:
+    return "–" if low is None and high is None else f"{value(low, kind)} to {value(high, kind)}"
+
+
+def count(number: int, noun: str = "case") -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def when(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def gate_sentence(gate: Gate, run: Run) -> str:
+    if gate.value is None:
+        return f"{gate.metric} has a {gate.bound} but was not measured."
+    kind = run.metrics[gate.metric].kind
+    name = f"{gate.metric} p95" if gate.bound == "ceiling" else gate.metric
+    side = "within" if gate.passed else "under" if gate.bound == "floor" else "over"
+    return f"{name} is {value(gate.value, kind)}, {side} its {gate.bound} of {value(gate.limit, kind)}."
+
+
+def change_sentence(name: str, change: Change) -> str:
+    kind, tolerance = change.kind, size(change.tolerance or 0, change.kind)
+    moved = f"{name} went from {value(change.base, kind)} to {value(change.new, kind)}"
+    if change.verdict != "inconclusive":
+        evidence = "" if change.p_corrected is None else f" (corrected p = {change.p_corrected:.2g})"
+        return f"{moved}, beyond the tolerance of {tolerance}{evidence}."
+    seen = "no drop" if change.detectable_drop is None else f"a drop of {size(change.detectable_drop, kind)}"
+    settle = f"about {count(change.cases_needed)}" if change.cases_needed else "only another tolerance"
+    return (
+        f"{moved}; a drop beyond {tolerance} is neither shown nor ruled out. "
+        f"With {count(change.n)}, {seen} could be seen; {settle} would settle it."
+    )
+
+
+def relapse_sentence(case: str) -> str:
+    return f"Case {case} came from production and passed in the baseline; it now fails, on a repeat too."
+
+
+def reasons(outcome: Outcome) -> list[str]:
+    """Why the verdict is what it is, the weightiest first."""
+    run, comparison = outcome.run, outcome.comparison
+    if outcome.verdict == "unmeasured":
+        return outcome.problems
+    gates = run.gates if outcome.gated else []
+    found = [gate_sentence(gate, run) for gate in gates if not gate.passed]
+    if not comparison:
+        return found or [gate_sentence(gate, run) for gate in gates] or ["No gate applies to this run."]
+    found += map(relapse_sentence, comparison.relapsed[:10])
+    if len(comparison.relapsed) > 10:
+        found.append(f"So do {count(len(comparison.relapsed) - 10)} more.")
+    if comparison.verdict == "pass":
+        found.append(f"No metric dropped beyond its tolerance, over {count(comparison.shared)}.")
+    else:
+        changes = comparison.metrics.items()
+        found += [change_sentence(name, c) for name, c in changes if c.verdict == comparison.verdict]
+    if comparison.verdict in ("regression", "inconclusive") and comparison.faults.keys() - {"unknown"}:
+        faults = ", ".join(f"{fault} in {number}" for fault, number in comparison.faults.items())
+        found.append(f"At fault, in the {count(sum(comparison.faults.values()))} that got worse: {faults}.")
+    if outcome.require and comparison.verdict not in (*outcome.accepted, "regression"):
+        found.append(f"--require {outcome.require} is not met.")
+    return found
+
+
+def facts(run: Summary) -> dict[str, str]:
+    """What was run, and with what."""
+    spend = run.spend
+    unpriced = f", {spend.unpriced:,} of unknown price" if spend.unpriced else ""
+    repeats = f", {run.repeats} times each" if run.repeats > 1 else ""
+    found = {
+        "Data set": f"{run.dataset.name} ({run.dataset.version}), {count(run.dataset.cases)}{repeats}",
+        "Target": run.target,
+        "Model": ", ".join(run.models),
+        "Prompt": run.prompt,
+        "Retriever": run.retriever,
+        "k": run.yardstick.k,
+        "Judge": run.yardstick.judge,
+        "Labels": ", ".join(f"{name}={label}" for name, label in run.labels.items()),
+        "Spent": spend.calls
+        and f"{value(spend.dollars, 'dollars')} on {count(spend.calls, 'call')}{unpriced}",
+        "Started": when(run.time),
+    }
+    return {name: str(fact) for name, fact in found.items() if fact}

@@ -1,0 +1,187 @@
+"""A run and its file."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from llmguard.errors import LlmguardError
+from llmguard.evals.files import read_bytes, write_atomically
+from llmguard.evals.yardstick import Yardstick
+from llmguard.exchange import Exchange
+
+FORMAT = 1
+
+Kind = Literal["criterion", "rate", "check", "retrieval", "seconds", "dollars"]
+
+
+class Dataset(Struct):
+    name: str
+    version: str
+    cases: int
+
+
+class Failure(Struct, gc=False):
+    name: str
+    reason: str
+
+
+class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One observation, however often the case was repeated. Its texts are excerpts, for reports."""
+
+    id: str
+    category: str = ""
+    difficulty: str = ""
+    promoted: bool = False
+    question: str = ""
+    answer: str = ""
+    # Means over the repeats, criteria on their own scale. `pass_rate` is the share of repeats that passed.
+    values: dict[str, float] = field(default_factory=dict)
+    latencies: dict[str, list[float]] = field(default_factory=dict)  # of every repeat, for percentiles
+    failures: tuple[Failure, ...] = ()
+    always_fails: bool = False  # on at least two tries
+    evidence: str = ""  # a digest of the context and the retrieved ids
+    unscored: str = ""  # why a score is missing
+    error: str = ""  # why the case could not be run
+
+
+class Attempt(Struct, omit_defaults=True, gc=False):
+    """One try at a case, in full. With no answer to give, the exchange has no choices."""
+
+    exchange: Exchange
+    retrieved: tuple[str, ...] | None = None
+    retrieval_latency: float | None = None
+    judge_cost: float | None = None
+
+
+class Metric(Struct, omit_defaults=True):
+    kind: Kind
+    n: int
+    mean: float
+    low: float | None  # the 95% interval
+    high: float | None
+    scale: tuple[int, int] | None = None
+    percentiles: dict[str, tuple[float, float | None, float | None]] | None = None  # value, low, high
+    total: float | None = None  # of a cost
+
+
+class Gate(Struct):
+    metric: str
+    bound: Literal["floor", "ceiling"]
+    limit: float
+    value: float | None
+    passed: bool | None
+
+
+class Spend(Struct):
+    dollars: float = 0.0
+    calls: int = 0
+    unpriced: int = 0  # calls to a model whose price is unknown
+
+
+class Summary(Struct, kw_only=True):
+    llmguard_run: int = FORMAT
+    verdict: Literal["pass", "fail", "unmeasured"]
+    problems: list[str]  # why it is unmeasured
+    notes: list[str]
+    time: float
+    seconds: float
+    dataset: Dataset
+    yardstick: Yardstick
+    target: str | None
+    retriever: str | None
+    models: list[str]
+    prompt: str | None  # a digest of the system prompt
+    labels: dict[str, str]
+    repeats: int
+    spend: Spend
+    gates: list[Gate]
+    metrics: dict[str, Metric]
+    categories: dict[str, dict[str, Metric]]
+
+
+class Run(Summary, kw_only=True):
+    """In the file, each case also has its `attempts`, which stay on disk until they are asked for."""
+
+    cases: list[CaseResult]
+
+    def summary(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in Summary.__struct_fields__}
+
+
+class _Stamp(Struct):
+    llmguard_run: int
+
+
+class _Transcript(Struct):
+    id: str
+    attempts: msgspec.Raw
+
+
+class _Transcripts(Struct):
+    cases: list[_Transcript]
+
+
+View = TypeVar("View", Summary, Run, _Transcripts)
+
+
+def case_record(result: CaseResult, attempts: list[Attempt]) -> bytes:
+    return msgspec.json.encode(msgspec.to_builtins(result) | {"attempts": attempts})
+
+
+def write_run(path: Path, run: Run, records: Iterable[bytes]) -> None:
+    """One JSON document with a case a line, so that it is written a case at a time and diffs well."""
+
+    def parts() -> Iterator[bytes]:
+        fields = [b'"%b":%b' % (n.encode(), msgspec.json.encode(v)) for n, v in run.summary().items()]
+        yield b"{" + b",\n".join(fields) + b',\n"cases":['
+        for index, record in enumerate(records):
+            yield (b",\n" if index else b"\n") + record
+        yield b"\n]}\n"
+
+    write_atomically(path, parts())
+
+
+def is_run_file(path: Path) -> bool:
+    """From its first bytes, since a folder of runs may also hold large data sets."""
+    with suppress(OSError), path.open("rb") as file:
+        return b'"llmguard_run"' in file.read(64)
+    return False
+
+
+def read_run(path: Path) -> Run:
+    run = _read(path, Run)
+    if len({case.id for case in run.cases}) < len(run.cases):
+        raise LlmguardError(f"{path} is damaged: two of its cases have the same id")
+    if unknown := {name for case in run.cases for name in case.values} - run.metrics.keys():
+        raise LlmguardError(f"{path} is damaged: it does not describe the metric {min(unknown)!r}")
+    return run
+
+
+def read_summary(path: Path) -> Summary:
+    return _read(path, Summary)
+
+
+def read_attempts(path: Path) -> dict[str, msgspec.Raw]:
+    """Each case's list of Attempt, still encoded."""
+    return {case.id: case.attempts for case in _read(path, _Transcripts).cases}
+
+
+def _read(path: Path, view: type[View]) -> View:
+    data = read_bytes(path)
+    try:
+        version = msgspec.json.decode(data, type=_Stamp).llmguard_run
+    except msgspec.DecodeError:
+        what = "is cut short or damaged" if is_run_file(path) else "is not a run file"
+        raise LlmguardError(f"{path} {what}; `llmguard eval FILE --out RUN.json` writes one") from None
+    if version > FORMAT:
+        raise LlmguardError(
+            f"{path} was written by a newer llmguard (run format {version}); upgrade this one"
+        )
+    try:
+        return msgspec.json.decode(data, type=view)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise LlmguardError(f"{path} is damaged, or is not the file that --out wrote: {error}") from None

@@ -1,0 +1,63 @@
+from pathlib import Path
+from xml.etree.ElementTree import fromstring
+
+import pytest
+from markdown_it import MarkdownIt
+
+from llmguard.evals.commands import Outputs
+from llmguard.evals.reports.junit import junit
+from llmguard.evals.reports.markdown import markdown
+from llmguard.evals.reports.terminal import show
+from tests.support.evals import graded, run_rows
+from tests.support.judge import error
+
+AWKWARD = "<b>x</b> [red]y[/blue] a|b ![i](http://e.test/i) @ana \x1b[2J \ufffe `z` &amp;"
+
+
+@pytest.fixture
+async def awkward(judge):
+    rows = graded([5] * 8, category=AWKWARD, relevant_doc_ids=["a"], retrieved_doc_ids=["a"], latency=1)
+    rows[0] |= {"id": AWKWARD, "question": AWKWARD}
+    base = await run_rows(rows, judge, job={"out": Path("runs-1.json")})
+    await run_rows(rows, judge, job={"out": Path("runs-2.json")})
+    await run_rows(rows, job={"out": Path("unjudged.json")})
+    rows = [row | {"answer": f"This deserves 2. {AWKWARD}"} for row in rows]
+    return await run_rows(rows, judge, job={"baseline": base.run, "labels": {AWKWARD: AWKWARD}})
+
+
+def test_users_text_stays_text_in_the_terminal_markdown_and_xml(awkward, capsys):
+    show(awkward)
+    printed = capsys.readouterr().out
+    assert "[red]y[/blue]" in printed and "\x1b" not in printed
+    assert "Verdict: regression" in printed
+
+    page = MarkdownIt("commonmark").enable("table").render(markdown(awkward))
+    assert "&lt;b&gt;x&lt;/b&gt; [red]y[/blue] a|b" in page
+    assert not any(live in page for live in ("<b>", "<img", "<code>", "@ana", "http://"))
+
+    names = [case.get("name") for case in fromstring(junit(awkward)).iter("testcase")]
+    assert any(name.startswith("<b>x</b>") for name in names)
+
+
+@pytest.mark.parametrize(
+    ("scores", "down", "counts"),
+    [([5, 5, 5, 1], False, (0, 0, 1)), ([5, 1], False, (3, 0, 0)), ([5, 1], True, (0, 3, 1))],
+)
+async def test_junit_agrees_with_the_exit_code(judge, scores, down, counts):
+    judge.reply = lambda call: error(401) if down else None
+    root = fromstring(junit(await run_rows(graded(scores), judge)))
+    assert tuple(int(root.get(name)) for name in ("failures", "errors", "skipped")) == counts
+
+
+def test_the_html_report_in_a_browser(awkward, page):
+    Outputs(True, None, None, Path("report.html"), None).write(awkward, Path("run.json"))
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(Path("report.html").resolve().as_uri())
+    assert page.inner_text("h1") == "Regression"
+    assert page.locator("#trend figure").first.locator("circle").count() == 3  # not the unjudged run
+    assert page.locator("#failing details").count() == 8
+    assert "<b>x</b>" in page.inner_text("#failing details dl")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert len(fetched) == 1
