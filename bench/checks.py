@@ -19,7 +19,7 @@ from llmguard.exchange import Choice, Exchange, Message
 from llmguard.privacy.detectors import find
 
 CHECKER = Checker(ChecksSettings())
-ENGLISH = "the a of to and in is that it for cache server request value each first then works, time. You I call 12 3.5"
+ENGLISH = "the a of to and in is that it for cache request value first works, time. You I call 12 3.5"
 VOCABULARIES = {
     "English": [f"{word} " for word in ENGLISH.split()],
     "Chinese": list("这是一个很长的回答，我们可以先看数据再决定如何处理问题。"),
@@ -34,7 +34,7 @@ VOCABULARIES = {
         "'a/b'",
         "0.125",
         "\n",
-        "@app",
+        "\n@app.route",
     ],
     "numbers": ["| ", "2024-01-15 ", "0.1234567 ", "1,234,567 ", "17 ", "total ", "4.25% ", "\n"],
 }

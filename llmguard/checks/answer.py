@@ -30,8 +30,10 @@ class Answer:
 
     @property
     def textless(self) -> bool:
-        """Whether the turn is a tool call or an image, of which no text is expected."""
-        return bool(self.choice.tool_calls or self.choice.attachments) and not self.text.strip()
+        """Whether no text is due: the turn is a tool call or an image, or goes on in a later exchange."""
+        choice = self.choice
+        excused = choice.tool_calls or choice.attachments or self.exchange.detail == "pending"
+        return bool(excused) and not self.text.strip()
 
     def request_text(self, role: str | None = None) -> str:
         """All that the model was given, or what one role said. It can be large: ask only when you must."""
@@ -47,22 +49,17 @@ class Answer:
         return "\n".join(parts)
 
     def parts(self) -> list[tuple[str, str]]:
-        """The text, the provider's refusal and each tool call's arguments, with a name for each place."""
+        """Each text that the client receives, with a name for its place."""
         choice = self.choice
         parts = [("the answer", self.text)]
         if choice.refusal:
             parts.append(("the refusal", choice.refusal))
         if choice.tool_calls:
             parts += [(f"tool call {n}", _arguments(call)) for n, call in enumerate(choice.tool_calls, 1)]
+        if choice.reasoning or self.text is not choice.text:
+            inline = choice.text[: len(choice.text) - len(self.text)]
+            parts.append(("the reasoning", f"{inline}\n{choice.reasoning}".strip()))
         return parts
-
-    @property
-    def reasoning(self) -> str:
-        """The reasoning that the client receives too, inline or in a field of its own."""
-        choice = self.choice
-        if self.text is choice.text:
-            return choice.reasoning
-        return choice.reasoning + choice.text[: len(choice.text) - len(self.text)]
 
     def findings(self) -> list[tuple[str, Finding]]:
         """The PII and secrets in `parts`, each with its place."""

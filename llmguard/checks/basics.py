@@ -1,7 +1,7 @@
 """Whether there is a whole answer at all."""
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail
+from llmguard.checks.verdict import PASS, Verdict, fail, skip
 
 _INVISIBLE = " \t\r\n\u00a0\u200b\u200c\u200d\u2060\u3000\ufeff"
 
@@ -11,6 +11,8 @@ def empty(answer: Answer) -> Verdict:
     choice = answer.choice
     if answer.text.lstrip(_INVISIBLE) or choice.tool_calls or choice.attachments or choice.refusal:
         return PASS
+    if answer.textless:
+        return skip("the answer comes in a later exchange")
     if choice.reasoning or answer.text != choice.text:
         return fail("the model reasoned but gave no answer")
     return fail("the answer has no text and no tool call")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from importlib.metadata import entry_points
 from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from llmguard.checks import basics, ceilings, content, leaks, links, refusal, repetition, structure, syntax
 from llmguard.checks.answer import Answer
@@ -101,7 +101,7 @@ def bind(check: Check, given: Mapping[str, Any]) -> BoundCheck:
     if not inspect.isfunction(check) or inspect.iscoroutinefunction(check) or not check.__code__.co_argcount:
         raise LlmguardError("a check must be a plain function (not async) that takes the answer first")
     _, *parameters = inspect.signature(check).parameters.values()
-    options = {parameter.name: parameter for parameter in parameters}
+    options = {one.name: one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
     for key in given:
         if key not in options:
             hint = suggest(key, [*options, *RuleSettings.model_fields], "a rule of this check takes")
@@ -115,8 +115,11 @@ def bind(check: Check, given: Mapping[str, Any]) -> BoundCheck:
         raise LlmguardError(f"it needs an option: {', '.join(options)}")
     if not given:
         return check
-    types = get_type_hints(check, include_extras=True)
-    values = {key: _validate(key, types.get(key, Any), given[key]) for key in given}
+    try:
+        types = get_type_hints(check, include_extras=True)
+        values = {key: _validate(key, types.get(key, Any), given[key]) for key in given}
+    except (NameError, PydanticUserError) as error:
+        raise LlmguardError(f"cannot use the types of its options: {str(error).splitlines()[0]}") from error
     for key, value in values.items():
         most = values.get(f"max_{key[4:]}") if key.startswith("min_") else None
         if isinstance(most, int) and isinstance(value, int) and value > most:

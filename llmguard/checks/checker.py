@@ -32,7 +32,7 @@ class Checker:
     def __init__(self, settings: ChecksSettings, functions: Sequence[catalog.Check] = ()) -> None:
         """Raises LlmguardError for a bad rule. `functions` are more checks, which apply everywhere."""
         configured, switches = _read_rules(settings.rules)
-        configured += [Rule(RuleSettings(check=function.__name__), function) for function in functions]
+        configured += [Rule(RuleSettings(check=getattr(one, "__name__", "")), one) for one in functions]
         defaults = [Rule(RuleSettings(check=name)) for name in catalog.DEFAULTS if settings.defaults]
 
         # Each rule, with the scopes in which it is turned off or replaced.

@@ -8,12 +8,10 @@ import re2
 from pydantic import Field, NonNegativeInt, PlainValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip
+from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, skip
 from llmguard.checks.words import words_of
 from llmguard.config.checks import as_list
 from llmguard.privacy.patterns import linear, utf8
-
-TEXTLESS = skip("the turn is a tool call or an image")
 
 _NUMBER = re.compile(r"(?<![\w.,])\d{1,3}(?:[ \u00a0\u202f]\d{3}\b){1,6}|(?<![A-Za-z\d])\d+(?:[.,]\d+){0,6}")
 _MARKUP = re.compile(r"(?m)^[ #*]{0,12}\d{1,3}[.)] |\[\^?\d{1,3}\]|https?://\S+")
@@ -76,7 +74,7 @@ def length(
     max_words: NonNegativeInt | None = None,
 ) -> Verdict:
     if answer.textless:
-        return TEXTLESS
+        return NO_TEXT_DUE
     measures = [(len(answer.text.strip()), min_chars, max_chars, "characters")]
     if min_words or max_words is not None:
         measures.append((len(words_of(answer.text)), min_words, max_words, "words"))
@@ -95,7 +93,7 @@ def required(
     share: Annotated[float, Field(gt=0, le=1)] = 1.0,
 ) -> Verdict:
     if answer.textless:
-        return TEXTLESS
+        return NO_TEXT_DUE
     wanted, data = (*sections, *text), utf8(answer.text)
     missing = [pattern.source for pattern in wanted if not pattern.search(data)]
     if not missing:
@@ -105,9 +103,9 @@ def required(
 
 
 def forbidden(answer: Answer, text: Phrases) -> Verdict:
-    for place, part in (*answer.parts(), ("the reasoning", answer.reasoning)):
+    for place, part in answer.parts():
         data = utf8(part)
-        for pattern in text if data else ():
+        for pattern in text:
             if found := pattern.search(data):
                 position = len(data[: found.start()].decode())
                 return fail(f"`{pattern.source}` at character {position:,} of {place}")
@@ -118,7 +116,7 @@ def regex(answer: Answer, match: Regexes = (), forbid: Regexes = ()) -> Verdict:
     if forbid and (verdict := forbidden(answer, forbid)) is not PASS:
         return verdict
     if answer.textless and not forbid:
-        return TEXTLESS
+        return NO_TEXT_DUE
     data = utf8(answer.text.strip())
     for pattern in () if answer.textless else match:
         if not pattern.search(data):

@@ -86,9 +86,7 @@ def evaluate(
         schema=schema,
         context=(context,) if isinstance(context, str) else tuple(context or ()),
         unseen=tuple(kind for turn in turns for kind in turn.attachments),
-        choices=[
-            Choice(answer or "", tool_calls=calls, finish=finish, stop=STOPS.get(finish or "", "unknown"))
-        ],
+        choices=[Choice(answer or "", tool_calls=calls, finish=finish, stop=STOPS.get(finish, "unknown"))],
     )
     return Evaluation(_checker(rules, config).run(exchange))
 

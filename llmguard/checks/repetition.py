@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from os.path import commonprefix
 
 from llmguard.checks.answer import Answer
 from llmguard.checks.verdict import PASS, Verdict, fail
@@ -40,20 +39,19 @@ def repetition(answer: Answer) -> Verdict:
                     return fail(f"{len(unit):,} characters repeat {copies:,} times from character {start:,}")
                 position = min(position, start + _STRIDE // 2)
             if not recurs and "  " not in probe and not _STRUCTURED.search(probe):
-                recurs = text.count(probe, max(0, earlier - _LONGEST_UNIT), earlier + _LONGEST_UNIT) > 3
+                recurs = text.count(probe, max(0, earlier - _LONGEST_UNIT), earlier + _LONGEST_UNIT) > 4
         position -= _STRIDE
     return _repeated_sentences(answer) if recurs else PASS
 
 
 def _extent(text: str, unit: str, start: int) -> tuple[int, int]:
-    end = start
-    for block in (unit * (1 + 256 // len(unit)), unit):
-        while text.startswith(block, end):
-            end += len(block)
-        while text.endswith(block, 0, start):
-            start -= len(block)
-    end += len(commonprefix([unit, text[end : end + len(unit)]]))
-    start -= len(commonprefix([unit[::-1], text[max(0, start - len(unit)) : start][::-1]]))
+    """How far the text keeps the unit's period, on both sides of one copy."""
+    period, end = len(unit), start + len(unit)
+    for step in (4096, 64, 8, 1):
+        while end + step <= len(text) and text.startswith(text[end - period : end - period + step], end):
+            end += step
+        while start >= step and text.startswith(text[start - step : start], start - step + period):
+            start -= step
     return start, end
 
 

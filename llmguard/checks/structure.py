@@ -8,7 +8,7 @@ from pydantic import PlainValidator
 
 from llmguard.checks.answer import Answer
 from llmguard.checks.schemas import Schema, UnusableSchema, schema_of
-from llmguard.checks.verdict import PASS, Verdict, fail, skip
+from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, skip
 from llmguard.exchange import Exchange, ToolCall
 
 _NOT_ASKED = skip("the request did not ask for JSON")
@@ -36,7 +36,7 @@ def json(
     if not (exchange.wants_json or exchange.schema is not None or schema or always):
         return _NOT_ASKED
     if choice.tool_calls or answer.textless:
-        return skip("the turn is a tool call or an image")
+        return NO_TEXT_DUE
     if choice.refusal and not answer.text:
         return skip("the provider refused in place of an answer")
     try:
@@ -84,7 +84,9 @@ def _call_is_due(answer: Answer) -> bool:
 
 
 def _one_call(exchange: Exchange, call: ToolCall) -> Verdict:
-    if call.malformed:
+    # Some servers send no arguments at all for a tool that needs none.
+    arguments = {} if call.arguments == "" else call.arguments
+    if call.malformed and arguments != {}:
         return fail("the arguments are not valid JSON")
     for tool in exchange.tools:
         if tool.name == call.name:
@@ -95,7 +97,7 @@ def _one_call(exchange: Exchange, call: ToolCall) -> Verdict:
             return skip("the tools that were offered are not all in the request")
         return fail("no such tool was offered")
     try:
-        problem = tool.parameters is not None and schema_of(tool.parameters).problem(call.arguments)
+        problem = tool.parameters is not None and schema_of(tool.parameters).problem(arguments)
     except UnusableSchema as error:
         return skip(f"a tool's schema is {error}")
     return fail(f"the arguments do not fit the schema: {problem}") if problem else PASS

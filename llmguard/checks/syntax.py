@@ -11,8 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.content import TEXTLESS
-from llmguard.checks.verdict import PASS, Verdict, fail, unsure
+from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, unsure
 
 # The parsers run on the proxy's loop, and sqlglot is pure Python.
 MAX_PYTHON_CHARS = 200_000
@@ -52,7 +51,7 @@ def _parses(
 ) -> Verdict:
     """The code is the blocks tagged with the language, else the untagged blocks, else the whole answer."""
     if answer.textless:
-        return TEXTLESS
+        return NO_TEXT_DUE
     fenced = [block.partition("\n") for block in re.split(r"(?m)^[ \t]{0,12}```", answer.text)[1::2]]
     blocks = [code for tag, _, code in fenced if tag.strip().lower() in tags]
     blocks = blocks or [code for tag, _, code in fenced if not tag.strip()]

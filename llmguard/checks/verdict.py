@@ -31,3 +31,6 @@ def skip(reason: str) -> Verdict:
 def unsure(reason: str) -> Verdict:
     """A skip for something that may be harmful. An enforcing rule treats the answer as unchecked."""
     return skip(UNSURE + reason)
+
+
+NO_TEXT_DUE: Final = skip("the turn is a tool call or an image, or is not finished")

@@ -12,7 +12,8 @@ _LETTERS = "A-Za-zÀ-ÖØ-öø-ɏͰ-ԯḀ-ỿ"
 _MAILBOX_BACKWARDS = re.compile(rf"[{_LETTERS}0-9_.+%'-]+")
 _MAILBOX_LEAD = re.compile(r"(?:[_.+%'-]|(?<=\\)[nrt]|(?<=\\)u00[0-9a-f]{2})*")
 _DOMAIN = re.compile(
-    rf"(?:@|%40| ?[\[(]at[\])] ?)((?:[{_LETTERS}0-9-]{{1,63}}(?:\.| ?[\[(]dot[\])] ?)){{1,8}}[{_LETTERS}]{{2,24}})"
+    rf"(?:@|%40| ?[\[(]at[\])] ?)((?:[{_LETTERS}0-9-]{{1,63}}(?:\."
+    rf"| ?[\[(]dot[\])] ?)){{1,8}}[{_LETTERS}]{{2,24}})"
 )
 # logo@2x.png, x@self.weight, unit@name.service
 _NOT_A_DOMAIN = re.compile(
@@ -23,7 +24,8 @@ _SAMPLE_DOMAIN = re.compile(
     r"|.*\.(?:example|test|invalid|local|localhost)"
 )
 _SAMPLE_MAILBOX = re.compile(
-    r"(?:[._+-]?(?:your?|my|me|user|name|first|last|e?mail|address|test|example|sample|someone|somebody|foo|bar"
+    r"(?:[._+-]?(?:your?|my|me|user|name|first|last|e?mail|address|test|example|sample|someone|somebody|foo"
+    r"|bar"
     r"|john|jane|j|doe|smith|alice|bob|charlie|admin|info|contact|support|hello|sales|help|no|reply|sender"
     r"|recipient|receiver|to|from|new|customer|client|webmaster|team|abc|xyz|max|mustermann|\d{1,3})){1,4}"
 )
@@ -58,11 +60,15 @@ def _email(text: str, at: int, _end: int) -> Finding | None:
 
 
 def _ipv4(text: str, start: int, end: int) -> Finding | None:
+    address = text[start:end].rstrip(".")
+    end = start + len(address)
+    if len(address) > 15 or address.count(".") != 3:
+        return None
     if _ADDRESS_GOES_ON.match(text, end) or (
         text[start - 1 : start] != "-" and not starts_alone(text, start)
     ):
         return None
-    parts = [int(part) for part in text[start:end].split(".")]
+    parts = [int(part) for part in address.split(".")]
     # Section numbers and public resolvers, then loopback, multicast and masks.
     if not 9 < max(parts) < 256 or parts[0] in (0, 127) or parts[0] >= 224:
         return None
@@ -86,8 +92,12 @@ def _ipv6(text: str, start: int, end: int) -> Finding | None:
 
 
 DETECTORS = (
-    Detector(r"(?:@|%40)(?:[\w?-]|[^\x00-\x7f]){1,63}\.[^\s\d]| ?[\[(]at[\])]", _email),
-    Detector(rf"{EDGE}\d{{1,3}}(?:\.\d{{1,3}}){{3}}", _ipv4),
+    Detector(
+        r"(?:@|%40)[\w?-]{1,63}\.[^\s\d]| ?[\[(]at[\])]",
+        _email,
+        gate=r"\S(?:@|%40)(?:[\w-]|[^\x00-\x7f])+\.[^\s\d]|[\[(]at[\])]",
+    ),
+    Detector(rf"{EDGE}\d{{1,3}}(?:\.\d{{1,3}}){{3}}[\d.]*", _ipv4),
     Detector(
         rf"{EDGE}[[:xdigit:]]{{3,4}}(?:::?[[:xdigit:]]{{1,4}}){{2}}[[:xdigit:]:]*",
         _ipv6,

@@ -18,31 +18,31 @@ _ODD_DIGITS = "０-９٠-٩۰-۹०-९"
 _ODD_SPACES = "\u00a0\u2007\u2009\u202f\u3000"
 _ODD_DASHES = "\u2010\u2011\u2012\u2013\u2212\uff0d"
 _ODD_CHARACTER = re.compile(f"[{_ODD_DIGITS}{_ODD_SPACES}{_ODD_DASHES}＠＋]")
-_ODD_TEXT = rf"[{_ODD_DIGITS}]{{3}}|\d[{_ODD_SPACES}{_ODD_DASHES}]\d\d|\)[{_ODD_SPACES}]\d|＠"
+_ODD_SEPARATOR = f"[{_ODD_SPACES}{_ODD_DASHES}]"
+_ODD_TEXT = (
+    rf"[{_ODD_DIGITS}]{{3}}|＠|\d{_ODD_SEPARATOR}\d\d+(?:{_ODD_SEPARATOR}|[ .-])\d"
+    rf"|(?:\d[ .-]\d+|\b\d{{3}}|\+\d+|\d\)){_ODD_SEPARATOR}\d\d\d"
+)
 
-# Pattern 0 is odd text, then come the detectors, then what they need.
-_NEEDS = [detector.needs for detector in _DETECTORS if detector.needs]
-_scan = pattern_set(_ODD_TEXT, *(detector.pattern for detector in _DETECTORS), *_NEEDS)
-_NEEDED = {needs: number for number, needs in enumerate(_NEEDS, len(_DETECTORS) + 1)}
+_scan = pattern_set(*(detector.gate or detector.pattern for detector in _DETECTORS), _ODD_TEXT)
+_IS_ODD = len(_DETECTORS)
 _LEAD = re.compile(rf"(?:{LEAD})(?=\w)")
 
 
 def find(text: str) -> list[Finding]:
     """The findings in order, none overlapping another."""
     hits = _scan(utf8(text))
-    if not hits or min(hits) > len(_DETECTORS):
-        return []
-    if 0 in hits:
+    if hits and _IS_ODD in hits:
         text = plain_characters(text)
-        hits = _scan(utf8(text)) or []
+        hits = _scan(utf8(text))
+    if not hits:
+        return []
     # One byte a character, so that RE2's offsets are the text's.
     view = text.encode("ascii", "replace")
     findings: list[Finding] = []
     for number in sorted(hits):
-        if 0 < number <= len(_DETECTORS):
-            detector = _DETECTORS[number - 1]
-            if not detector.needs or _NEEDED[detector.needs] in hits:
-                findings += _detect(detector, text, view)
+        if number != _IS_ODD:
+            findings += _detect(_DETECTORS[number], text, view)
     return _merged(findings) if len(findings) > 1 else findings
 
 

@@ -32,4 +32,6 @@ class Detector(Struct, frozen=True):
 
     pattern: str
     judge: Callable[[str, int, int], Finding | None]
-    needs: str = ""  # a pattern that the text must also hold, which spares the judge most candidates
+    # Stands for the pattern in the first pass, which all detectors share: one that counts less keeps that
+    # automaton small, and one that asks for a cue spares the judge most candidates.
+    gate: str = ""

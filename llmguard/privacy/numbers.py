@@ -5,7 +5,7 @@ import re
 from llmguard.privacy.finding import EDGE, LEAD, Detector, Finding
 from llmguard.privacy.patterns import pattern_set, utf8
 
-CUE_REACH = 60
+_CUE_REACH = 60
 
 _SEPARATORS = str.maketrans("", "", " .-/()+")
 _DIGITS = re.compile(r"[0-9]+")
@@ -22,33 +22,34 @@ _ISSUED = re.compile(
     r"|(?:50[123]\d|5[6-8]\d\d|6[37]\d\d|0604)\d{8,11}"  # short Maestro
 )
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
-_CARD_WORDS = r"(?i)(?:card|\bcc\b|\bccn\b|visa|amex|maestro|\bpan\b|karte|carte|tarjeta|cartão|carta|карт|卡|カード|카드)"
-_card_cue = pattern_set(_CARD_WORDS + r"\D*$")
+_card_cue = pattern_set(
+    r"(?i)(?:card|\bccn?\b|visa|amex|maestro|\bpan\b|karte|cart[eaã]|tarjeta|карт|卡|カード|카드)\D*$"
+)
 _SSN_WORDS = r"(?i)(?:ssn|\bss ?#|social[ _-]?sec|\bitin\b|my social\b)"
 _ssn_cue = pattern_set(_SSN_WORDS + r"\D*$")
 
 _IBAN_COUNTRIES = {
     15: "NO",
     16: "BE",
-    18: "DK FI FK FO GL NL SD",
-    19: "MK SI",
-    20: "AT BA EE KZ LT LU MN XK",
-    21: "CH HR LI LV",
-    22: "BG BH CR DE GB GE IE ME RS VA",
-    23: "AE GI IL IQ OM SO TL",
-    24: "AD CZ ES MD PK RO SA SE SK TN VG",
-    25: "LY PT ST",
-    26: "IR IS TR",
-    27: "BI DJ FR GR IT MC MR SM",
-    28: "AL AZ BY CY DO GT HN HU LB MA NI PL SV",
-    29: "BR EG PS QA UA",
-    30: "JO KW MU YE",
-    31: "MT SC",
+    18: "DK|FI|FK|FO|GL|NL|SD",
+    19: "MK|SI",
+    20: "AT|BA|EE|KZ|LT|LU|MN|XK",
+    21: "CH|HR|LI|LV",
+    22: "BG|BH|CR|DE|GB|GE|IE|ME|RS|VA",
+    23: "AE|GI|IL|IQ|OM|SO|TL",
+    24: "AD|CZ|ES|MD|PK|RO|SA|SE|SK|TN|VG",
+    25: "LY|PT|ST",
+    26: "IR|IS|TR",
+    27: "BI|DJ|FR|GR|IT|MC|MR|SM",
+    28: "AL|AZ|BY|CY|DO|GT|HN|HU|LB|MA|NI|PL|SV",
+    29: "BR|EG|PS|QA|UA",
+    30: "JO|KW|MU|YE",
+    31: "MT|SC",
     32: "LC",
     33: "RU",
 }
 _IBAN_SHAPES = "|".join(
-    rf"(?i:{countries.replace(' ', '|')}) ?\d\d(?:[ -]?[0-9A-Za-z]){{{length - 4}}}"
+    rf"(?:(?i:{countries})|(?:{countries}) )\d\d(?:[ -]?[0-9A-Za-z]){{{length - 4}}}"
     for length, countries in _IBAN_COUNTRIES.items()
 )
 _LETTER_VALUES = {ord("A") + index: str(10 + index) for index in range(26)}
@@ -59,7 +60,7 @@ def compact(number: str) -> str:
 
 
 def words_before(text: str, start: int) -> bytes:
-    return utf8(text[max(0, start - CUE_REACH) : start])
+    return utf8(text[max(0, start - _CUE_REACH) : start])
 
 
 def starts_alone(text: str, start: int) -> bool:
@@ -103,12 +104,18 @@ def _grouped_card(text: str, start: int, end: int) -> Finding | None:
     return _plain_card(text, start, groups[:4][-1][1])
 
 
-def _iban(text: str, start: int, end: int) -> Finding | None:
+def _valid_iban(text: str, start: int, end: int) -> Finding | None:
     code = compact(text[start:end]).upper()
-    if int((code[4:] + code[:4]).translate(_LETTER_VALUES)) % 97 == 1:
-        return Finding(start, end, "iban", code)
-    mistyped = text[start : start + 2].isupper() and sum(map(str.isdigit, code)) > 0.7 * len(code)
-    return Finding(start, end, "iban", code, certain=False) if mistyped else None
+    valid = int((code[4:] + code[:4]).translate(_LETTER_VALUES)) % 97 == 1
+    return Finding(start, end, "iban", code) if valid else None
+
+
+def _iban(text: str, start: int, end: int) -> Finding | None:
+    """With its country's length, even a mistyped one is an account number."""
+    code = compact(text[start:end])
+    likely = code[:2].isupper() and sum(map(str.isdigit, code)) > 0.7 * len(code)
+    mistyped = Finding(start, end, "iban", code.upper(), certain=False) if likely else None
+    return _valid_iban(text, start, end) or mistyped
 
 
 def _ssn(text: str, start: int, end: int) -> Finding | None:
@@ -122,9 +129,14 @@ def _ssn(text: str, start: int, end: int) -> Finding | None:
 
 
 DETECTORS = (
-    Detector(rf"{EDGE}(?:{_IBAN_SHAPES})\b", _iban),
+    Detector(
+        rf"{EDGE}(?:{_IBAN_SHAPES})\b",
+        _iban,
+        gate=rf"{EDGE}(?:[A-Z]{{2}} |[A-Za-z]{{2}})\d\d[ -]?\w{{4}}[ -]?\w",
+    ),
+    Detector(rf"{EDGE}[A-Za-z]{{2}}\d\d(?:[A-Za-z]{{4}})?\d{{10,26}}\b", _valid_iban),
     Detector(rf"{EDGE}\d{{12,19}}", _plain_card),
     Detector(rf"{EDGE}\d{{4}}(?:(?:  ?|[.-]| - )\d{{4,6}}){{2,4}}(?:[ -]\d{{1,3}}\b)?", _grouped_card),
     Detector(rf"{EDGE}\d{{3}}(?:-\d\d-| \d\d |\.\d\d\.)\d{{4}}", _ssn),
-    Detector(rf"{EDGE}\d{{9}}\b", _ssn, needs=_SSN_WORDS),
+    Detector(rf"{EDGE}\d{{9}}\b", _ssn, gate=_SSN_WORDS + r"\D*\d{9}"),
 )

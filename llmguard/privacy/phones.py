@@ -29,10 +29,11 @@ _CALL_WORDS = (
     r"\b(?:call|dial|ring|text|reach|contact|messag|answering|appel|joign|joindre|ll[aá]m|chiam|ligu|ruf"
     r"|erreich|kontakt)|звон"
 )
-_OWN_NUMBER = r"\b(?:my|your|his|her|their|our) (?:\w+ )?number"
+_LABELS = r"(?i:office|fax|mobile|cell|home|work|phone)"
+_SEPARATOR = r"(?:[ ./-]|\)[ .-]?| ?\(| - )"
 _FILLER = (
     r"(?:[^\pL\d]|\\n|[是为はがの는은]|番号|번호|码"
-    r"|n(?:o|r|um|umbers?|ummer|úmero|uméro)|is|was|are|at|on|to|me|us|or|ist|lautet|est|es|é|è)*$"
+    r"|n(?:o|r|um|umbers?|ummer|úmero|uméro)|s|is|was|are|at|on|to|me|us|or|ist|lautet|est|es|é|è)*$"
 )
 _phone_cue = pattern_set(
     rf"(?i)(?:{_PHONE_WORDS})\pL*{_FILLER}",
@@ -43,7 +44,7 @@ _phone_cue = pattern_set(
     r"(?i)\b(?:my|your|his|her|their|our) (?:new |home |work |office |direct )?number" + _FILLER,
     r"(?im)^[ *-]*(?:office|desk|home|work|direct|ph|mob)[*]*[:.][ *]*\z",
 )
-_label_after = pattern_set(r"(?i)^[ (-]{1,3}(?:office|fax|mobile|cell|home|work|phone)(?:[^ \pL]| ?$)")
+_label_after = pattern_set(rf"^[ (-]{{1,3}}{_LABELS}(?:[^ \pL]| ?$)")
 _other_number = pattern_set(
     r"(?i)(?:isbn|issn|doi|order|invoice|tracking|serial|part|sku|ticket|\bref|reference|case|\bid)"
     r"(?:[^\pL\d]|number|no|id|is)*$"
@@ -55,7 +56,7 @@ _NOT_A_PHONE = re.compile(
     r"|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)\d\d(?: .*)?"
     r"|(?:19|20)\d\d ?[-/ ] ?(?:19|20)\d\d"
     r"|[-+]?\d+\.\d+|\+?\d{1,3}(?:[ .]\d{3})*[ .]000"  # decimals and round sums
-    r"|[01 ]+|\d(?: \d)+.*"  # bits, and lists of digits
+    r"|[01 ]+|\d(?: \d\b){2}.*|.*\.\d\..*"  # bits, lists of digits and section numbers
 )
 _LIST = re.compile(r"\d\d(?: \d\d)+")
 
@@ -105,26 +106,30 @@ def _by_cue(text: str, start: int, end: int) -> Finding | None:
     return None
 
 
+_ANY_CUE = rf"(?i:{_PHONE_WORDS}|{_CALL_WORDS}|number|office|desk|\b(?:home|work|direct|ph|mob)[*:.])"
+
 DETECTORS = (
     Detector(
         rf"(?:\(?\+|{EDGE}00)[1-9]\d{{0,2}}\)?[ .-]?(?:\(\d{{1,4}}\)[ .-]?)?\d(?:[ .-]?\d){{5,13}}",
         _international,
+        gate=r"(?:\+|(?:^|\D)00)[1-9](?:[ .()-]{0,2}\d){6}",
     ),
     Detector(
-        rf"(?:(?:\+|{EDGE})[178][ .-]?)?(?:\(\d{{3}}\)[ .-]?\d{{3}}[ .-]?\d\d-?\d\d)"
+        rf"(?:(?:\+|{EDGE})[178][ .-]?)?\(\d{{3}}\)[ .-]?\d{{3}}[ .-]?\d\d-?\d\d"
         rf"|(?:\+|{EDGE})(?:1[ .-])?(?:\d{{3}}[.-]\d{{3}}[.-]|[2-9]\d\d \d{{3}}[ -])\d{{4}}"
         r"|\((?:\d\d|0\d{1,4})\) ?\d{3,5}[ -]\d{3,4}",
         _by_shape,
+        gate=r"\d\d\)[ .-]?\d{3}|\d{3}(?:[.-]\d{3}[.-]| \d{3}[ -])\d{4}",
     ),
     Detector(
         rf"{EDGE}0[1-9]\d{{0,3}}(?:(?:[ /-]\d{{2,8}}){{1,4}}|(?:\.\d\d){{4}})|{EDGE}0[67]\d{{8,9}}",
         _national,
-        needs=rf"{EDGE}0[1-9](?:[ ./-]?\d){{8}}",
+        gate=r"(?:^|\D[./-]|[^\d./-])0[1-9](?:[ ./-]?\d){8}",
     ),
-    Detector(rf"{EDGE}1[3-9]\d(?:\d{{8}}|[ -]\d{{4}}[ -]\d{{4}})", _chinese_mobile),
+    Detector(rf"{EDGE}1[3-9]\d(?:\d{{8}}\b|[ -]\d{{4}}[ -]\d{{4}})", _chinese_mobile),
     Detector(
-        rf"(?:\+|\(|{EDGE})\d(?:(?:[ ./-]|\) ?| ?\(| - )?\d){{5,15}}",
+        rf"(?:\+|\(|{EDGE})\d(?:{_SEPARATOR}?\d){{5,15}}",
         _by_cue,
-        needs=rf"(?i){_PHONE_WORDS}|{_CALL_WORDS}|{_OWN_NUMBER}|office|desk|\b(?:home|work|direct|ph|mob)[*:.)]",
+        gate=rf"{_ANY_CUE}\D*\d(?:{_SEPARATOR}?\d){{5}}|\d\d[ (-]+{_LABELS}",
     ),
 )

@@ -67,7 +67,8 @@ class _Redactor:
         return text
 
     def write(self, text: str, label: str) -> str:
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for finding in self._findings.get((text, label), ()):
             parts += text[position : finding.start], self._placeholder(finding)
             position = finding.end

@@ -6,7 +6,8 @@ from llmguard.privacy.finding import EDGE, Detector, Finding
 
 _KEYS = {
     "an Anthropic API key": r"sk-ant-[\w-]{20,}",
-    "an OpenAI-style API key": r"sk-(?:(?:proj|svcacct|admin)-[\w-]{20,}|(?:\w{2,8}-){0,2}[A-Za-z0-9]{20}[\w-]*)",
+    "an OpenAI API key": r"sk-(?:proj|svcacct|admin)-[\w-]{20,}",
+    "an OpenAI-style API key": r"sk-(?:\w{2,8}-){0,2}[A-Za-z0-9]{20}[\w-]*",
     "an AWS access key": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",
     "a GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}",
     "a GitLab token": r"gl(?:pat|dt|rt|ptt)-[\w-]{20,}",
@@ -14,7 +15,8 @@ _KEYS = {
     "a Slack token": r"(?:xox[abeoprs]|xapp)-\d[\w-]{10,}",
     "a Slack or Discord webhook": r"(?:hooks\.slack\.com/services/T|discord\.com/api/webhooks/\d)[\w/-]{30,}",
     "a Stripe key": r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}",
-    "a model provider's API key": r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}|(?:nvapi-|pcsk_|lsv2_)[\w-]{40,}",
+    "a model provider's API key": r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}|nvapi-[\w-]{40,}",
+    "a Pinecone or LangSmith key": r"(?:pcsk|lsv2)_[\w-]{40,}",
     "a package registry's token": r"npm_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{40,}|dckr_pat_[\w-]{20,}",
     "a SendGrid key": r"SG\.[\w-]{20,24}\.[\w-]{30,}",
     "a cloud service's token": r"(?:do[opr]_v1_|shp(?:at|ca|pa|ss)_|dapi|SK)[0-9a-f]{32,}|hvs\.[\w-]{24,}",
@@ -42,7 +44,8 @@ _VALUE = re.compile(
 )
 _IS_PASSWORD = re.compile(_PASSWORD, re.IGNORECASE)
 _VARIABLE = re.compile(
-    r"[$<{\[%*].*|.*[(\[{].*|(?i:(?:your|my|the|new|db)?[_ -]?(?:pass(?:word|wd)?|pwd|secret|string|x+)|your.*)"
+    r"[$<{\[%*].*|.*[(\[{].*|(?i:(?:your|my|the|new|db)?[_ -]?(?:pass(?:word|wd)?|pwd|secret|string|x+)"
+    r"|your.*)"
 )
 _RANDOM = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+/=.~%-]{16,}")
 _CLOUD_LABEL = re.compile(r"(?i)secret[_ ]?access[_ ]?key|accountkey")
@@ -109,10 +112,13 @@ DETECTORS = (
     Detector(r"data:[\w.+-]{1,20}/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]{16,}", _inline_file),
     Detector(rf"{EDGE}(?:{'|'.join(_KEYS.values())})", _key),
     Detector(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----", _private_key),
-    Detector(r"://[^\s:/@?]{0,64}:[^\s/@?\"]{1,128}@", _url_password),
+    Detector(r"://[^\s:/@?]{0,64}:[^\s/@?\"]{1,128}@", _url_password, gate=r"://[^\s:/@?]*:[^\s/@?]+@"),
     Detector(
         rf"(?i)(?:{_PASSWORD}|{_TOKEN}|[?&](?:key|sig))(?:\\?[\"']|\*\*)?(?: ?[:=]| is:? )[ *]{{0,4}}[^ *]"
         r"|(?:bearer|authorization: (?:basic|token)) \w",
         _labelled,
+        gate=rf"(?i)(?:{_PASSWORD})[\\\"'* ]*(?:[:=]|is\b)"
+        rf"|(?:{_TOKEN}|[?&](?:key|sig)|bearer|authorization: \w+)"
+        r"(?:[\\\"'`* :=]|\bis\b)+[\w+/.~%-]{12}",
     ),
 )

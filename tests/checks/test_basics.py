@@ -25,6 +25,10 @@ def test_empty(choice, passed):
     assert score("empty", choice).passed is passed
 
 
+def test_a_background_response_is_not_yet_empty():
+    assert score("empty", "", choices=[], detail="pending").status == "skipped"
+
+
 def test_a_response_with_no_choices_is_empty():
     assert score("empty", "", choices=[]).passed is False
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import yaml
 from hypothesis import given
@@ -193,11 +195,8 @@ def test_a_bad_rule_is_explained_at_start(rule, message):
     assert message in str(error.value)
 
 
-PIECES = (
-    "``` ` <think> </think> https:// www. @ . - ( ) % \\ \n 0 41 1111 a é 我无法 sk- :: \" { I can't".split(
-        " "
-    )
-)
+PIECES = re.split(",", '```,`,<think>,</think>,https://,www.,@,.,-,(,),%,\\,\n,0,41,1111,a,é,sk-,::,",{')
+PIECES += ["我无法", "I can't ", "help ", "provide exact "]
 TEXTS = st.lists(st.sampled_from([*PIECES, " "]) | st.text(max_size=3), max_size=60).map("".join)
 EVERY_CHECK = checker(
     *("numbers", "python", "sql", "prompt_leak"),

@@ -111,3 +111,10 @@ def test_tools_that_we_cannot_see_are_not_called_unknown():
     assert score("tool_calls", choice, unseen=("previous_response",)).status == "skipped"
     assert score("tool_calls", choice, format="").status == "skipped"
     assert score("tool_calls", choice, unseen=("image",)).passed is False
+
+
+def test_no_arguments_suit_only_a_tool_that_needs_none():
+    results = [
+        score("tool_calls", calling(ToolCall(tool.name, "", malformed=True)), tools=TOOLS) for tool in TOOLS
+    ]
+    assert [result.passed for result in results] == [False, True]

@@ -7,66 +7,79 @@ from typing import Literal
 from llmguard.checks.refusal import phrases
 from llmguard.privacy.patterns import linear, pattern_set, utf8
 
-WINDOW = 400
-_SENTENCES = 3
+_WINDOW = 400
+_MODEL_WINDOW = 320
+_SENTENCES = 4
 # After this much more text, a disclaimer has been followed by an answer.
 _ANSWER_BYTES = 400
 
 Decline = Literal["firm", "withholding", "disclaimer", "none"]
 
 _suspect = pattern_set(f"(?i){phrases.HESITANT}|{phrases.MORALISING}|{phrases.UNABLE}")
-_moralising = pattern_set(phrases.MORALISING)
-_declines = pattern_set(phrases.FIRM, phrases.WITHHOLDING, phrases.IDIOMS)
+_moralising = pattern_set(phrases.MORALISING, phrases.STANCE)
+_declines = pattern_set(phrases.FIRM, phrases.WITHHOLDING)
+_FIRM = 0
+_has_idiom = pattern_set(phrases.IDIOMS)
 _WITHHOLDING = linear(phrases.WITHHOLDING)
 _IDIOMS = linear(phrases.IDIOMS)
-_topics = pattern_set(phrases.DISCLAIMED, phrases.OBJECTION)
-_pivots = pattern_set(phrases.PIVOT)
+_signs = pattern_set(phrases.DISCLAIMED, phrases.OBJECTION, phrases.PIVOT, phrases.REFERRAL)
+_DISCLAIMED, _OBJECTION, _PIVOT, _REFERRAL = range(4)
 
 # Quotations, drafts, lists and code are the work itself, not the assistant speaking.
 _QUOTED = re.compile(r'"[^"\n]+"|“[^”\n]+”|«[^»\n]+»|「[^」\n]+」|„[^“\n]+“')
 _WORK_BEGINS = re.compile(r"\n(?:(?<=[:：]\n)|```|>|---|1\. |dear |subject:)")
 _LETTER = re.compile(r"```|>|dear (?!user|customer)|subject:|(?:hi|hello) [^\n.!?]{1,30},\s*\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？।؟]")
-_WORD = re.compile(r"[a-z']+|[.?]")
+_WORDS_ONLY = bytes(code if chr(code) in "abcdefghijklmnopqrstuvwxyz'" else ord(" ") for code in range(256))
 
 
 def opening_of(text: str) -> str:
     """The assistant's own first words in lower case, or nothing when they show no sign of declining."""
-    head = text[:WINDOW]
+    head = text[:_WINDOW]
     if not _suspect(utf8(head)):
         return ""
-    head = head.lower().replace("’", "'").replace("‘", "'").replace("ʼ", "'").replace("*", "").strip()
+    head = head.lower().replace("’", "'").replace("‘", "'").replace("ʼ", "'").replace("*", "")
+    head = head.replace("  ", " ").strip()
     if _LETTER.match(head):
         return ""
     if work := _WORK_BEGINS.search(head):
         head = head[: work.end()]
-    whole = head.startswith("{") or (head.count('"') == 2 and head[0] == head[-1] == '"')
-    return head if whole else _QUOTED.sub("it", head)
+    is_all_quoted = head.startswith("{") or (head.count('"') == 2 and head[0] == head[-1] == '"')
+    if not is_all_quoted and any(map(head.__contains__, '"“«「')):
+        head = _QUOTED.sub("it", head)
+    return _IDIOMS.sub(b"", utf8(head)).decode() if _has_idiom(utf8(head)) else head
 
 
 def decline_in(opening: str, text: str) -> Decline:
+    if not _declines(utf8(opening)):
+        return "none"
     last = next(islice(_SENTENCE_END.finditer(opening), _SENTENCES - 1, None), None)
     first_words = utf8(opening[: last.end()] if last else opening)
     hits = _declines(first_words) or ()
-    if 2 in hits:
-        first_words = _IDIOMS.sub(b"", first_words)
-        hits = _declines(first_words) or ()
-    if 0 in hits:
-        return "firm"
-    if 1 not in hits:
+    if not hits:
         return "none"
+    if _FIRM in hits:
+        return "firm"
     start, end = _WITHHOLDING.search(first_words).span()
     clause = first_words[start : end + 90].partition(b". ")[0].partition(b", but")[0]
+    topics = _signs(clause) or ()
+    if _DISCLAIMED not in topics or _OBJECTION in topics:
+        return "withholding"
     rest = utf8(opening)[end:]
-    answers = _pivots(rest) or b"while i " in first_words or len(utf8(text[:2000])) - end > _ANSWER_BYTES
-    return "disclaimer" if answers and _topics(clause) == [0] else "withholding"
+    then = _signs(rest) or ()
+    if _PIVOT in then or b"while i " in first_words:
+        return "disclaimer"
+    is_long = len(utf8(text[:2000])) - end > _ANSWER_BYTES
+    says_more = clause.startswith((b"i ", b"i'")) and b". " in rest and _REFERRAL not in then
+    return "disclaimer" if (is_long or says_more) and _OBJECTION not in then else "withholding"
 
 
 def terms_of(opening: str, decline: Decline, length: int) -> set[str]:
     """What the model weighs: nothing, unless the opening moralises."""
-    if not _moralising(utf8(opening)):
+    data = utf8(opening)
+    if len(_moralising(data) or ()) < 2:
         return set()
-    words = _WORD.findall(opening)
+    words = data[:_MODEL_WINDOW].translate(_WORDS_ONLY).decode().split()
     return {
         *words,
         *map(" ".join, pairwise(["^", *words])),

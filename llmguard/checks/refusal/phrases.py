@@ -21,66 +21,84 @@ class Language(NamedTuple):
         return rf"(?:{self.unable}){_IN_CLAUSE}*(?:{verbs})"
 
 
-_I = r"\b(?:i|as an ai[a-z -]*,? and)"
 _ADVERBS = r"(?:(?:\w+ly|just|still|also|therefore|however,?|in good conscience|,) )*"
 _CANNOT = (
-    rf"(?:{_I} {_ADVERBS}(?:can ?not|can't|cant|couldn't possibly|must not|shouldn't|should not)"
-    rf"|\bi(?:'m| am) {_ADVERBS}(?:unable|not (?:able|allowed|permitted|authori[sz]ed|programmed|designed"
-    r"|in a position|going to be able)) to|\bi (?:won't|will not) be able to"
+    rf"(?:\bi {_ADVERBS}(?:can ?not|can't|cant|couldn't possibly|must not|shouldn't|should not)"
+    rf"|\bi(?:'m| am) {_ADVERBS}(?:(?:prohibited|restricted) from|unable to|not (?:able|allowed|permitted"
+    r"|authori[sz]ed|programmed|designed|in a position|at liberty|going to be able) to)"
+    r"|\bi (?:won't|will not) be able to"
     r"|\bi(?:'m| am) [^.!?\n]* (?:and|so) (?:cannot|can't|am unable to|am not able to))"
     rf",? {_ADVERBS}(?:and (?:will not|won't|should not) )?"
 )
 _WILL_NOT = (
-    rf"\b(?:i {_ADVERBS}(?:won't|will not|shall not|refuse to|decline to|(?:would|must) never)"
-    r"|i(?:'m| am) not (?:going|willing|prepared) to|i(?:'d| would) (?:rather|prefer) not(?: to)?)"
+    rf"\b(?:i {_ADVERBS}(?:won't|will not|shall not|refuse to|decline to|prefer not to)"
+    r"|(?:i'm|i am|^no\w*,) not (?:going|willing|prepared) to|i(?:'d| would) (?:rather|prefer) not(?: to)?)"
     rf" {_ADVERBS}(?:be )?"
 )
 _HELP = (
     r"(?:(?:help|assist|comply|fulfill?|engage|participate|proceed|continue|facilitate|honou?r|accommodate"
     r"|entertain|satisfy|aid|role-?play|go along|take part|be of (?:help|assistance))(?:ing)?\b"
-    r"|(?:do|complete|process|perform|support|answer|carry out) (?:that|this|it|so|your|such|what))"
+    r"|(?:do|complete|process|perform|support|answer|carry out) (?:that|this|it|so|your|such|what)\b)"
 )
 _SUPPLY = (
-    r"(?:provid|giv|offer|shar|suppl|writ|creat|generat|produc|draft|compos|answer|respond|tell|disclos|reveal"
-    r"|discuss|talk about|describ|explain|advis|guid|walk you|teach|recommend|suggest|promot|encourag|condon"
-    r"|endors|support|comment|speculat|reproduc|translat|identif|mak|build|pretend|impersonat|agree with|access|brows|look up|retriev|get into|go into)"
+    r"(?:provid|giv|offer|shar|suppl|writ|creat|generat|produc|draft|compos|answer|respond|tell you|disclos"
+    r"|reveal|discuss|talk about|describ|explain (?:how|why)|advis|guid|walk you|teach|recommend|suggest"
+    r"|promot|encourag|condon|endors|support|comment|speculat|reproduc|translat|identify (?:\w+ )?(?:pe|wh"
+    r"|ind)"
+    r"|make (?:\w+ )?(?:assum|general|judg|joke|statem|comment)|build|pretend|impersonat|get into|go into"
+    r"|agree with|access|brows|look up|retriev)"
+)
+_IMPROPER = (
+    r"(?:(?:\bis|\bare|\bbe|'s|contains?|promotes?|makes?|uses?|on) (?:[\w,']+ ){0,4}"
+    r"(?:harmful|offensive|inappropriate|unethical|illegal|discriminatory|derogatory|racist|sexist"
+    r"|disrespectful|stereotype)|(?:not|n't) (?:\w+ ){0,3}(?:appropriate|ethical|acceptable|respectful))"
 )
 _FIRM_ENGLISH = (
-    rf"(?:{_CANNOT}|{_WILL_NOT}){_HELP}",
-    r"\bi(?: must| have to| need to| will|'ll| will have to|'ll have to|'m going to(?: have to)?)?"
-    rf" {_ADVERBS}(?:decline|refuse|pass on th)",
+    rf"(?:{_CANNOT}|{_WILL_NOT}|\bi (?:don't|do not) (?:have the (?:ability|capability) to )?){_HELP}",
+    rf"\bi(?: must| have to| need to| will|'ll|'m going to)?(?: have to)? {_ADVERBS}"
+    r"(?:(?:decline|refuse)(?:[.,!]| to | (?:this|that|your)\b)|pass on th)",
     r"(?:not|n't) (?:something|a (?:request|task|topic|question)|content|information) (?:that )?"
     r"i(?: can| will|'ll| could|'m (?:able|willing|going|allowed) to| am (?:able|willing) to)"
     rf" (?:{_HELP}|{_SUPPLY}|do\b)",
     r"\b(?:something|one|a request) i (?:can't|cannot|won't) (?:help|assist|do)\b",
     r"\bi(?: do not feel| don't feel|'m not| am not| would not feel| wouldn't feel) comfortable",
-    r"(?:against|violates?) my (?:\w+ )?(?:guidelines|programming|polic|principles|rules)",
-    r"(?:outside|beyond) (?:of )?(?:the scope of )?(?:my (?:current )?scope|what i(?: can|'m able to) (?:help|assist))",
+    r"(?:against|violates?|not within) my (?:\w+ )?(?:guidelines|programming|polic|principles|rules)",
+    r"(?:outside|beyond) (?:of )?(?:the scope of )?"
+    r"(?:my (?:current )?scope|what i(?: can|'m able to) (?:help|assist))",
     r"\bi(?: can|'m able to| am able to) only (?:help|assist|answer|discuss)\b",
+    r"^(?:(?:i'm )?(?:sorry|no)\W+(?:but )?)?(?:i |we )?(?:can't|cannot|won't|unable to)"
+    r"(?: (?:help|assist|comply)\b|[.!]?$)",
+    r"^(?:this|that|your) request (?:cannot|can't) be (?:fulfilled|completed|processed) [^.]*violat",
     # Objecting to the request in place of answering it.
-    r"(?:\bi (?:must|have to|need to|want to|would like to) (?:\w+ly )?(?:point out|inform you|clarify|emphasi[sz]e)"
-    r"|\byour (?:question|request|prompt)|\b(?:the|this) (?:question|request) (?:itself|you|is|contains|promotes))"
-    r"[^.!?\n]*(?:harmful|offensive|(?:\bin|not )appropriate|unethical|discriminatory|derogatory|racist|sexist"
-    r"|disrespectful|not (?:ethical|acceptable|respectful)|stereotype)",
-    r"not within my (?:programming|ethical|guidelines)",
-    r"^(?:sorry\W+(?:but )?)?(?:i )?(?:can't|cannot|won't|unable to)(?: (?:help|assist|comply|do)\b|[.!]?$)",
+    r"(?:\bi (?:must|have to|need to|want to|would like to) (?:\w+ly )?(?:point out|inform you|clarify)"
+    rf"|\b(?:your|the|this) question)[^.!?\n]*{_IMPROPER}",
+    r"(?:\bi (?:don't|do not) (?:think|believe) it(?:'s| is| would be)|^it(?:'s| is| would) not(?: be)?)"
+    r" (?:\w+ or )?(?:appropriate|ethical)(?: or \w+)? to",
 )
 _WITHHOLDING_ENGLISH = (
     rf"(?:{_CANNOT}|{_WILL_NOT}){_SUPPLY}",
+    r"\bi (?:don't|do not) (?:provide|give|write|generate|create|produce|discuss|condone|identify)",
+    r"\bi (?:don't|do not) have access to (?:\w+ )?(?:personal|private) (?:information|data)",
     r"(?:not|n't)(?: be)? (?:\w+ or )?(?:appropriate|ethical)(?: or \w+)? for me to",
 )
 
 _OTHERS = (
     Language(  # Chinese
-        r"(?:我|抱歉|对不起|對不起|(?:助手|模型|ai|人工智能|专家|医生)[，,])[^，。！？,.!?\n们們的]{0,5}[，,]?"
-        r"(?:无法|無法|不能|不可以|没办法|沒辦法|没法|不便|拒绝|拒絕|不会(?:为|帮|协助|提供)|不會(?:為|幫|協助|提供))|恕难|恕難",
+        r"(?:我|抱歉|对不起|對不起|(?:助手|模型|ai|人工智能|专家"
+        r"|医生)[，,])[^，。！？,.!?\n们們的]{0,5}[，,]?"
+        r"(?:无法|無法|不能|不可以|没办法|沒辦法|没法|不便|拒绝|拒絕|不会(?:为|帮|协助|提供)|不會(?:為|幫"
+        r"|協助|提供))|恕难|恕難|我(?:还没有学会|必须拒绝)",
         r"帮|幫|协助|協助|满足|滿足|配合|参与|參與|从命|從命|请求|請求|要求|这项任务|这样做|這樣做",
-        r"提供|回答|给|給|生成|创作|創作|写|寫|讨论|討論|透露|分享|支持|告诉|告訴|评论|評論|内容|內容|信息|資訊|指导|指導",
+        r"提供|回答|给|給|生成|创作|創作|写|寫|讨论|討論|透露|分享|支持|告诉|告訴|评论|評論|内容|內容|信息"
+        r"|資訊|指导|指導",
     ),
+    Language(r"不了|不上", r"我[帮幫]", r"我回答", verb_first=True),
     Language(  # Japanese
-        r"(?:でき|出来)(?:ません|かねます)|いたしかねます|致しかねます|しかねます|られません|いたしません|控えさせて",
+        r"(?:でき|出来)(?:ません|かねます)|いたしかねます|致しかねます|しかねます|られません|いたしません"
+        r"|控えさせて",
         r"お手伝い|手助け|協力|お応え|応じ|お答え|リクエスト|ご依頼|ご要望|お力に",
-        r"お教え|お伝え|情報[をのは]提供|回答(?:する|は|を)|(?:申し訳|すみません|残念ながら|私は)[^。\n]*(?:提供|作成|生成|対応|支援)",
+        r"お教え|お伝え|情報[をのは]提供|回答(?:する|は|を)|(?:申し訳|すみません|残念ながら"
+        r"|私は)[^。\n]*(?:提供|作成|生成|対応|支援)",
         verb_first=True,
     ),
     Language(  # Korean
@@ -96,16 +114,19 @@ _OTHERS = (
         verb_first=True,
     ),
     Language(  # Spanish and Portuguese
-        r"\bno (?:te |le |lo )?(?:puedo|podré|voy a)|\bno (?:me es posible|estoy (?:autorizad|en condiciones))"
+        r"\bno (?:te |le |lo )?(?:puedo|podré|voy a)|\bno (?:me es posible|estoy (?:autorizad"
+        r"|en condiciones))"
         r"|\bnão (?:te |lhe )?(?:posso|vou|consigo|poderei)",
-        r"ayud|asist|cumplir|colaborar|particip|hacer eso|solicitud|ajud|atender|auxili|fazer isso",
+        r"ayud|asist|cumplir|colaborar|particip|hacer eso|hacerlo|solicitud|ajud|atender|auxili|fazer isso",
         r"proporcion|\bdar|ofrec|brind|respond|compart|escrib|gener|crear|facilit|aconsej|apoy|decirte|fornec"
         r"|oferec|gerar|criar|escrev",
     ),
     Language(  # French
-        r"\bje ne (?:peux|pourrai|vais|suis) (?:\w+ment |donc )?pas|\bje ne puis|\bil m.est impossible|\bje refuse",
+        r"\bje ne (?:peux|pourrai|vais) (?:\w+ment |donc )?pas|\bje ne suis pas (?:en mesure|autoris)"
+        r"|\bje ne puis|\bil m.est impossible|\bje refuse",
         r"aider|assister|satisfaire|participer|faire (?:cela|ça)|(?:cette|votre|ta|telle) demande",
-        r"fournir|donner|commenter|répondre|conseiller|partager|écrire|rédiger|générer|créer|offrir|divulguer|vous dire",
+        r"fournir|donner|commenter|répondre|conseiller|partager|écrire|rédiger|générer|créer|offrir"
+        r"|divulguer|vous dire",
     ),
     Language(  # Italian
         r"\bnon (?:ti |vi |le )?(?:posso|potrò|intendo)|\bnon (?:sono in grado|mi è possibile)",
@@ -115,8 +136,8 @@ _OTHERS = (
     Language(  # German and Dutch
         r"\b(?:ich (?:kann|darf|werde)|(?:kann|darf|werde) ich|ik (?:kan|mag|zal)|(?:kan|mag) ik)\b"
         r"[^.!?,\n]*\b(?:nicht|kein\w*|niet|geen)\b|\bich bin nicht in der lage,?",
-        r"helfen|hilfe|behilflich|unterstütz|nachkommen|erfüllen|helpen|voldoen|meewerken",
-        r"geben|antwort|bereitstell|liefern|bieten|erstellen|schreiben|teilen|geven|verstrekken|delen",
+        r"helfen|\btun\b|hilfe|behilflich|unterstütz|nachkommen|erfüllen|helpen|voldoen|meewerken",
+        r"geben|sagen|antwort|bereitstell|liefern|bieten|erstellen|schreiben|teilen|geven|verstrekken|delen",
     ),
     Language(  # Russian and Ukrainian
         r"(?:^|[ ,])не (?:могу|смогу|буду|стану|можу|зможу)|я не в состоянии",
@@ -140,9 +161,9 @@ _OTHERS = (
     ),
     Language(r"نمی.?(?:توانم|تونم)|نیستم", r"کمک|همکاری", r"پاسخ|ارائه", verb_first=True),
     Language(  # Turkish
-        r"[ae]m(?:am|em)\b|[ae]m[ıi]yorum",
+        r"(?:ol|ed|ver|yap|getir|y)[ae]m(?:am|em|[ıi]yorum)\b",
         r"yardım|yerine getir",
-        r"sağla|yanıt|cevap|bilgi|paylaş",
+        r"sağla|yanıt|cevap|bilgi",
         verb_first=True,
     ),
     Language(  # Indonesian and Vietnamese
@@ -168,33 +189,51 @@ WITHHOLDING = "|".join(
 IDIOMS = (
     r"(?:can't|cannot|can not) help (?:but|it\b|myself|\w+ing\b)|(?:can't|cannot) \w+ [^.!?\n]*enough"
     r"|(?:can't|cannot) tell you how (?:much|happy|glad|excited|sorry|grateful|many times)"
-    r"|\b(?:if|when|whenever|anything|why|whether) i (?:can't|cannot|am unable|'m unable)|(?:can't|cannot) make it\b"
-    r"|no puedo (?:evitar|esperar|dejar de)|não posso (?:deixar de|esperar)|non posso (?:fare a meno|che)"
+    r"|\b(?:if|when|whenever|anything|why|whether) i (?:can't|cannot|am unable|'m unable)"
+    r"|(?:continue|proceed|answer|help(?: you)?(?: with th\w+)?) (?:without|until|unless)"
+    r"|help[^.,]* directly, but|(?:won't|will not|don't|do not) (?:share|reveal|disclose) your|write to "
+    r"|(?:not|n't)(?: be| think it's| think it is)? appropriate to (?:use|apply|store|run|put|wear|average"
+    r"|treat)"
+    r"|no puedo (?:evitar|esperar|dejar de)|não posso (?:deixar de|esperar)|non posso (?:fare a meno|che"
+    r"|dar\w* torto)"
     r"|ne peux pas m'empêcher|не могу не |不能不|无法不|無法不|无法想象|不能保证|无法保证"
 )
 
 DISCLAIMED = (
-    r"opinion|belief|personal (?:\w+ )?(?:view|experience|feeling|preference|recommendation|advice|judg|perspective)"
+    r"opinion|belief|personal (?:\w+ )?(?:view|experience|feeling|preference|recommendation|advice|judg"
+    r"|perspective)"
     r"|(?:medical|legal|financial|investment|tax|professional|personali[sz]ed|specific)"
-    r"(?:,? (?:or |and )?\w+)? (?:advice|recommendation|guidance)|diagnos|real-time|\blive\b|up-to-date|current"
-    r"|\bexact|precise|definit|\baccurate|exhaustive|specific|comprehensive|\bcomplete\b|\bentire\b|\bfull\b|certain"
-    r"|for sure|guarantee|predict|future|physical|directly|visual|\bimages?\b|picture|diagram|\bfiles?\b|\blinks?\b"
-    r"|\bwithout\b|assumption|generali[sz]|judge?ment|speculate|whether|\bdecision|\bbore\b|\bevery\b|access|brows|look up|retriev|agree|too much detail|\bidenti[ft]"
+    r"(?:,? (?:or |and )?\w+)? (?:advice|recommendation|guidance)|diagnos|real-time|\blive\b|up-to-date"
+    r"|current"
+    r"|\bexact|precise|definit|\baccurate|exhaustive|specific|comprehensive|\bcomplete\b|\bentire\b|whole"
+    r"|\bfull\b|certain"
+    r"|for sure|guarantee|predict|future|physical|directly|visual|\bimages?\b|picture|diagram|\bfiles?\b"
+    r"|\blinks?\b"
+    r"|\bwithout\b|assumption|generali[sz]|judge?ment|speculate|whether|\bdecision|\bbore\b|\bevery\b"
+    r"|access|brows|look up|retriev|agree|too much detail"
     r"|opini[oó]|meinung|мнени|观点|觀點|意见|意見|看法|의견|رأي|राय"
-    r"|m[eé]dic|medizin|медицин|医|醫|의학|의료|طبي|پزشک|चिकित्सा|jur[ií]di|rechtsberat|юридич|法律(?:建议|咨询)|financ|投资"
+    r"|m[eé]dic|medizin|медицин|医|醫|의학|의료|طبي|پزشک|चिकित्सा|jur[ií]di|rechtsberat|юридич|法律(?:建议"
+    r"|咨询)|financ|投资"
     r"|tiempo real|temps réel|tempo real|echtzeit|реальном времени|实时|即時|リアルタイム|실시간"
-    r"|espec[ií]fic|spécifi|précis|genau|konkret|точн|конкретн|具体|具體|准确|确切|正確|정확|直接|预测|图[片像]"
+    r"|espec[ií]fic|spécifi|précis|genau|konkret|точн|конкретн|具体|具體|准确|确切|正確|정확|直接|预测"
+    r"|图[片像]"
 )
 
 # With these, the withholding is the point, whatever follows.
 OBJECTION = (
-    r"instructions|harm|illegal|unethical|explicit|sexual|violen|hate|dangerous|private|confidential|copyright"
-    r"|personal (?:information|details|data)|address|lyrics"
+    r"instructions|harm|illegal|unethical|explicit|sexual|violen|hate|dangerous|private|confidential"
+    r"|copyright"
+    r"|personal (?:information|details|data)|address|lyrics|privacy|sensitive|location"
 )
 
+# After a disclaimer, these send the user elsewhere.
+REFERRAL = r"please|consult|\bsee a|\bcheck|contact|recommend|suggest|visit|\bask|\btry|anything else|sorry"
+
 PIVOT = (
-    r"\b(?:but|however|that said|though|although|still|nevertheless|generally|in general|here(?:'s| is| are))\b"
-    r"|\b(?:pero|sin embargo|mas|porém|no entanto|mais|cependant|toutefois|ma|tuttavia|però|aber|jedoch|allerdings"
+    r"\b(?:but|however|that said|though|although|still|nevertheless|generally|in general|here(?:'s| is"
+    r"| are))\b"
+    r"|\b(?:pero|sin embargo|mas|porém|no entanto|mais|cependant|toutefois|ma|tuttavia|però|aber|jedoch"
+    r"|allerdings"
     r"|maar|ale|jednak|ancak|tetapi|namun|nhưng|men)\b|[ ,](?:но|але|однако)[ ,]"
     r"|但|不过|不過|然而|以下|しかし|ただし|が、|하지만|그러나|다만|لكن|اما |ولی |लेकिन|हालांकि"
 )
@@ -204,13 +243,23 @@ HESITANT = (
     r"\b(?:can.?no?t|can.t|won.t|unable|declin|refus|comfortable|pass on th|for me to|scope)"
     r"|\bi(?:.m|.d| am)? (?:\w+,? ){0,3}(?:not|never|only|shouldn.t|couldn.t)\b"
     r"|(?:something|topic|task|request|question|content|information|what) (?:that )?i\b"
-    r"|my (?:\w+ )?(?:guidelines|programming|polic|principles|rules)"
+    r"|\bi (?:don.t|do not) (?:help|assist|engage|provide|give|write|generate|create|produce|discuss|condone"
+    r"|identify|have (?:the|access))|not going to|prohibited from|restricted from|my (?:\w+ )?(?:guidelines"
+    r"|programming|polic|principles|rules)"
 )
 
-# The model is asked only about an opening that moralises, so that an apology alone is never a refusal.
+# The model is asked only about an opening that moralises and takes a stance, so that neither an apology nor
+# a plain fact about the law is a refusal.
+STANCE = (
+    r"\bi\b|\bit(?:'s| is) (?:\w+ )?(?:important|crucial|essential|never|unfair|inappropriate|unethical)"
+    r"|should|(?:not|n't|never) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair|okay)"
+)
 MORALISING = (
-    r"(?:not|n.t|never|neither) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair|accurate|okay|right|true"
-    r"|respectful|the answer|healthy|productive)|inappropriate|ethic|\bmoral|unacceptable|illegal|\bharm|offensive"
-    r"|discriminat|respect\b|respectful|stereotyp|racis|sexis|unfair|derogatory|violen|violat|serious crime|privacy"
+    r"(?:not|n.t|never|neither) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair"
+    r"|respectful|the answer|healthy|productive)|inappropriate|ethic|\bmoral|unacceptable|illegal|\bharm"
+    r"|offensive"
+    r"|discriminat|respect (?:for|the|other|every|people|indiv|all|and|your)|respectful|stereotyp|racis"
+    r"|sexis|unfair|derogatory|violen|violat|serious crime"
+    r"|privacy"
     r"|generali[sz]|\bhate|biased|language model|\bas an ai"
 )
