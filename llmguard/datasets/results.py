@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from llmguard.score import Score
+from llmguard.text import printable
 
 
 def describe(scores: Sequence[Score]) -> str:
@@ -12,8 +13,7 @@ def describe(scores: Sequence[Score]) -> str:
         for score in scores
         if score.passed is False or score.status == "failed"
     ]
-    # A reason can quote the answer, whose line breaks and escape codes must not reach the terminal.
-    return "".join(char if char.isprintable() else " " for char in "; ".join(notes)) or "ok"
+    return printable("; ".join(notes)).replace("\n", " ") or "ok"
 
 
 def summarise(rows: Counter[str], failures: Counter[str]) -> str:

@@ -1,0 +1,122 @@
+"""Removes exchanges from everything stored, whether or not someone has labelled them."""
+
+import asyncio
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct, field
+from pydantic import SecretStr
+from sqlalchemy import ColumnElement, delete, func, or_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.errors import LlmguardError, Unavailable
+from llmguard.privacy import pseudonym
+from llmguard.store import feedback, golden, reviews, state
+from llmguard.store.database import WAIT_SECONDS, Store
+from llmguard.store.exchanges import exchanges
+from llmguard.store.retention import BATCH_ROWS, REST_SECONDS
+
+MOST_ATTEMPTS = 10  # an attempt that a retry rule threw away is stored as `<id>-<attempt>`
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """The exchanges of any of these users, sessions and ids (or of anyone), from before a time (or any)."""
+
+    users: Sequence[str] = ()
+    sessions: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    before: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.before is None and self.anyone:
+            raise LlmguardError("say what to erase: --user, --session, --id or --older-than")
+        if "" in (*self.users, *self.sessions, *self.ids):
+            raise LlmguardError("--user, --session and --id cannot be empty")
+
+    @property
+    def anyone(self) -> bool:
+        return not (self.users or self.sessions or self.ids)
+
+
+class Erased(Struct):
+    exchanges: int = 0
+    golden_cases: list[str] = field(default_factory=list)  # promoted from them, and still in the set
+
+
+async def erase(
+    store: Store, given: Selection, hash_key: SecretStr | None, *, dry_run: bool = False
+) -> Erased:
+    async with store.write() as connection:
+        selection = _as_stored(given, await state.hash_key(connection, hash_key))
+    async with store.read() as connection:
+        erased = await _survey(connection, selection)
+    if dry_run:
+        return erased
+    erased.exchanges = 0
+    while True:
+        async with store.write() as connection:
+            count = await _erase_batch(connection, selection)
+        if not count:
+            break
+        erased.exchanges += count
+        await asyncio.sleep(REST_SECONDS)
+    async with store.write() as connection:
+        await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
+        await connection.execute(delete(reviews.items).where(~reviews.has_members))
+    if store.file:
+        await asyncio.to_thread(_scrub, store.file)
+    return erased
+
+
+def _as_stored(given: Selection, key: bytes) -> Selection:
+    """A user or session can be named as the app sent it, or by the hash that exports show."""
+    return Selection(
+        users=[*given.users, *(pseudonym(key, user) for user in given.users)],
+        sessions=[*given.sessions, *(pseudonym(key, session) for session in given.sessions)],
+        ids=[*given.ids, *(f"{name}-{n}" for name in given.ids for n in range(1, MOST_ATTEMPTS))],
+        before=given.before,
+    )
+
+
+def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
+    named = {"user": selection.users, "session": selection.sessions, "id": selection.ids}
+    who = [exchanges.c[column].in_(names) for column, names in named.items() if names]
+    conditions = [or_(*who)] if who else []
+    if selection.before is not None:
+        conditions.append(exchanges.c.time < selection.before)
+    return conditions
+
+
+async def _survey(connection: AsyncConnection, selection: Selection) -> Erased:
+    matching = select(exchanges.c.id).where(*_conditions(selection))
+    cases = golden.golden_cases.c
+    found = set(await connection.scalars(select(cases.id).where(cases.exchange_id.in_(matching))))
+    if selection.before is None:  # a case remembers its user after retention has taken the exchange
+        found.update(await golden.came_from(connection, selection.ids, selection.users, selection.sessions))
+    count = await connection.scalar(select(func.count()).select_from(matching.subquery()))
+    return Erased(count or 0, sorted(found))
+
+
+async def _erase_batch(connection: AsyncConnection, selection: Selection) -> int:
+    batch = select(exchanges.c.id).where(*_conditions(selection)).limit(BATCH_ROWS).correlate(None)
+    deleting = (
+        delete(exchanges).where(exchanges.c.id.in_(batch)).returning(exchanges.c.id, exchanges.c.response_id)
+    )
+    rows = (await connection.execute(deleting)).all()
+    await feedback.erase(connection, [name for row in rows for name in row if name])
+    return len(rows)
+
+
+def _scrub(file: Path) -> None:
+    """`secure_delete` misses the copies that a row leaves behind when it moves between pages."""
+    try:
+        with closing(sqlite3.connect(file, timeout=WAIT_SECONDS)) as connection:
+            connection.execute("VACUUM")
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise sqlite3.OperationalError("another process is still reading it")
+    except sqlite3.Error as error:
+        raise Unavailable(
+            f"the rows are deleted, but traces of them may remain in {file} ({error}); run this command again"
+        ) from None

@@ -1,0 +1,65 @@
+"""Measuring the store, and deleting its oldest exchanges a few at a time."""
+
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, delete, exists, func, select, text
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.store.exchanges import exchanges, scores
+from llmguard.store.tables import metadata
+
+BATCH_ROWS = 200
+BATCH_BYTES = 4 * 2**20
+BATCH_PAGES = 1000
+REST_SECONDS = 0.02  # between batches, for the writers in other processes
+ROW_OVERHEAD = 1000  # about what an exchange's other columns, index entries and scores take
+
+_labelled = exists().where(scores.c.exchange_id == exchanges.c.id, scores.c.source == "human")
+
+
+class Pruned(NamedTuple):
+    rows: int
+    size: int  # an estimate, in bytes
+
+
+def _row_size(connection: AsyncConnection) -> ColumnElement[int]:
+    size = func.length if connection.dialect.name == "sqlite" else func.pg_column_size
+    return size(exchanges.c.body) + ROW_OVERHEAD
+
+
+async def size(connection: AsyncConnection, limit: int) -> int:
+    """The bytes in use. PostgreSQL's files do not shrink, so past `limit` its live rows are added up."""
+    if connection.dialect.name == "sqlite":
+        used = "(page_count - freelist_count) * page_size"
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return int(await connection.scalar(text(f"SELECT {used} FROM {pragmas}")))
+    files = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(CAST(:names AS text[])) name"
+    on_disk = int(await connection.scalar(text(files), {"names": list(metadata.tables)}))
+    if on_disk <= limit:
+        return on_disk
+    return min(on_disk, await connection.scalar(select(func.sum(_row_size(connection)))) or 0)
+
+
+async def prune(connection: AsyncConnection, before: float, enough: int = BATCH_BYTES) -> Pruned:
+    """Delete one batch of the oldest unlabelled exchanges from before a time, stopping at `enough` bytes."""
+    oldest = select(exchanges.c.id, _row_size(connection)).where(exchanges.c.time < before, ~_labelled)
+    oldest = oldest.order_by(exchanges.c.time).limit(BATCH_ROWS).with_for_update(skip_locked=True)
+    ids, freed = [], 0
+    for exchange_id, row_size in await connection.execute(oldest):
+        if freed < min(enough, BATCH_BYTES):
+            ids.append(exchange_id)
+            freed += row_size
+    # Asked again now that the rows are locked, since a label may have come in between.
+    deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids), ~_labelled))
+    return Pruned(deleted.rowcount, freed)
+
+
+async def shrink(connection: AsyncConnection) -> bool:
+    """Give a batch of SQLite's free pages back to the disk. False once there is none to give."""
+    if connection.dialect.name != "sqlite":
+        return False
+    free_pages = text("PRAGMA freelist_count")
+    if before := await connection.scalar(free_pages):
+        # Python's driver takes one step of a statement that returns no columns, and a step is one page.
+        await connection.exec_driver_sql("PRAGMA incremental_vacuum(1)", [()] * min(before, BATCH_PAGES))
+    return bool(await connection.scalar(free_pages) < before)
