@@ -1,11 +1,16 @@
 """The golden set: cases that are replayed before each change ships."""
 
-from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, put, remove
-from llmguard.golden.files import lines
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from llmguard.golden.identity import content_version
-from llmguard.golden.promotion import draft, promote, stored_exchange
-from llmguard.golden.summary import Summary, describe, summarise
 from llmguard.golden.weaknesses import warnings
+
+if TYPE_CHECKING:
+    from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, put, remove
+    from llmguard.golden.files import lines
+    from llmguard.golden.promotion import draft, promote, stored_exchange
+    from llmguard.golden.summary import Summary, describe, summarise
 
 __all__ = [
     "DIFFICULTIES",
@@ -24,3 +29,11 @@ __all__ = [
     "summarise",
     "warnings",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The rest needs the store, which `llmguard eval` should not wait for."""
+    if name not in __all__:
+        raise AttributeError(f"module 'llmguard.golden' has no attribute {name!r}")
+    homes = (import_module(f"{__name__}.{home}") for home in ("editing", "files", "promotion", "summary"))
+    return next(getattr(home, name) for home in homes if hasattr(home, name))

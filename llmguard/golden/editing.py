@@ -12,7 +12,7 @@ from llmguard import privacy
 from llmguard.datasets import Case
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
-from llmguard.golden.identity import content_digest, conversation_digest, request_digest
+from llmguard.golden.identity import content_digest, conversation_digest, request_digest, some
 from llmguard.store import golden as stored
 from llmguard.store import state
 
@@ -35,12 +35,6 @@ class Imported(Struct):
     updated: int = 0
     unchanged: int = 0
     duplicates: dict[str, str] = field(default_factory=dict)  # each id left out, and the case that it repeats
-
-
-def some(ids: Sequence[str]) -> str:
-    """The first few ids, for a message."""
-    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
-    return ", ".join(map(quoted, ids[:5])) + more
 
 
 def edits_needed(case: Case) -> list[str]:

@@ -7,8 +7,7 @@ import msgspec
 
 from llmguard.datasets import Case, RowError, case_row, read_cases
 from llmguard.errors import LlmguardError
-from llmguard.golden.editing import some
-from llmguard.golden.identity import content_digest
+from llmguard.golden.identity import content_digest, some
 from llmguard.store.golden import Change
 
 SHOWN_ERRORS = 10

@@ -1,16 +1,23 @@
 """What makes two cases, or two sets, the same."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from llmguard.datasets import Case
+from llmguard.datasets.rows import quoted
 from llmguard.exchange import Message
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def some(ids: Sequence[str]) -> str:
+    """The first few ids, for a message."""
+    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+    return ", ".join(map(quoted, ids[:5])) + more
 
 
 def plain(text: str) -> str:
@@ -37,8 +44,8 @@ def conversation_digest(case: Case) -> str:
 
 
 def content_digest(case: Case) -> str:
-    """Changes with any edit to a case, other than to the reason for it."""
-    return _digest(msgspec.structs.replace(case, change_reason="", line=0))[:16]
+    """Changes with any edit to a case, other than to its reason or to what the reader works out."""
+    return _digest(msgspec.structs.replace(case, change_reason="", stop="unknown", line=0))[:16]
 
 
 def content_version(cases: Iterable[Case]) -> str:

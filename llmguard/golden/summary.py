@@ -32,9 +32,9 @@ def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary
     traffic = [exchange for exchange in traffic if exchange.messages]
     prompts: dict[tuple[str, str], str] = {}
     for exchange in traffic:
-        if len(prompts) < MOST_PROMPTS // 2 and (exchange.app, exchange.prompt) not in prompts:
+        if len(prompts) < MOST_PROMPTS // 2 and (prompt := exchange.system_prompt):
             # A template may have been filled with the exchange's own question, which is no example.
-            prompts[exchange.app, exchange.prompt] = exchange.system_prompt.replace(exchange.question, "")
+            prompts.setdefault((exchange.app, exchange.prompt), prompt.replace(exchange.question, ""))
     requests = [replace(case.to_exchange(), app=case.app or case.category) for case in cases]
     return Summary(
         cases=len(cases),

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from llmguard.datasets import Case
-from llmguard.golden.editing import some
-from llmguard.golden.identity import plain
+from llmguard.golden.identity import plain, some
 
 ENOUGH_CASES = 50
 SHORTEST_LEAK = 16  # characters; a shorter question can be in a prompt by chance

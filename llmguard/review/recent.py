@@ -56,9 +56,12 @@ class RecentTraffic:
     def add(self, exchanges: Sequence[Exchange], now: float) -> None:
         if not exchanges or not self._seconds:
             return
-        text = _pack(exchanges)
-        # One huge request must not push out everyone else's text, nor cost its neighbours theirs.
-        if len(text) > self._text_limit / 4:
+        try:
+            text = _pack(exchanges)
+        except OverflowError:  # JSON has larger integers than MessagePack
+            text = b""
+        # One huge or odd request must not push out everyone else's text, nor cost its neighbours theirs.
+        if not text or len(text) > self._text_limit / 4:
             if half := len(exchanges) // 2:
                 self.add(exchanges[:half], now)
                 self.add(exchanges[half:], now)

@@ -1,0 +1,41 @@
+"""A store with judged and audited exchanges, filled through the real stages."""
+
+from llmguard.drift.tally import Tally
+from llmguard.drift.watch import DriftWatch
+from llmguard.judge import load_rubrics
+from llmguard.review.calibration import Calibration
+from llmguard.review.desk import Desk
+from llmguard.review.queue import ReviewQueue
+from llmguard.runtime import Runtime
+from tests.support.exchanges import make_exchange
+
+CRITERION = "relevance"
+
+
+def calibrating(settings, store, judge_url="http://127.0.0.1:9/v1"):
+    settings.judge.model, settings.judge.url, settings.judge.criteria = "judge-a", judge_url, [CRITERION]
+    settings.review.second_opinion_rate = 0
+    runtime = Runtime(settings, store)
+    runtime.stages = [stage(runtime) for stage in (Tally, ReviewQueue, Calibration, DriftWatch)]
+    return runtime
+
+
+async def judge(runtime, levels, *, audited=False, weight=1.0, model="judge-a", **fields):
+    """Stores an exchange for each level, which its answer names."""
+    rubric = load_rubrics(runtime.settings.judge)[CRITERION]
+    runtime.settings.review.audit_rate = float(audited)
+    batch = [make_exchange(f"Level {level}", f"Question {n}?", **fields) for n, level in enumerate(levels)]
+    async with runtime.store.write() as connection:
+        await runtime.add_exchanges(connection, batch)
+        for exchange, level in zip(batch, levels, strict=True):
+            await runtime.add_scores(connection, exchange, [rubric.score(level, "Why.", model)], weight)
+    await runtime.stage(DriftWatch).step()
+    return batch
+
+
+async def review(runtime, points, note=""):
+    """Works off the queue. `points` turns the judge's level into the reviewer's; flagged items get a 1."""
+    desk = Desk(runtime)
+    while turn := await desk.next("ana"):
+        level = int(turn.exchange.answer.removeprefix("Level "))
+        await desk.score(turn.id, points(level) if turn.kind == "audit" else 1, note)
