@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from llmguard.score import Score
 
@@ -143,3 +143,8 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     @property
     def failed_checks(self) -> list[str]:
         return [score.name for score in self.scores if score.passed is False and score.source == "check"]
+
+    def exported(self) -> dict[str, Any]:
+        """Every field, and the first choice at the top level, as exports and the API give them."""
+        first_choice = {"answer": self.answer, "tool_calls": self.tool_calls, "finish": self.finish}
+        return structs.asdict(self) | first_choice

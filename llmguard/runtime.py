@@ -32,6 +32,9 @@ class Stage:
         proxy's thread as well as the background loop: lock whatever the coroutines also touch.
         """
 
+    def signal(self, exchange: Exchange, score: Score) -> None:
+        """Sees a user's reaction to an exchange that need not be stored. Any thread, no I/O."""
+
     async def stored(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
         """Sees redacted exchanges in the transaction that stores them, which may yet be rolled back."""
 
@@ -58,12 +61,18 @@ class Runtime:
         self.stages: list[Stage] = []
         # Queues an exchange, not yet redacted, for the store. Safe from any thread.
         self.keep: Callable[[Exchange], None] = lambda _exchange: self.metrics.drop("no_recorder")
+        # Writes what `keep` was given, now.
+        self.flush: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
         # Shows the stages every exchange answered so far, rather than when the next batch is full.
         self.settle: Callable[[], None] = lambda: None
-        self.ready = True
+        self.ready = False  # whether this process should be sent traffic
 
     def stage(self, kind: type[StageT]) -> StageT:
         return next(stage for stage in self.stages if isinstance(stage, kind))
+
+    def signal(self, exchange: Exchange, score: Score) -> None:
+        for stage in self.stages:
+            stage.signal(exchange, score)
 
     async def add_exchanges(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
         """Store redacted exchanges and tell every stage."""

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sqlalchemy import URL, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from llmguard.config import Settings
@@ -18,6 +19,7 @@ from llmguard.store.migrate import migrate
 
 FILE_NAME = "llmguard.db"
 WAIT_SECONDS = 10
+BAD_ROW_STATES = ("22", "23", "54")  # PostgreSQL's classes for bad data, a broken constraint, a limit
 
 
 def store_url(settings: Settings) -> URL:
@@ -35,6 +37,15 @@ def store_url(settings: Settings) -> URL:
         raise LlmguardError('PostgreSQL needs the `postgres` extra: pip install ".[postgres]" in a clone')
     query = {"ssl" if key == "sslmode" else key: value for key, value in url.query.items()}
     return url.set(drivername="postgresql+asyncpg", query=query)
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the store was at fault (locked, full, down), so that the same rows may go in later."""
+    if isinstance(error, DBAPIError):
+        sqlstate = getattr(error.orig, "sqlstate", None) or ""
+        return not isinstance(error, DataError | IntegrityError) and sqlstate[:2] not in BAD_ROW_STATES
+    from_driver = type(error).__module__.startswith(("asyncpg", "sqlite3"))
+    return from_driver or isinstance(error, OSError | PoolTimeout | LlmguardError)
 
 
 def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
@@ -84,7 +95,9 @@ class Store:
         """Where the store is, with no credentials."""
         if self.file:
             return str(self.file)
-        return URL.create("postgresql", None, None, self.url.host, self.url.port, self.url.database).__str__()
+        return str(
+            URL.create("postgresql", host=self.url.host, port=self.url.port, database=self.url.database)
+        )
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncConnection]:

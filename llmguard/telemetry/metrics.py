@@ -2,10 +2,12 @@
 
 import logging
 import traceback
+from collections.abc import Iterable
 
-from prometheus_client import CollectorRegistry, Counter, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector, disable_created_metrics
 
 from llmguard.errors import LlmguardError
+from llmguard.telemetry.increments import Received
 from llmguard.telemetry.labels import Labels
 
 log = logging.getLogger("llmguard")
@@ -16,6 +18,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self.labels = Labels()
+        self.received = Received()
         ProcessCollector(namespace="llmguard", registry=self.registry)
         self._dropped = Counter(
             "llmguard_dropped", "Work that was given up, by reason.", ["reason"], registry=self.registry
@@ -23,6 +26,10 @@ class Metrics:
         self._faults = Counter(
             "llmguard_faults", "Errors in llmguard's own work, by job.", ["job"], registry=self.registry
         )
+
+    def collect(self) -> Iterable[Metric]:
+        """This process's metrics, with those that middleware processes have handed over."""
+        return self.received.added_to(self.registry.collect())
 
     def drop(self, reason: str, count: int = 1) -> None:
         """Call with a count of 0 at start, so that Prometheus sees the first real drop as an increase."""

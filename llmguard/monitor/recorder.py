@@ -1,0 +1,131 @@
+"""Redacts the exchanges that are kept and writes them to the store in batches."""
+
+import asyncio
+import threading
+from collections import deque
+
+import msgspec
+from prometheus_client import Counter, Gauge
+
+from llmguard import privacy
+from llmguard.exchange import Exchange
+from llmguard.runtime import Runtime, Stage, log
+from llmguard.store import state
+from llmguard.store.database import is_outage
+
+FLUSH_SECONDS = 0.25
+BACKLOG_BYTES = 64 * 2**20
+BATCH_ROWS = 200
+BATCH_BYTES = 2**20
+
+_decode = msgspec.json.Decoder(Exchange).decode
+
+
+class Recorder(Stage):
+    """Every exchange that is offered ends up counted as stored or as dropped."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._backlog: deque[bytes] = deque()  # encoded, so that its size is known and small
+        self._backlog_bytes = 0
+        self._lock = threading.Lock()
+        self._batch: list[Exchange] = []  # redacted, and kept until the store has it
+        self._flushing = asyncio.Lock()
+        self._hash_key = b""
+        registry = runtime.metrics.registry
+        self._offered = Counter("llmguard_sampled", "Exchanges picked for the store.", registry=registry)
+        self._stored = Counter("llmguard_stored", "Exchanges written to the store.", registry=registry)
+        waiting = Gauge("llmguard_store_backlog", "Exchanges waiting to be written.", registry=registry)
+        waiting.set_function(lambda: len(self._backlog) + len(self._batch))
+        for reason in ("store_backlog", "unstorable"):
+            runtime.metrics.drop(reason, 0)
+        runtime.keep, runtime.flush = self.keep, self.flush
+
+    def keep(self, exchange: Exchange) -> None:
+        self._offered.inc()
+        with self._lock:
+            if self._backlog_bytes >= BACKLOG_BYTES:
+                self.runtime.metrics.drop("store_backlog")
+                return
+            try:
+                encoded = msgspec.json.encode(exchange)
+            except Exception as error:
+                self._unstorable(error)
+                return
+            self._backlog.append(encoded)
+            self._backlog_bytes += len(encoded)
+
+    async def run(self) -> None:
+        await self.runtime.every(FLUSH_SECONDS, "store", self.flush)
+
+    async def close(self) -> None:
+        try:
+            await self.flush()
+        finally:
+            if lost := len(self._backlog) + len(self._batch):
+                self.runtime.metrics.drop("shutdown", lost)
+                log.warning("exchanges were not stored before shutdown", extra={"count": lost})
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            await self._write_backlog()
+
+    async def _write_backlog(self) -> None:
+        if not self._hash_key:
+            async with self.runtime.store.write() as connection:
+                key = await state.hash_key(connection, self.runtime.settings.hash_key)
+            self._hash_key = key
+        # What comes meanwhile waits for the next turn, and so for a batch that is worth its transaction.
+        due = len(self._backlog)
+        while self._batch or due > 0:
+            if not self._batch:
+                due -= self._fill_batch()
+            try:
+                await self._write(len(self._batch))
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                await self._write_one_by_one()
+
+    def _fill_batch(self) -> int:
+        taken = size = 0
+        while self._backlog and taken < BATCH_ROWS and size < BATCH_BYTES:
+            with self._lock:
+                encoded = self._backlog.popleft()
+                self._backlog_bytes -= len(encoded)
+            taken, size = taken + 1, size + len(encoded)
+            try:
+                self._batch.append(self._protected(_decode(encoded)))
+            except Exception as error:
+                self._unstorable(error)
+        return taken
+
+    def _protected(self, exchange: Exchange) -> Exchange:
+        if not self.runtime.settings.keep_text:
+            exchange = privacy.without_text(exchange)
+        elif self.runtime.settings.redact:
+            exchange = privacy.redact(exchange)
+        exchange.session = privacy.pseudonym(self._hash_key, exchange.session)
+        exchange.user = privacy.pseudonym(self._hash_key, exchange.user)
+        return exchange
+
+    async def _write(self, count: int) -> None:
+        if count:
+            async with self.runtime.store.write() as connection:
+                await self.runtime.add_exchanges(connection, self._batch[:count])
+            del self._batch[:count]
+            self._stored.inc(count)
+
+    async def _write_one_by_one(self) -> None:
+        while self._batch:
+            try:
+                await self._write(1)
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                del self._batch[0]
+                self._unstorable(error)
+
+    def _unstorable(self, error: Exception) -> None:
+        self.runtime.metrics.fault("store", error)
+        self.runtime.metrics.drop("unstorable")
