@@ -65,17 +65,20 @@ def _read_environment() -> dict[str, Any]:
         if name != variable and name not in known and (near := get_close_matches(name, known, 1, 0.8)):
             raise LlmguardError(f"unknown variable {variable}; did you mean {PREFIX}{near[0]}?")
     try:
-        return EnvSettingsSource(_Environment)()
+        values = EnvSettingsSource(_Environment)()
     except SettingsError as error:
         raise LlmguardError(f"{error}: a list or a mapping in a variable must be JSON") from None
+    if values.get("port", "").startswith("tcp://"):  # Kubernetes again, beside a Service named llmguard
+        del values["port"]
+    return values
 
 
 def _overlay(base: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in above.items():
-        is_section = key in Settings.model_fields and isinstance(value, Mapping)
-        if is_section and isinstance(below := merged.get(key, {}), dict):
-            merged[key] = below | {name: given for name, given in value.items() if given is not None}
+        if key in Settings.model_fields and isinstance(value, Mapping):
+            if isinstance(below := merged.get(key, {}), dict):  # anything else is left to be reported
+                merged[key] = below | {name: given for name, given in value.items() if given is not None}
         elif value is not None:
             merged[key] = value
     return merged

@@ -8,14 +8,14 @@ from pydantic import AfterValidator, ByteSize, FilePath, PositiveFloat, Positive
 from llmguard.config.section import Section
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be a full http:// or https:// URL, such as https://api.openai.com/v1")
     return url
 
 
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+HttpUrl = Annotated[str, AfterValidator(http_url)]
 
 
 class ProxySettings(Section):

@@ -11,6 +11,7 @@ from llmguard.config.drift import DriftSettings
 from llmguard.config.evals import EvalSettings
 from llmguard.config.feedback import FeedbackSettings
 from llmguard.config.judge import JudgeSettings
+from llmguard.config.prices import Price
 from llmguard.config.proxy import HttpUrl, ProxySettings
 from llmguard.config.retention import RetentionSettings
 from llmguard.config.review import ReviewSettings
@@ -52,6 +53,9 @@ class Settings(Section):
     """Turn off to store scores and counts but no text at all."""
     hash_key: SecretStr | None = None
     """The key under which user and session ids are hashed. Without one, the store keeps a random key."""
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """US dollars a million tokens by model name or pattern, such as `my-model: {input: 0.2, output: 0.6}`.
+    They go before the built-in list."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """How much to log."""
 
@@ -65,3 +69,8 @@ class Settings(Section):
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     eval: EvalSettings = Field(default_factory=EvalSettings)
+
+    @property
+    def routes(self) -> dict[str, str]:
+        """Every upstream by its path prefix; that of the default one is empty."""
+        return ({"": self.upstream} if self.upstream else {}) | self.upstreams

@@ -1,0 +1,1 @@
+"""A running llmguard: the sidecar, the worker and the middleware."""

@@ -1,0 +1,66 @@
+"""The thread that does everything but traffic, so that no wait of its own can hold up a response."""
+
+import asyncio
+import socket
+import threading
+from concurrent.futures import Future
+
+from llmguard.runtime import Runtime, Stage
+from llmguard_proxy.server import Server, new_event_loop
+
+SETTLE_SECONDS = 0.1
+CLOSE_SECONDS = 4  # to write out what is in memory; Kubernetes allows 30 in all, and draining may take 25
+RESTART_SECONDS = 5
+
+
+class Background:
+    def __init__(self, runtime: Runtime, admin: tuple[Server, socket.socket] | None = None) -> None:
+        self._runtime = runtime
+        self._admin = admin
+        self._stopping: Future[None] = Future()
+        self._thread = threading.Thread(target=self._main, name="llmguard", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Blocks until the stages have closed, or their time is up."""
+        if not self._stopping.done():
+            self._stopping.set_result(None)
+        self._thread.join(CLOSE_SECONDS + 0.5)
+
+    def _main(self) -> None:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(self._work())
+
+    async def _work(self) -> None:
+        runtime = self._runtime
+        serving = asyncio.create_task(self._admin[0].serve([self._admin[1]])) if self._admin else None
+        jobs = [asyncio.create_task(self._run(stage)) for stage in runtime.stages]
+        jobs.append(asyncio.create_task(runtime.every(SETTLE_SECONDS, "ledger", self._settle)))
+        await asyncio.wrap_future(self._stopping)
+        if self._admin:
+            self._admin[0].should_exit = True
+        runtime.settle()
+        for job in jobs:
+            job.cancel()
+        await asyncio.wait([*jobs, serving] if serving else jobs, timeout=1)
+        deadline = asyncio.get_running_loop().time() + CLOSE_SECONDS - 1
+        for stage in runtime.stages:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    await stage.close()
+            except Exception as error:
+                runtime.metrics.fault(type(stage).__name__, error)
+        await runtime.store.close()
+
+    async def _settle(self) -> None:
+        self._runtime.settle()
+
+    async def _run(self, stage: Stage) -> None:
+        while True:
+            try:
+                return await stage.run()
+            except Exception as error:
+                self._runtime.metrics.fault(type(stage).__name__, error)
+                await asyncio.sleep(RESTART_SECONDS)

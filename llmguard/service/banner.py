@@ -1,0 +1,48 @@
+"""What start-up prints: the base URL to give the app, and what is on or off."""
+
+import sys
+
+from llmguard.checks import Checker
+from llmguard.config import Settings
+from llmguard.console.app import login_path
+from llmguard.judge import public_url
+from llmguard.monitor.retention import Retention
+from llmguard.service.run import Sidecar
+
+
+def _sampling(settings: Settings) -> str:
+    if settings.sample_rate is not None:
+        return f"{settings.sample_rate * 100:g}% of exchanges, and check failures"
+    return f"about {settings.sampling.per_day:,} exchanges a day, and check failures"
+
+
+def _privacy(settings: Settings) -> str:
+    if not settings.keep_text:
+        return "no text is stored"
+    return (
+        "on: PII and secrets are replaced before storing" if settings.redact else "OFF: text is kept as it is"
+    )
+
+
+def describe(sidecar: Sidecar, *, with_login: bool) -> str:
+    runtime, settings = sidecar.runtime, sidecar.runtime.settings
+    rows = []
+    if sidecar.url:
+        for prefix, upstream in settings.routes.items():
+            rows.append(("Base URL", f"{sidecar.url}{prefix}  ->  {public_url(upstream)}"))
+        rows.append(("Checks", ", ".join(Checker(settings.checks).names) or "off"))
+        rows.append(("Sampling", _sampling(settings)))
+        rows.append(("Redaction", _privacy(settings)))
+    rows += [
+        ("Judge", settings.judge.model or "off; turn it on with --judge-model"),
+        ("Store", runtime.store.name),
+        ("Retention", runtime.stage(Retention).describe()),
+        ("Metrics", f"{sidecar.admin_url}/metrics"),
+        ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
+    ]
+    return "\n".join(["llmguard is running", *(f"  {name:<10} {value}" for name, value in rows)])
+
+
+def print_banner(sidecar: Sidecar) -> None:
+    """The login link holds the token, so it is kept out of logs."""
+    print(describe(sidecar, with_login=sys.stdout.isatty()), flush=True)

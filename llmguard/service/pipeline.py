@@ -1,0 +1,46 @@
+"""The life of an exchange, in one place."""
+
+from llmguard.config import Settings
+from llmguard.drift.tally import Tally
+from llmguard.drift.versions import Versions
+from llmguard.drift.watch import DriftWatch
+from llmguard.monitor.judging import JudgeWorker
+from llmguard.monitor.ledger import Ledger
+from llmguard.monitor.observer import TrafficObserver
+from llmguard.monitor.recorder import Recorder
+from llmguard.monitor.retention import Retention
+from llmguard.monitor.sampler import Sampler
+from llmguard.monitor.tracing import Tracing
+from llmguard.monitor.traffic import Traffic
+from llmguard.review.calibration import Calibration
+from llmguard.review.feedback import Feedback
+from llmguard.review.queue import ReviewQueue
+from llmguard.runtime import Runtime, Stage
+from llmguard.store import Store
+
+STAGES: tuple[type[Stage], ...] = (
+    # Every exchange, once the observer has read and checked it:
+    Versions,  # names its app and prompt version
+    Traffic,  # counts it for Prometheus
+    Tracing,  # gives it a span
+    Tally,  # adds its scores to the roll-ups
+    Sampler,  # picks a fraction for the store
+    Feedback,  # remembers it for a while, in case its user has something to say
+    # The sample:
+    Recorder,  # redacts and stores it
+    JudgeWorker,  # scores it against the rubrics
+    ReviewQueue,  # puts the worst, and a random few, before people
+    # In the background:
+    Calibration,  # holds the judge against those people
+    DriftWatch,  # raises alarms from the roll-ups
+    Retention,  # deletes what is old
+)
+
+
+def assemble(settings: Settings, *more_stages: type[Stage]) -> tuple[Runtime, TrafficObserver]:
+    runtime = Runtime(settings, Store(settings))
+    for kind in (*STAGES, *more_stages):
+        runtime.stages.append(kind(runtime))
+    ledger = Ledger(runtime)
+    runtime.settle = ledger.settle
+    return runtime, TrafficObserver(runtime, ledger, runtime.stage(Versions).identify)
