@@ -22,7 +22,7 @@ KEEP_ALIVE_SECONDS = 4
 READ_BUFFER = 2**16
 MAX_HEADER = 2**16
 
-_HOP_BY_HOP_WHEN_CHUNKED = HOP_BY_HOP | {b"content-length"}
+_HOP_BY_HOP_AND_LENGTH = HOP_BY_HOP | {b"content-length"}
 
 
 class Pool:
@@ -99,7 +99,7 @@ class Hop:
         head, body = await self._protocol.read()
         while head.code < 200:
             head, body = await self._protocol.read()
-        dropped = _HOP_BY_HOP_WHEN_CHUNKED if head.chunked else HOP_BY_HOP
+        dropped = _HOP_BY_HOP_AND_LENGTH if head.chunked or head.code in (204, 304) else HOP_BY_HOP
         return head.code, end_to_end(head.raw_headers, dropped), body
 
     def end(self, complete: bool) -> None:
