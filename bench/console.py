@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import psutil
 
 from bench import big_store
 from llmguard.config import Settings
@@ -87,11 +88,17 @@ def measure(folder: Path, rows: int, database: str | None) -> bool:
     slowest = 0.0
     with tempfile.TemporaryDirectory() as home, Sidecar(home, config=config, command="worker") as sidecar:
         sidecar.admin.cookies["llmguard_reviewer"] = "bench"
-        print(f"{'first':>6} {'median':>7} {'worst':>6}  ms")
+        print(f"{'first':>6} {'median':>7} {'worst':>6} {'CPU':>5}  ms")
+        process = psutil.Process(sidecar.process.pid)
         for path in paths(sidecar.admin):
-            first, *later = (milliseconds(sidecar.admin, path) for _ in range(REPEATS + 1))
+            first, before = milliseconds(sidecar.admin, path), sum(process.cpu_times()[:2])
+            later = [milliseconds(sidecar.admin, path) for _ in range(REPEATS)]
+            cpu = 1000 * (sum(process.cpu_times()[:2]) - before) / REPEATS
             slowest = max(slowest, statistics.median(later))
-            print(f"{first:6.0f} {statistics.median(later):7.0f} {max(later):6.0f}  {path}", flush=True)
+            print(
+                f"{first:6.0f} {statistics.median(later):7.0f} {max(later):6.0f} {cpu:5.0f}  {path}",
+                flush=True,
+            )
     print(f"The slowest median is {slowest:.0f} ms; the limit is {LIMIT_MS}.")
     return slowest <= LIMIT_MS
 

@@ -14,7 +14,7 @@ SHORT_ANSWER = 40
 SKETCH_SIZE = 64
 SIMILAR = 0.65
 
-_VARYING = re.compile(r"\w*\d\w*", re.ASCII)  # numbers, ids and redaction's placeholders
+_VARYING = re.compile(r"(?<![\w-])[\w-]*\d[\w-]*", re.ASCII)  # numbers, ids and redaction's placeholders
 _NOT_WORDS = re.compile(r"\W+")
 
 

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from sqlalchemy import Column, ColumnElement, FromClause, Index, and_, case, exists, func, or_, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.exchange import Exchange
+from llmguard.exchange import Choice, Exchange, Message
 from llmguard.store.exchanges import exchanges, get_many, scores
 
 SECONDS = 0.09
@@ -128,7 +128,8 @@ def _texts(exchange: Exchange) -> Iterator[str]:
         yield from (message.content, *message.documents)
     for choice in exchange.choices:
         yield from (choice.text, choice.reasoning, choice.refusal)
-    for turn in (*exchange.messages, *exchange.choices):
+    turns: list[Message | Choice] = [*exchange.messages, *exchange.choices]
+    for turn in turns:
         for call in turn.tool_calls:
             yield from (call.name, str(call.arguments))
 

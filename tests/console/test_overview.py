@@ -1,0 +1,110 @@
+import re
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llmguard.console import charts
+from llmguard.console.quality import Signal
+from llmguard.stats.estimate import Estimate
+from llmguard.store import alarms, rollups
+from llmguard.store.rollups import DAY, HOUR, Series, Sums
+from tests.support.reviews import Queue, failing
+
+
+def sums(*weighted, scale=(None, None)):
+    total = Sums()
+    for value, w in weighted:
+        total.add(Sums(1, w, w * value, w * w, w * w * value, (w * value) ** 2, w * (value < 0.5), *scale))
+    return total
+
+
+def overall(model="old", version="1", app="support"):
+    return Series("judge", "overall", version, app, model, "v1")
+
+
+async def client_with(store, settings, *rows):
+    async with store.write() as connection:
+        await rollups.add(connection, [(time.time() - age, series, found) for age, series, found in rows])
+    return Queue(store, settings).client()
+
+
+async def test_with_no_data_it_says_what_to_do(store, settings):
+    page = (await Queue(store, settings).client().get("/")).text
+    assert "OPENAI_BASE_URL=http://127.0.0.1:8080/v1" in page
+    assert "--judge-model" in page
+
+
+async def test_estimates_are_weighted_on_the_rubrics_scale_and_by_version(store, settings):
+    api = await client_with(
+        store,
+        settings,
+        (3 * HOUR, overall("old"), sums(*[(1.0, 9)] * 50, scale=(1, 5))),
+        (0, overall("new"), sums(*[(0.0, 1)] * 50, scale=(1, 5))),
+        (0, Series("check", "links", "1", "support", "new", "v1"), sums(*[(1, 1)] * 90, *[(0, 1)] * 10)),
+        (0, overall(app="search"), sums((0.5, 1), scale=(1, 5))),
+    )
+    quality = (await api.get("/api/overview?app=support")).json()["quality"]
+    links, judge = quality["signals"]
+    assert (judge["level"]["mean"], judge["level"]["count"]) == (pytest.approx(4.6), 100)
+    assert [level["mean"] for _, level in judge["points"]] == [5, 1]
+    assert quality["step"] == 300
+    # Wilson's interval for 10 in 100.
+    assert [links["level"][key] for key in ("low", "mean", "high")] == pytest.approx(
+        [0.0552, 0.1, 0.1744], abs=1e-4
+    )
+    assert [(v["model"], v["answers"], v["levels"][1]["mean"]) for v in quality["versions"]] == [
+        ("new", 100, 1),
+        ("old", 450, 5),
+    ]
+    page = (await api.get("/?app=support")).text
+    assert '<div class="value">4.60</div>' in page
+    assert '<div class="value">10.0%</div>' in page
+
+
+async def test_the_scores_of_two_judges_are_never_pooled(store, settings):
+    api = await client_with(
+        store,
+        settings,
+        (2 * DAY, overall(version="1/strict"), sums((0.25, 1), scale=(1, 5))),
+        (DAY, overall(version="1/kind"), sums((1.0, 1), scale=(1, 5))),
+    )
+    assert '<div class="value">5.00</div>' in (await api.get("/")).text
+    assert "No answers in this period" in (await api.get("/?period=1h")).text
+
+
+async def test_an_alarm_shows_its_cause_and_examples_and_can_be_accepted(store, settings):
+    now, refusal = time.time(), Series("check", "refusal", "1", "default", "model-a", "v1")
+    client = await client_with(store, settings, (HOUR, refusal, sums((1, 1))), (0, refusal, sums((0, 1))))
+    example = await Queue(store, settings).add(failing())
+    where = {"source": "check", "signal": "refusal", "version": "1", "app": "default"}
+    change = {"time": now, "since": now - 60, "before": 0.98, "after": 0.7, "count": 40}
+    alarm = alarms.Alarm(id="a1", kind="quality", cause={"model": "model-a"}, **where, **change)
+    async with store.write() as connection:
+        await alarms.put(connection, alarm)
+
+    assert "failures rose from 2.0% to 30.0% with model model-a" in (await client.get("/")).text
+    page = (await client.get(alarm.path)).text
+    assert example.id in page and '<rect class="alarm"' in page
+    since_the_change = re.search(r'href="([^"]+)">All since', page)[1].replace("&amp;", "&")
+    assert example.id in (await client.get(since_the_change)).text
+
+    assert (await client.post("/api/alarms/a1/accept")).json()["ending"] == "accepted"
+    assert (await client.post("/api/alarms/a1/accept")).status_code == 409
+    assert (await client.get("/api/overview")).json()["alarms"] == []
+    assert "Accepted" in (await client.get(alarm.path)).text
+
+
+@given(
+    st.lists(st.lists(st.floats(0, 1), min_size=3, max_size=3).map(sorted), min_size=1, max_size=30),
+    st.sampled_from([("failing", (0, 1)), ("positive", (0, 1)), ("score", (1, 5)), ("score", (0, 100))]),
+)
+def test_a_charts_axis_holds_every_mean_with_a_few_ticks(intervals, kind):
+    measure, (bottom, top) = kind
+    scaled = [[bottom + value * (top - bottom) for value in interval] for interval in intervals]
+    levels = [Estimate(mean, low, high, 1, 1) for low, mean, high in scaled]
+    axis = charts.value_axis(Signal("judge", "x", "1", measure, (bottom, top), levels[0], []), levels)
+    assert all(axis.low - 1e-9 <= level.mean <= axis.high + 1e-9 for level in levels)
+    assert axis.low < axis.high
+    assert 1 <= len(axis.ticks) <= 7
