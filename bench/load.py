@@ -1,0 +1,120 @@
+"""Puts a workload through a proxy with wrk, and reads what it cost."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from bench.upstream import LOAD_CORE, playing
+from bench.workloads import Workload
+
+PROXY_CORE = 0
+HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json",
+    "authorization": "Bearer sk-bench",
+    "user-agent": "bench",
+}
+SCRIPT = """
+local requests, at = {}, 0
+function init()
+  for body in io.lines("bodies") do requests[#requests + 1] = wrk.format("POST", nil, nil, body) end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
+end
+function done(summary, latency)
+  local e = summary.errors
+  print(string.format("[%d, %d, %d, %d]", summary.requests, e.status + e.read + e.write + e.connect,
+    latency:percentile(50), latency:percentile(99)))
+end
+"""
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Proxy:
+    port: int
+    upstream_port: int
+    process: psutil.Process | None = None  # None: the load goes straight to the upstream
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def _family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)] if self.process else []
+
+    def cpu_seconds(self) -> float:
+        """Of every thread of every process, in user space and in the kernel."""
+        return sum(sum(member.cpu_times()[:4]) for member in self._family())
+
+    def megabytes(self) -> float:
+        return sum(member.memory_info().rss for member in self._family()) / 2**20
+
+
+@contextmanager
+def on_its_own_core(
+    command: list, folder: Path, port: int, env: dict | None = None
+) -> Iterator[psutil.Popen]:
+    with (folder / "log").open("w") as log:
+        pinned = ["taskset", "-c", str(PROXY_CORE), *map(str, command)]
+        process = psutil.Popen(pinned, cwd=folder, env=os.environ | (env or {}), stdout=log, stderr=log)
+    try:
+        while process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.01)
+        else:
+            raise SystemExit(f"{command[0]} stopped:\n{(folder / 'log').read_text()}")
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [*process.children(recursive=True), process]:
+                member.kill()
+        process.wait()
+
+
+@dataclass
+class Result:
+    requests: int
+    errors: int
+    median: float  # µs
+    p99: float  # µs
+    cpu: float  # µs a request
+    megabytes: float
+
+    @property
+    def worked(self) -> bool:
+        return self.requests > 0 and self.errors == 0
+
+
+def measure(proxy: Proxy, workload: Workload, connections: int, seconds: int, warm_up: int = 2) -> Result:
+    with tempfile.TemporaryDirectory() as folder, playing(workload, proxy.upstream_port):
+        Path(folder, "bodies").write_bytes(b"\n".join(workload.requests))
+        Path(folder, "load.lua").write_text(SCRIPT)
+        headers = [f"-H{name}: {value}" for name, value in (HEADERS | proxy.headers).items()]
+
+        def wrk(duration: int) -> list[int]:
+            options = ["-t1", f"-c{connections}", f"-d{duration}s", "--timeout=60s", "-sload.lua", *headers]
+            url = f"http://127.0.0.1:{proxy.port}{workload.path}"
+            command = ["taskset", "-c", str(LOAD_CORE), "wrk", *options, url]
+            return json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
+
+        if warm_up:
+            wrk(warm_up)
+        before = proxy.cpu_seconds()
+        requests, errors, median, p99 = wrk(seconds)
+        time.sleep(0.5)  # work that was put off counts too
+        cpu = (proxy.cpu_seconds() - before) * 1e6 / max(requests, 1)
+        return Result(requests, errors, median, p99, cpu, proxy.megabytes())

@@ -1,0 +1,72 @@
+"""An upstream that costs next to nothing: it plays a workload's responses in turn."""
+
+import asyncio
+import multiprocessing
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+
+import httptools
+import uvloop
+
+from bench.workloads import Workload
+
+LOAD_CORE = 1
+
+
+def _on_the_wire(workload: Workload) -> list[list[bytes]]:
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n" % workload.content_type.encode()
+    responses = []
+    for chunks in workload.responses:
+        if len(chunks) == 1:
+            responses.append([head + b"content-length: %d\r\n\r\n%b" % (len(chunks[0]), chunks[0])])
+            continue
+        writes = [b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks]
+        writes[0] = head + b"transfer-encoding: chunked\r\n\r\n" + writes[0]
+        writes[-1] += b"0\r\n\r\n"
+        responses.append(writes if workload.gap else [b"".join(writes)])
+    return responses
+
+
+class _Player(asyncio.Protocol):
+    def __init__(self, responses: Iterator[list[bytes]], gap: float) -> None:
+        self._responses, self._gap = responses, gap
+        self._parser = httptools.HttpRequestParser(self)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_message_complete(self) -> None:
+        self._play(next(self._responses), 0)
+
+    def _play(self, writes: list[bytes], at: int) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(writes[at])
+            if at + 1 < len(writes):
+                asyncio.get_running_loop().call_later(self._gap, self._play, writes, at + 1)
+
+
+async def _serve(listener: socket.socket, workload: Workload) -> None:
+    os.sched_setaffinity(0, {LOAD_CORE})
+    responses = cycle(_on_the_wire(workload))
+    loop = asyncio.get_running_loop()
+    await loop.create_server(lambda: _Player(responses, workload.gap), sock=listener, backlog=4096)
+    await asyncio.Event().wait()
+
+
+@contextmanager
+def playing(workload: Workload, port: int) -> Iterator[None]:
+    with socket.create_server(("127.0.0.1", port), backlog=4096) as listener:
+        fork = multiprocessing.get_context("fork")
+        process = fork.Process(target=lambda: uvloop.run(_serve(listener, workload)), daemon=True)
+        process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()
