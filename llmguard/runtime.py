@@ -92,7 +92,7 @@ class Runtime:
             await stage.scored(connection, exchange, scores, weight)
 
     async def every(self, seconds: float, job: str, step: Callable[[], Awaitable[object]]) -> None:
-        """Run `step` now and after each pause, for ever. A failure is counted and the next turn goes ahead."""
+        """Run `step` now and after each pause, for ever. A failure is counted, and stops nothing."""
         failing = False
         while True:
             try:

@@ -69,7 +69,7 @@ def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
 
 
 class Store:
-    """Belongs to the event loop that first uses it. A store that is down can be used again once it is back."""
+    """Belongs to the event loop that first uses it. After an outage it works again by itself."""
 
     def __init__(self, settings: Settings) -> None:
         self.url = store_url(settings)

@@ -82,7 +82,7 @@ class _Forwarding:
         self.quiet_sweeps = 0
 
     async def run(self, pool: Pool, in_flight: set[Self], scope: Scope, send: Send) -> None:
-        """Returning with the response unfinished makes the server drop the connection, as the upstream did."""
+        """Leaving a response unfinished makes the server drop the connection, as the upstream did."""
         message = await self._receive()
         if message["type"] != "http.request":
             return
