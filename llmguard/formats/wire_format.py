@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from msgspec.json import encode
@@ -22,7 +23,7 @@ class WireFormat:
 
     def read_request(self, exchange: Exchange, body: bytes) -> None:
         """Fill in an exchange whose `path` is set. Raises FormatError."""
-        exchange.format = self.name
+        exchange.format, exchange.provider = self.name, _provider(self.name, exchange.path)
         self._read_request(exchange, body)
         exchange.model = exchange.requested_model
 
@@ -38,3 +39,13 @@ class WireFormat:
     def write_error(self, status: int, code: str, message: str) -> bytes:
         """A JSON body that this API's SDKs raise as an error."""
         return encode(self._error(status, code, message))
+
+
+@lru_cache(maxsize=128)
+def _provider(name: str, path: str) -> str:
+    """Whose API this is, in OpenTelemetry's words. A server that imitates one goes by that one's name."""
+    if "/publishers/" in path:
+        return "gcp.vertex_ai"
+    if "/openai/deployments/" in path:
+        return "azure.ai.openai"
+    return "gcp.gemini" if name == "gemini" else name.partition("-")[0]

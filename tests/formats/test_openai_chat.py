@@ -73,7 +73,8 @@ def test_only_known_parameters_are_kept():
 
 
 def test_azure_names_the_model_in_the_path():
-    assert read("/openai/deployments/prod/chat/completions", {"messages": []}).requested_model == "prod"
+    exchange = read("/openai/deployments/prod/chat/completions", {"messages": []})
+    assert (exchange.requested_model, exchange.provider) == ("prod", "azure.ai.openai")
 
 
 def test_fields_of_unexpected_types_cost_only_themselves():
