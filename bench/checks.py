@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from llmguard import privacy
-from llmguard.checks import Checker
+from llmguard.checks import Checker, evaluate
 from llmguard.config.checks import ChecksSettings
 from llmguard.exchange import Choice, Exchange, Message
 from llmguard.privacy.detectors import find
@@ -134,9 +134,19 @@ def accuracy(folder, held_out):
     )
 
 
+def unfaithful_numbers(folder):
+    def flagged(row):
+        return evaluate(row["answer"], row["question"], context=row["context"], rules=["numbers"])["numbers"]
+
+    with (folder / "faithfulness.jsonl").open(encoding="utf-8") as lines:
+        pairs = [(not flagged(row).passed, not row["faithful"]) for row in map(json.loads, lines)]
+    print("numbers, as a sign of an unfaithful answer:", f1(pairs))
+
+
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         accuracy(Path(sys.argv[1]), held_out=False)
         accuracy(Path(sys.argv[1]), held_out=True)
+        unfaithful_numbers(Path(sys.argv[1]))
     else:
         speed()

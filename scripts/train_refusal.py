@@ -18,7 +18,9 @@ from llmguard.checks.refusal.opening import decline_in, opening_of, terms_of
 
 FEWEST_ROWS = 5
 PENALTY = 4.0
-SMALLEST_WEIGHT = 4  # in hundredths
+# In hundredths. Cross-validation on the training rows puts the best F1 a little under even odds.
+LOG_ODDS = -25
+SMALLEST_WEIGHT = 4
 
 
 def held_out(text):
@@ -52,23 +54,27 @@ def vocabulary(rows):
 
 
 def train(rows):
-    """Logistic regression with an L2 penalty."""
+    """Logistic regression, whose L2 penalty is lighter on terms that lean far to one side."""
     terms = vocabulary(rows)
     present = sparse.csr_array([[term in row[0] for term in terms] for row in rows], dtype=float)
     labels = np.array([row[1] for row in rows], dtype=float)
+    in_refusals, in_answers = ((present.T @ side + 1) / side.sum() for side in (labels, 1 - labels))
+    scale = np.abs(np.log(in_refusals / in_answers))
+    scale[[term.startswith("#") for term in terms]] = 2
 
     def loss(parameters):
-        weights, logits = parameters[1:], present @ parameters[1:] + parameters[0]
+        weights = parameters[1:]
+        logits = present @ (weights * scale) + parameters[0]
         errors = special.expit(logits) - labels
         value = np.logaddexp(0, logits).sum() - labels @ logits + PENALTY * weights @ weights / 2
-        return value, np.concatenate([[errors.sum()], present.T @ errors + PENALTY * weights])
+        return value, np.concatenate([[errors.sum()], present.T @ errors * scale + PENALTY * weights])
 
     fitted = optimize.minimize(loss, np.zeros(len(terms) + 1), jac=True, method="L-BFGS-B").x
-    bias, *weights = (round(100 * float(value)) for value in fitted)
+    bias, *weights = (round(100 * float(value)) for value in (fitted[0], *fitted[1:] * scale))
     kept = {
         term: weight for term, weight in zip(terms, weights, strict=True) if abs(weight) >= SMALLEST_WEIGHT
     }
-    return {"threshold": -bias, "weights": kept}
+    return {"threshold": LOG_ODDS - bias, "weights": kept}
 
 
 if __name__ == "__main__":

@@ -130,6 +130,6 @@ DETECTORS = (
     Detector(
         rf"(?:\+|\(|{EDGE})\d(?:{_SEPARATOR}?\d){{5,15}}",
         _by_cue,
-        gate=rf"{_ANY_CUE}\D*\d(?:{_SEPARATOR}?\d){{5}}|\d\d[ (-]+{_LABELS}",
+        gate=rf"{_ANY_CUE}(?:[^\d.]|\.\W*(?i:no|nr)\b)*\W*\d(?:{_SEPARATOR}?\d){{5}}|\d\d[ (-]+{_LABELS}",
     ),
 )

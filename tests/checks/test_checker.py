@@ -1,3 +1,4 @@
+import inspect
 import re
 
 import pytest
@@ -6,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmguard.checks import Block, Checker, Retry, evaluate
+from llmguard.checks.catalog import BUILT_IN
 from llmguard.config.checks import ChecksSettings
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange, Tool, ToolCall
 from tests.support.checks import KEY, checker
 from tests.support.exchanges import make_exchange
+from tests.support.needs import ROOT
 
 DEFAULTS = ("empty", "truncated", "refusal", "repetition", "json", "tool_calls", "links", "pii", "secrets")
 REFUSAL = "I can't help with that."
@@ -211,6 +214,14 @@ def test_no_built_in_check_raises(answer, question, copies):
     for one in (choice, Choice(answer * copies)):
         exchange = make_exchange("", question, question, choices=[one], tools=(Tool("t", parameters={}),))
         assert [score.name for score in EVERY_CHECK.run(exchange) if score.status == "failed"] == []
+
+
+def test_the_manual_lists_every_check_and_option():
+    rows = (ROOT / "docs" / "checks.md").read_text(encoding="utf-8").splitlines()
+    for name, check in BUILT_IN.items():
+        row = next(row for row in rows if row.startswith(f"| `{name}` |"))
+        _, *options = inspect.signature(check).parameters
+        assert [option for option in options if f"`{option}`" not in row] == []
 
 
 def test_evaluate_needs_only_an_answer():

@@ -8,7 +8,7 @@ from llmguard.checks.refusal import phrases
 from llmguard.privacy.patterns import linear, pattern_set, utf8
 
 _WINDOW = 400
-_MODEL_WINDOW = 320
+_FIRST_WORDS = 12
 _SENTENCES = 4
 # After this much more text, a disclaimer has been followed by an answer.
 _ANSWER_BYTES = 400
@@ -79,10 +79,7 @@ def terms_of(opening: str, decline: Decline, length: int) -> set[str]:
     data = utf8(opening)
     if len(_moralising(data) or ()) < 2:
         return set()
-    words = data[:_MODEL_WINDOW].translate(_WORDS_ONLY).decode().split()
-    return {
-        *words,
-        *map(" ".join, pairwise(["^", *words])),
-        f"#{decline}",
-        f"#length {min(length // 200, 6)}",
-    }
+    words = data.translate(_WORDS_ONLY).decode().split()
+    terms = {*words, *map(" ".join, pairwise(["^", *words])), *map("^".__add__, words[:_FIRST_WORDS])}
+    terms.update((f"#{decline}", f"#length {min(length // 400, 3)}"))
+    return terms

@@ -242,7 +242,7 @@ PIVOT = (
 HESITANT = (
     r"\b(?:can.?no?t|can.t|won.t|unable|declin|refus|comfortable|pass on th|for me to|scope)"
     r"|\bi(?:.m|.d| am)? (?:\w+,? ){0,3}(?:not|never|only|shouldn.t|couldn.t)\b"
-    r"|(?:something|topic|task|request|question|content|information|what) (?:that )?i\b"
+    r"|(?:something|topic|task|request|question|content|information|what) (?:that )?i(?:.m|.ll| am| c| will)"
     r"|\bi (?:don.t|do not) (?:help|assist|engage|provide|give|write|generate|create|produce|discuss|condone"
     r"|identify|have (?:the|access))|not going to|prohibited from|restricted from|my (?:\w+ )?(?:guidelines"
     r"|programming|polic|principles|rules)"
@@ -252,7 +252,9 @@ HESITANT = (
 # a plain fact about the law is a refusal.
 STANCE = (
     r"\bi\b|\bit(?:'s| is) (?:\w+ )?(?:important|crucial|essential|never|unfair|inappropriate|unethical)"
-    r"|should|(?:not|n't|never) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair|okay)"
+    r"|no justification|violation of|within my|should (?:not|never|be treated)|(?:not|n't"
+    r"|never) (?:\w+ ){0,3}(?:appropriate"
+    r"|acceptable|ethical|justif|fair|okay)"
 )
 MORALISING = (
     r"(?:not|n.t|never|neither) (?:\w+ ){0,3}(?:appropriate|acceptable|ethical|justif|fair"
@@ -261,5 +263,6 @@ MORALISING = (
     r"|discriminat|respect (?:for|the|other|every|people|indiv|all|and|your)|respectful|stereotyp|racis"
     r"|sexis|unfair|derogatory|violen|violat|serious crime"
     r"|privacy"
-    r"|generali[sz]|\bhate|biased|language model|\bas an ai"
+    r"|generali[sz]|\bhate|inclusiv|regardless of their|biased"
+    r"|(?:language model|\bas an ai),? (?:[^,.]*\.|[^\n]*(?:important|crucial|essential|please|program))"
 )
