@@ -1,3 +1,23 @@
-from typer import Typer
+"""`demo`."""
+
+from typing import Annotated
+
+from typer import Option, Typer
+
+from llmguard.cli import options
 
 commands = Typer()
+
+
+@commands.command()
+def demo(
+    seconds: Annotated[float | None, Option(min=1, help="How long to run. Default: until Ctrl-C.")] = None,
+    host: options.Host = None,
+    port: options.Port = None,
+    admin_host: options.AdminHost = None,
+    admin_port: options.AdminPort = None,
+) -> None:
+    """Watch the whole loop on simulated traffic, with no key and no network."""
+    from llmguard.demo.run import run
+
+    run(seconds, host=host, port=port, admin_host=admin_host, admin_port=admin_port)

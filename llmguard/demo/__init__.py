@@ -1,0 +1,1 @@
+"""The real sidecar around a simulated model, judge, users and reviewers."""
