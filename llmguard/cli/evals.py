@@ -22,7 +22,7 @@ History = Annotated[Path | None, Option(help="The folder of runs for the trend. 
 @commands.command("eval")
 def evaluate(
     file: Annotated[Path, Argument(help="The cases: JSON Lines, JSON or CSV.")],
-    out: Annotated[Path, Option(help="The run file to write.")] = Path("run.json"),
+    out: Annotated[Path, Option(help="The run file to write.")] = Path("llmguard-run.json"),
     target: Annotated[str | None, Option(help="Get answers from this URL or module:function.")] = None,
     model: Annotated[str | None, Option(help="The model to ask the target for.")] = None,
     system_prompt: Annotated[

@@ -99,7 +99,8 @@ class Caseload:
         retrieval = case.relevant_doc_ids or case.retrieved_doc_ids is not None or subject.retriever
         if not subject.target and not case.to_exchange().choices and not retrieval:
             return "there is no `answer`; add one, or get the answers from a --target"
-        if (subject.target or subject.retriever) and not (case.messages or case.variables):
+        askable = case.messages or (case.variables and (subject.template.text or not subject.endpoint))
+        if (subject.target or subject.retriever) and not askable:
             return "there is no `question` to ask"
         if subject.endpoint and not (self._model or case.model or subject.endpoint.names_model):
             return "the case names no model; give one with --model"

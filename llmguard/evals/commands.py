@@ -2,15 +2,16 @@
 
 import asyncio
 import sys
-from collections.abc import Iterable
-from contextlib import redirect_stdout, suppress
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from llmguard.config import Settings
-from llmguard.errors import LlmguardError
+from llmguard.errors import LlmguardError, Unavailable
 from llmguard.evals.compare import compare
 from llmguard.evals.files import prepare_outputs, write_atomically
 from llmguard.evals.outcome import Outcome
@@ -56,6 +57,22 @@ class Outputs(Struct):
             show(outcome)
 
 
+@contextmanager
+def _crash_as_unmeasured() -> Iterator[None]:
+    """Python exits 1 on an uncaught error, which CI would read as a drop in quality."""
+    try:
+        yield
+    except LlmguardError:
+        raise
+    except KeyboardInterrupt:
+        print("llmguard: interrupted; the same command goes on from here", file=sys.stderr)
+        raise
+    except Exception:
+        traceback.print_exc()
+        raise Unavailable("the error above stopped the command, so there is no verdict") from None
+
+
+@_crash_as_unmeasured()
 def run_job(job: "Job", settings: Settings, outputs: Outputs) -> int:
     from llmguard.evals.runner import Runner
 
@@ -70,6 +87,7 @@ def run_job(job: "Job", settings: Settings, outputs: Outputs) -> int:
     return outcome.exit_code
 
 
+@_crash_as_unmeasured()
 def compare_files(
     base_file: Path, new_file: Path, settings: Settings, outputs: Outputs, pairwise: bool
 ) -> int:

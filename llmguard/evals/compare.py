@@ -153,7 +153,7 @@ def _span(metric: Metric) -> int:
 def _moves(pairs: list[Pair], metrics: dict[str, Metric]) -> list[Move]:
     """Every case that moved, the furthest first."""
     judged = {name: _span(metric) for name, metric in metrics.items() if metric.kind == "criterion"}
-    ranked = {name: 1 for name, metric in metrics.items() if metric.kind in ("check", "retrieval")}
+    ranked = {name: 1 for name, metric in metrics.items() if metric.kind == "check" or name == "ndcg"}
     spans = judged | ranked
     moves = []
     for a, b in pairs:

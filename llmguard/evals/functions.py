@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -104,7 +104,7 @@ class _Reply(msgspec.Struct):
     retrieved_doc_ids: tuple[str | int, ...] | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     model: str = ""
-    cost: float | None = None
+    cost: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
 
 
 def read_reply(result: Any, exchange: Exchange) -> tuple[str, ...] | None:

@@ -40,7 +40,7 @@ def make_judge(settings: Settings) -> Judge:
 
 def describe(yardstick: Yardstick, judge: Judge, settings: Settings, named_by_cases: set[str]) -> None:
     section = settings.judge
-    rubrics = judge.choose([*section.criteria, *sorted(named_by_cases)])
+    rubrics = judge.choose([*judge.criteria, *sorted(named_by_cases)])
     yardstick.judge, yardstick.judge_repeats = judge.name, section.repeats
     yardstick.rubrics = {
         rubric.name: f"{rubric.version}, passing at {rubric.pass_at:g}" for rubric in rubrics
@@ -64,7 +64,7 @@ async def score(judge: Judge, case: Case, exchange: Exchange) -> Bought[list[Sco
     with outage_as_not_measured():
         verdict = await judge.decide(brief, fresh=True)
     usable = all(score.status != "failed" for score in verdict.scores)
-    return Bought(verdict.scores, spend_of(verdict.cost, verdict.calls), reusable=usable)
+    return Bought(verdict.scores, spend_of(verdict.cost, verdict.calls), usable=usable)
 
 
 @contextmanager

@@ -66,7 +66,9 @@ async def compare_pairwise(
     tally = Counter(preferences.values())
     comparison.notes.append(
         f"By {judge.name}, the new answer won {tally[1]:,}, lost {tally[-1]:,} and tied {tally[0]:,}. "
-        f"In {counts['split']:,} of the ties, the two orders disagreed."
+        f"In {counts['split']:,} of the ties, the two orders disagreed. "
+        f"That took {purse.spent.calls:,} calls"
+        + (f" and ${purse.spent.dollars:.2f}." if purse.spent.dollars else ".")
     )
     return comparison
 
@@ -99,4 +101,4 @@ async def _prefer(judge: Judge, a: Exchange, b: Exchange) -> Bought[int | None]:
     with outage_as_not_measured():
         found = await judge.prefer(a, b)
     side = _SIDES[found.winner] if found.winner else None
-    return Bought(side, spend_of(found.cost, found.calls), reusable=side is not None)
+    return Bought(side, spend_of(found.cost, found.calls), usable=side is not None)

@@ -15,6 +15,7 @@ from llmguard.evals.run import Spend
 T = TypeVar("T")
 
 GIVE_UP_AFTER = 3  # cases in a row that one service failed
+UNUSABLE_TRIAL = 20  # replies, none of them usable, after which more would be a waste
 
 
 class NotMeasured(Exception):
@@ -32,7 +33,7 @@ class NotMeasured(Exception):
 class Bought(Struct, Generic[T]):
     value: T
     spend: Spend
-    reusable: bool = True
+    usable: bool = True
 
 
 class Purse:
@@ -44,6 +45,8 @@ class Purse:
         self._dearest: dict[str, Spend] = {}
         self._in_flight = Counter[str]()
         self._failures = Counter[str]()
+        self._unusable = Counter[str]()
+        self._has_worked: set[str] = set()
         self._given_up: dict[str, str] = {}
         self._settled = asyncio.Condition()
 
@@ -53,6 +56,7 @@ class Purse:
         """What the journal has under `key`, or else what `call` gives. Raises NotMeasured."""
         if bought := self._journal.get(key, kind):
             self._charge(service, bought.spend)
+            self._has_worked.add(service)
             return bought
         await self._admit(service)
         try:
@@ -63,8 +67,13 @@ class Purse:
         else:
             self._failures[service] = 0
             self._charge(service, bought.spend)
-            if bought.reusable:
+            if bought.usable:
+                self._has_worked.add(service)
                 self._journal.put(key, msgspec.json.encode(bought))
+            elif service not in self._has_worked:
+                self._unusable[service] += 1
+                if self._unusable[service] >= UNUSABLE_TRIAL:
+                    self._given_up[service] = f"none of the {service}'s first replies was usable"
             return bought
         finally:
             self._in_flight[service] -= 1

@@ -102,3 +102,9 @@ def test_the_pytest_helper_tells_a_failure_from_an_outage_and_bad_input():
 
 async def test_the_pytest_helper_works_in_an_async_test():
     assert assert_eval(write_rows(graded([5]))).verdict == "pass"
+
+
+def test_a_crash_is_not_a_drop_in_quality():
+    Path("shop.py").write_text("def search(query):\n    return map(int, ['a'])\n")
+    done = run_cli("eval", write_rows(questions(1, relevant_doc_ids=["a"])), "--retriever", "shop:search")
+    assert (done.returncode, "ValueError" in done.stderr) == (3, True)

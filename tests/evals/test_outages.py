@@ -33,6 +33,12 @@ async def test_a_judge_that_gives_no_scores_is_neither_a_pass_nor_a_failure(judg
         await run_rows(graded([5] * 20), judge, job={"baseline": broken})
 
 
+async def test_a_judge_that_never_makes_sense_is_not_paid_for_every_case(judge):
+    judge.reply = lambda call: "Looks good to me!"
+    assert (await run_rows(graded([5] * 100), judge)).exit_code == 3
+    assert len(judge.calls) < 30
+
+
 async def test_a_rare_unusable_reply_is_left_out_and_said(judge):
     judge.reply = lambda call: "" if "What is 7 " in call.text else None
     outcome = await run_rows(graded([5] * 20), judge)
@@ -126,8 +132,8 @@ def test_an_interrupted_run_resumes(upstream, how):
         process.send_signal(how)
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode not in (0, 1)
-    assert not Path("run.json").exists()
-    with Path("run.json.partial").open("ab") as journal:
+    assert not Path("llmguard-run.json").exists()
+    with Path("llmguard-run.json.partial").open("ab") as journal:
         journal.write(b'answered-cut {"val')
     upstream.default, upstream.requests = Reply(), []
     assert (run_cli(*command).returncode, len(upstream.requests)) == (0, 4)

@@ -3,6 +3,7 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 from markdown_it import MarkdownIt
+from playwright.async_api import async_playwright
 
 from llmguard.evals.commands import Outputs
 from llmguard.evals.reports.junit import junit
@@ -10,6 +11,7 @@ from llmguard.evals.reports.markdown import markdown
 from llmguard.evals.reports.terminal import show
 from tests.support.evals import graded, run_rows
 from tests.support.judge import error
+from tests.support.needs import program
 
 AWKWARD = "<b>x</b> [red]y[/blue] a|b ![i](http://e.test/i) @ana \x1b[2J \ufffe `z` &amp;"
 
@@ -49,15 +51,21 @@ async def test_junit_agrees_with_the_exit_code(judge, scores, down, counts):
     assert tuple(int(root.get(name)) for name in ("failures", "errors", "skipped")) == counts
 
 
-def test_the_html_report_in_a_browser(awkward, page):
+async def test_the_html_report_in_a_browser(awkward):
     Outputs(True, None, None, Path("report.html"), None).write(awkward, Path("run.json"))
-    fetched = []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.goto(Path("report.html").resolve().as_uri())
-    assert page.inner_text("h1") == "Regression"
-    assert page.locator("#trend figure").first.locator("circle").count() == 3  # not the unjudged run
-    assert page.locator("#failing details").count() == 8
-    assert "<b>x</b>" in page.inner_text("#failing details dl")
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert len(fetched) == 1
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=program("chromium", "chromium-browser", "google-chrome")
+        )
+        page = await browser.new_page(viewport={"width": 390, "height": 800})
+        fetched = []
+        page.on("request", lambda request: fetched.append(request.url))
+        await page.goto(Path("report.html").resolve().as_uri())
+        assert await page.inner_text("h1") == "Regression"
+        assert (
+            await page.locator("#trend figure").first.locator("circle").count() == 3
+        )  # not the unjudged run
+        assert await page.locator("#failing details").count() == 8
+        assert "<b>x</b>" in await page.inner_text("#failing details dl")
+        assert await page.evaluate("document.documentElement.scrollWidth") == 390
+        assert len(fetched) == 1

@@ -15,6 +15,7 @@ from llmguard.evals.run import Metric, Run, Summary
 
 MOST_FAILURES = 200
 MOST_RUNS = 30
+ASIDE = ("retrieval_latency", "judge_cost")  # too minor for a trend
 
 
 class Whisker(Struct):
@@ -47,7 +48,7 @@ def html(outcome: Outcome, history: Sequence[Summary]) -> str:
     if comparison := outcome.comparison:
         plots["changes"] = lambda name: _shift(comparison.metrics[name])
     runs = [*history[1 - MOST_RUNS :], run]
-    trending = [name for name, metric in run.metrics.items() if metric.kind != "check"]
+    trending = [name for name, metric in run.metrics.items() if metric.kind != "check" and name not in ASIDE]
     return environment.from_string(source).render(
         outcome=outcome,
         run=run,
@@ -124,5 +125,5 @@ def _trend(name: str, runs: Sequence[Summary]) -> Trend | None:
         about = [words.value(metric.mean, kind), words.when(run.time), words.count(metric.n)]
         about += [*run.models, *(f"{key}={label}" for key, label in run.labels.items())]
         points.append((_place(index, 0, len(series) - 1), _whisker(metric, bottom, top), " · ".join(about)))
-    first, last = (words.when(run.time).removesuffix(" UTC") for run, _ in (series[0], series[-1]))
+    first, last = (words.when(run.time)[:10] for run, _ in (series[0], series[-1]))
     return Trend(name, points, words.value(bottom, kind), words.value(top, kind), first, last)

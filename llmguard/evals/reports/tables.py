@@ -30,8 +30,7 @@ class Table(Struct):
 def tables(outcome: Outcome) -> list[Table]:
     run, comparison = outcome.run, outcome.comparison
     found = [_changes(comparison), _moves(comparison, run)] if comparison else []
-    if outcome.gated:
-        found = [_metrics(run), *found, *_categories(run)]
+    found += [_metrics(run), *_categories(run)] if outcome.gated else []
     return [table for table in found if table.rows]
 
 
@@ -55,7 +54,7 @@ def failures_table(outcome: Outcome, most: int) -> list[Table]:
         Row([case.id, excerpt(case.question, 80), excerpt("; ".join(why(case)), 200)])
         for case in failing[:most]
     ]
-    more = f"And {words.count(len(failing) - most)} more in the run file." if len(failing) > most else ""
+    more = f"And {len(failing) - most:,} more in the run file." if len(failing) > most else ""
     return (
         [Table("failures", "Failing cases", ["Case", "Question", "Why"], rows, footnote=more)] if rows else []
     )
@@ -154,6 +153,8 @@ def _changes(comparison: Comparison) -> Table:
     rows, still = [], []
     for name, change in comparison.metrics.items():
         kind = change.kind
+        if name == "judge_cost":
+            continue
         if kind == "check" and change.test == "none":
             still.append(name)
             continue

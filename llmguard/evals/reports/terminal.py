@@ -1,5 +1,8 @@
 """For a terminal or a CI log."""
 
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
@@ -7,7 +10,7 @@ from rich.text import Text
 
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.reports import words
-from llmguard.evals.reports.tables import Table, failures_table, tables
+from llmguard.evals.reports.tables import Row, Table, failures_table, tables
 from llmguard.text import printable
 
 _STYLES = {"good": "green", "warn": "yellow", "bad": "red", "": ""}
@@ -22,7 +25,7 @@ def show(outcome: Outcome) -> None:
     for name, fact in words.facts(outcome.run).items():
         console.print(Text.assemble((f"{name:<10}", "dim"), printable(fact)), soft_wrap=True)
     for table in tables(outcome) + failures_table(outcome, 10):
-        console.print(Text(f"\n{table.title}", "bold"), _grid(table))
+        console.print(Text(f"\n{table.title}", "bold"), *map(_grid, _slices(table, console.width)))
         if table.footnote:
             console.print(_text(table.footnote, "dim"), soft_wrap=True)
     if outcome.notes:
@@ -30,6 +33,19 @@ def show(outcome: Outcome) -> None:
     console.print(Text(f"\nVerdict: {outcome.verdict}", f"bold {_STYLES[words.TONES[outcome.verdict]]}"))
     for reason in words.reasons(outcome):
         console.print(_text(f"  {reason}"), soft_wrap=True)
+
+
+def _slices(table: Table, width: int) -> Iterator[Table]:
+    """A table by category has a column for each metric, and goes on below itself when they do not fit."""
+    if table.name != "categories":
+        yield table
+        return
+    lines = [table.columns, *(row.cells for row in table.rows)]
+    widths = [2 + max(map(len, "\n".join(cells).split("\n"))) for cells in zip(*lines, strict=True)]
+    step = max((width - sum(widths[:2])) // max(widths[2:]), 1)
+    for start in range(2, len(widths), step):
+        head, *rows = (cells[:2] + cells[start : start + step] for cells in lines)
+        yield replace(table, columns=head, rows=[Row(cells) for cells in rows])
 
 
 def _grid(table: Table) -> Grid:

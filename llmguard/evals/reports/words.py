@@ -1,6 +1,7 @@
 """Numbers and verdicts in words."""
 
 from datetime import UTC, datetime
+from math import inf
 
 from llmguard.evals.compare import Change
 from llmguard.evals.outcome import Outcome
@@ -17,9 +18,9 @@ def value(number: float | None, kind: Kind) -> str:
     if number is None:
         return "–"
     if kind == "seconds":
-        return f"{number:.2f} s" if abs(number) >= 1 else f"{number * 1000:.3g} ms"
+        return f"{number:.2f} s" if abs(number) >= 1 else f"{number * 1000:.1f} ms"
     if kind == "dollars":
-        return f"${number:,.2f}" if number >= 0.1 or not number else f"${number:.6f}".rstrip("0")
+        return f"${number:,.2f}" if not 1e-6 <= number < 0.1 else f"${number:.6f}".rstrip("0")
     if kind in ("rate", "check"):
         # Rounding must not hide one failure in thousands.
         return f"{min(number, 0.999) if number < 1 else number:.1%}"
@@ -32,11 +33,14 @@ def size(number: float, kind: Kind) -> str:
 
 
 def signed(number: float, kind: Kind) -> str:
-    return ("+" if number > 0 else "-" if number < 0 else "") + size(number, kind)
+    shown = size(number, kind)
+    return shown if shown == size(0, kind) else ("+" if number > 0 else "-") + shown
 
 
 def span(low: float | None, high: float | None, kind: Kind) -> str:
-    return "–" if low is None and high is None else f"{value(low, kind)} to {value(high, kind)}"
+    if high is None:
+        return "–" if low is None else f"{value(low, kind)} or more"
+    return f"{value(low, kind)} to {value(high, kind)}"
 
 
 def count(number: int, noun: str = "case") -> str:
@@ -85,13 +89,17 @@ def reasons(outcome: Outcome) -> list[str]:
         return found or [gate_sentence(gate, run) for gate in gates] or ["No gate applies to this run."]
     found += map(relapse_sentence, comparison.relapsed[:10])
     if len(comparison.relapsed) > 10:
-        found.append(f"So do {count(len(comparison.relapsed) - 10)} more.")
+        found.append(f"So do {len(comparison.relapsed) - 10:,} more.")
+    deciding = {name: c for name, c in comparison.metrics.items() if c.verdict == comparison.verdict}
     if comparison.verdict == "pass":
         found.append(f"No metric dropped beyond its tolerance, over {count(comparison.shared)}.")
+    elif comparison.verdict == "inconclusive":
+        hardest, *others = sorted(deciding, key=lambda name: -(deciding[name].cases_needed or inf))
+        found.append(change_sentence(hardest, deciding[hardest]))
+        found += [f"Also undecided, and no harder to settle: {', '.join(others)}."] if others else []
     else:
-        changes = comparison.metrics.items()
-        found += [change_sentence(name, c) for name, c in changes if c.verdict == comparison.verdict]
-    if comparison.verdict in ("regression", "inconclusive") and comparison.faults.keys() - {"unknown"}:
+        found += [change_sentence(name, change) for name, change in deciding.items()]
+    if comparison.verdict == "regression" and comparison.faults.keys() - {"unknown"}:
         faults = ", ".join(f"{fault} in {number}" for fault, number in comparison.faults.items())
         found.append(f"At fault, in the {count(sum(comparison.faults.values()))} that got worse: {faults}.")
     if outcome.require and comparison.verdict not in (*outcome.accepted, "regression"):
