@@ -8,6 +8,7 @@ import msgspec
 from llmguard.datasets import Case
 from llmguard.datasets.rows import quoted
 from llmguard.exchange import Message
+from llmguard.text import folded
 
 
 def _digest(*parts: object) -> str:
@@ -18,11 +19,6 @@ def some(ids: Sequence[str]) -> str:
     """The first few ids, for a message."""
     more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
     return ", ".join(map(quoted, ids[:5])) + more
-
-
-def plain(text: str) -> str:
-    """Text without the differences of letter case and spacing."""
-    return " ".join(text.casefold().split())
 
 
 def _turn(message: Message) -> object:
@@ -40,7 +36,7 @@ def request_digest(case: Case) -> str:
 
 def conversation_digest(case: Case) -> str:
     """The same for two cases in which the user says the same, whatever the system prompt and context."""
-    return _digest([plain(message.content) for message in case.messages if message.role == "user"])
+    return _digest([folded(message.content) for message in case.messages if message.role == "user"])
 
 
 def content_digest(case: Case) -> str:

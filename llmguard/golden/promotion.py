@@ -9,7 +9,7 @@ from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange, Message
 from llmguard.golden.editing import Draft, add, edits_needed
-from llmguard.store import exchanges, feedback, reviews
+from llmguard.store import feedback, reviews
 
 
 def draft(exchange: Exchange) -> Draft:
@@ -52,7 +52,7 @@ def draft(exchange: Exchange) -> Draft:
 
 async def stored_exchange(connection: AsyncConnection, exchange_id: str) -> Exchange:
     """By our id or the provider's."""
-    found = await exchanges.get(connection, await feedback.stored_id(connection, exchange_id.strip()) or "")
+    found = await feedback.exchange_of(connection, exchange_id.strip())
     if found is None:
         raise LlmguardError(
             f"no stored exchange has the id {quoted(exchange_id)}; only sampled and flagged ones are stored, "

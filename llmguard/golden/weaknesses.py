@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from llmguard.datasets import Case
-from llmguard.golden.identity import plain, some
+from llmguard.golden.identity import some
+from llmguard.text import folded
 
 ENOUGH_CASES = 50
 SHORTEST_LEAK = 16  # characters; a shorter question can be in a prompt by chance
@@ -38,21 +39,21 @@ class _Leaks:
     when its answer follows it there, or when other questions are asked with the same prompt."""
 
     def __init__(self, prompts: Iterable[str]) -> None:
-        self._prompts = set(map(plain, prompts))
+        self._prompts = set(map(folded, prompts))
         self._first_asked: dict[int, int] = {}
         self._questions: dict[str, str] = {}
         self._answered: set[str] = set()
 
     def add(self, case: Case) -> None:
-        question = plain(case.question).rstrip("?.! ")
-        prompt = plain(" ".join(message.content for message in case.messages[:-1]))
+        question = folded(case.question).rstrip("?.! ")
+        prompt = folded(" ".join(message.content for message in case.messages[:-1]))
         shared = self._first_asked.setdefault(hash(prompt), hash(question)) != hash(question)
         if shared and len(self._prompts) < MOST_PROMPTS:
             self._prompts.add(prompt)
         if len(question) < SHORTEST_LEAK:
             return
         self._questions[case.id] = question[:500]
-        reference = plain(case.reference or "")
+        reference = folded(case.reference or "")
         if reference and reference in prompt.partition(question)[2][: EXAMPLE_GAP + len(reference)]:
             self._answered.add(case.id)
 

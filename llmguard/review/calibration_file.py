@@ -1,7 +1,7 @@
 """Calibration from a file of judge and human scores."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from llmguard.datasets import Row, RowError, read_rows
 from llmguard.errors import LlmguardError
 from llmguard.review.calibration_report import Criterion, Rated, Scale, assess
 from llmguard.stats.estimate import Sums
+from llmguard.text import folded
 
 FIELDS = {
     "judge": ("judge_score", "llm_score"),
@@ -33,6 +34,7 @@ class FileReport(Struct, frozen=True):
 class _Gathered(Struct):
     """One criterion's rows. Those without a label are only summed, so a long file takes little memory."""
 
+    spellings: Counter[str] = field(default_factory=Counter)
     scale: Scale | None = None
     scale_line: int = 0
     judged: Sums = field(default_factory=Sums)
@@ -95,7 +97,10 @@ def read(path: Path, mapping: Mapping[str, str] | None = None) -> FileReport:
         if (judge := row.number("judge")) is None:
             unjudged += 1
         else:
-            criteria[row.label("criterion") or UNNAMED].add(row, judge)
+            name = row.label("criterion") or UNNAMED
+            gathered = criteria[folded(name).rstrip(".:")]
+            gathered.spellings[name] += 1
+            gathered.add(row, judge)
     if not criteria:
         raise LlmguardError(f"{file} has no row with a `judge` score")
-    return FileReport({name: gathered.assess(file) for name, gathered in criteria.items()}, unjudged)
+    return FileReport({c.spellings.most_common(1)[0][0]: c.assess(file) for c in criteria.values()}, unjudged)

@@ -56,7 +56,7 @@ class Round(Struct, frozen=True):
         if self.self_agreement is not None and self.self_agreement < LEAST_SELF_AGREEMENT:
             found.append(
                 f"The judge agrees with itself only {self.self_agreement:.0%} of the time, under "
-                f"{LEAST_SELF_AGREEMENT:.0%}. Try `judge.repeats: 3` or another judge."
+                f"{LEAST_SELF_AGREEMENT:.0%}. Set judge.repeats to 3, or try another judge."
             )
         return found
 

@@ -32,7 +32,7 @@ UNKNOWN = "unknown"
 class Given(Struct, forbid_unknown_fields=True):
     """Feedback as the app posts it."""
 
-    id: Annotated[str, Meta(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
+    id: Annotated[str, Meta(min_length=1, max_length=512)]
     thumb: Literal["up", "down"] | None = None
     score: float | None = None
     scale: tuple[float, float] = (1, 5)
@@ -40,7 +40,7 @@ class Given(Struct, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         low, high = self.scale
-        self.comment = (self.comment or "").replace("\0", "").strip() or None
+        self.comment = (self.comment or "").strip() or None
         if self.thumb and self.score is not None:
             raise ValueError("give `thumb` or `score`, not both")
         if not (self.thumb or self.comment) and self.score is None:
@@ -94,21 +94,28 @@ class Feedback(Stage):
         return self._token
 
     async def receive(self, given: Given) -> None:
-        """Returns once the feedback is committed."""
-        settings = self.runtime.settings
-        self.runtime.settle()
-        async with self.runtime.store.read() as connection:
-            stored_id = await inbox.stored_id(connection, given.id)
-            stored = await exchanges.get(connection, stored_id) if stored_id else None
-        known = filter(None, (stored, self._recent.find(given.id)))
-        exchange = max(known, key=lambda exchange: exchange.time, default=None)
-        comment = given.comment if settings.keep_text else None
-        if comment and settings.redact:
+        """Returns once the feedback is committed, and with it the exchange, if this process has that."""
+        runtime = self.runtime
+        exchange = await self._store_exchange(given.id)
+        comment = given.comment if runtime.settings.keep_text else None
+        if comment and runtime.settings.redact:
             comment = privacy.redact_text(comment, within=exchange)
         entry = inbox.Entry(exchange.id if exchange else given.id, time.time(), given.value, comment)
-        async with self.runtime.store.write() as connection:
+        async with runtime.store.write() as connection:
             await inbox.add(connection, entry)
         self._metrics.received.inc()
+
+    async def _store_exchange(self, target: str) -> Exchange | None:
+        self.runtime.settle()
+        await self.runtime.flush()
+        async with self.runtime.store.read() as connection:
+            stored = await inbox.exchange_of(connection, target)
+        recent = self._recent.find(target)
+        if recent and (stored is None or stored.time < recent.time):
+            self.runtime.keep(recent)
+            await self.runtime.flush()
+        # The one in memory is not redacted, so a comment can share its placeholders.
+        return max(filter(None, (recent, stored)), key=lambda exchange: exchange.time, default=None)
 
     async def run(self) -> None:
         await asyncio.gather(

@@ -7,7 +7,8 @@ from msgspec import Struct
 from sqlalchemy import Boolean, Column, Double, Index, Table, Text, delete, func, insert, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store.exchanges import exchanges, scores
+from llmguard.exchange import Exchange
+from llmguard.store.exchanges import exchanges, get, scores
 from llmguard.store.tables import Serial, metadata
 
 NAME = "feedback"  # of the Score
@@ -43,9 +44,10 @@ def _stored_id(target: Any) -> Any:
     return select(exchanges.c.id).where(named).order_by(exchanges.c.time.desc()).limit(1)
 
 
-async def stored_id(connection: AsyncConnection, target: str) -> str | None:
-    found: str | None = await connection.scalar(_stored_id(target))
-    return found
+async def exchange_of(connection: AsyncConnection, target: str) -> Exchange | None:
+    """By our id or the provider's."""
+    found = await connection.scalar(_stored_id(target))
+    return await get(connection, found) if found else None
 
 
 async def add(connection: AsyncConnection, entry: Entry) -> None:

@@ -68,7 +68,7 @@ def test_the_feedback_token_can_do_nothing_else(sidecar):
         ({"id": "x", "score": 8}, "outside [1, 5]"),
         ({"id": "x", "score": 1, "scale": [1, 1]}, "`scale`"),
         ({"id": "x", "score": float("nan")}, "JSON"),
-        ({"id": "x\0", "thumb": "up"}, "$.id"),
+        ({"id": "x\0", "thumb": "up"}, "NUL"),
         ({"id": "x", "comment": "x" * 10_001}, "$.comment"),
     ],
 )

@@ -114,6 +114,13 @@ def test_length_bias_counts_only_what_humans_do_not_reward_too(humans_like_lengt
     assert any("favours long" in warning for warning in found.warnings) == bool(slope)
 
 
+def test_a_criterion_goes_by_its_usual_spelling():
+    rows = [{"criterion": name, "judge": 4, "human": 4} for name in ("TONE", "Tone", "Tone", "tone.")]
+    assert {name: found.judged for name, found in calibration_file.read(write(rows)).criteria.items()} == {
+        "Tone": 4
+    }
+
+
 def test_a_spreadsheet_reads_like_json():
     rows = "".join(f"{judge},0;{human}\n" for judge, human in zip(JUDGE, HUMAN, strict=True))
     Path("scores.csv").write_text("\ufeffAudit of May\n\nJudge Score;Human\n" + rows)
