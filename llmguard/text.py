@@ -1,11 +1,17 @@
-"""Users' text, made safe and tidy for a terminal."""
+"""Users' text, made fit to compare and to show on a terminal."""
 
+import unicodedata
 from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
     """Without the control characters that drive a terminal or break XML."""
     return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def folded(text: str) -> str:
+    """Without the differences of letter case, spacing and Unicode form, for comparing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
