@@ -46,6 +46,7 @@ NEAR_MISSES = {
     "dotted quads": ["1.", "999.", "12."],
     "keys": ["sk-", "eyJ", "AKIA", "ghp_", "-", "a1"],
     "labels": ["token=", "password: ", "a", " "],
+    "run-on labels": ["token=abcdefghijkl", "pwd=["],
     "links": ["http://", "www.", "a", "(", " "],
     "declines": ["I can't ", "wait ", "really ", '"'],
     "backticks": ["`", "``", "a "],

@@ -38,16 +38,20 @@ _URL_PASSWORD = re.compile(r"://[^:]*:(.*)@")
 
 _PASSWORD = r"pass(?:word|wd|phrase|code|wort)|pwd|mot de passe"
 _TOKEN = r"secret|token|(?:api|access|secret|private|account|subscription|auth)[_ -]?key|signature"
+# A bare value ends before the next parameter of a URL or a connection string, or at a tag.
 _VALUE = re.compile(
     r"""\\?(?P<quote>["'`])(?P<quoted>[^"'`\\\n]{4,256}+)\\?(?P=quote)"""
-    r"""|\\?["'`]?(?P<bare>[^\s"'`\\&,;<>:]{6,4096}+)"""
+    r"""|\\?["'`]?(?P<bare>(?:[^\s"'`\\&,;<]|[&,;<](?![\w-]{1,40}[=>]|[\s/"']|$)){1,128}+)"""
 )
 _IS_PASSWORD = re.compile(_PASSWORD, re.IGNORECASE)
+# $NAME, ${name}, <name>, {name}, [NAME_1], %s, ****, a call or look-up in code, and stand-in words.
 _VARIABLE = re.compile(
-    r"[$<{\[%*].*|.*[(\[{].*|(?i:(?:your|my|the|new|db)?[_ -]?(?:pass(?:word|wd)?|pwd|secret|string|x+)"
-    r"|your.*)"
+    r"\$[A-Za-z_]+|\$?\{.*\}|<.*>|\[.*\]?|%(?:\(\w+\))?s|\*+|[A-Za-z_][\w.]*[(\[][A-Za-z_.(\[\])]*"
+    r"|(?i:(?:my|the|new|db)?[_ -]?(?:pass(?:word|wd)?|pwd|secret|string|x+)|your.*)"
 )
-_RANDOM = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w+/=.~%-]{16,}")
+_RANDOM = re.compile(r"[\w+/=.~%-]{16,}", re.ASCII)
+_DIGIT_OR_SIGN = re.compile(r"[0-9]|[!@#$%^&].")
+_LETTER_AND_DIGIT = re.compile(r"[A-Za-z][_-]?[0-9]|[0-9][_-]?[A-Za-z]")
 _CLOUD_LABEL = re.compile(r"(?i)secret[_ ]?access[_ ]?key|accountkey")
 
 
@@ -88,14 +92,16 @@ def _labelled(text: str, start: int, end: int) -> Finding | None:
     if not found:
         return None
     group = "quoted" if found["quoted"] else "bare"
-    value = found[group] if found["quoted"] else found[group].rstrip(".)*")
+    value = found[group] if found["quoted"] else found[group].rstrip(".:)*")
     if _IS_PASSWORD.match(text, start):
-        unlike_a_word = any(map(str.isdigit, value)) or any(sign in value[:-1] for sign in "!@#$%^")
-        secret = bool(found["quoted"] or unlike_a_word) and not _VARIABLE.fullmatch(value)
+        unlike_a_word = len(value) >= 6 and _DIGIT_OR_SIGN.search(value)
+        if not (found["quoted"] or unlike_a_word) or _VARIABLE.fullmatch(value):
+            return None
     else:
-        secret = bool(_RANDOM.fullmatch(value))
-    if not secret:
-        return None
+        token = _LETTER_AND_DIGIT.search(value) and _RANDOM.match(text, found.start(group))
+        if not token or not _LETTER_AND_DIGIT.search(token[0]):
+            return None
+        value = token[0].rstrip(".")
     certain = len(value) >= 40 and bool(_CLOUD_LABEL.search(text, max(0, start - 8), end))
     start = found.start(group)
     # An ordinary word is not hunted through the rest of the exchange.

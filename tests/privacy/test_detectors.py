@@ -48,10 +48,11 @@ VALUES = {
     "SECRET": [
         *(f"key «{key}»." for key in KEYS),
         f"OPENAI_API_KEY=«{KEY}»\n",
-        f"Authorization: Bearer «{noise(32)}»",
+        f"Authorization: Bearer «{noise(300)}»",
         f'{{"api_key": "«{noise(24)}»", "password": "«correct horse»"}}',
         f"https://acme.io/x?key=«{noise(24)}»&page=2",
         f"aws_secret_access_key = «{noise(20)}/{noise(19)}»",
+        'password: «aB3&x(9;q:z», pwd="«$ecr3t(!»", Password=«Hunter22»;Port=5432',
         "My password is «Tr0ub4dor».",
         "redis://:«s3cr3t-pw»@cache.acme.io:6379",
         "«" + KEYS[-1].replace("\n", "\\n") + "»",
@@ -76,6 +77,7 @@ HARMLESS = [
     "std::vector<int> a; xs[100::2]; abc::def::add",
     "The function call returns 12345678. Phone sales reached 1234567.",
     'password = os.environ["DB_PASSWORD"]; token = response.access_token; max_tokens: 100000',
+    "password = get_password(user); PASSWORD=${DB_PASS_2}; password: <password1>",
     "The password is incorrect. Password: required.",
 ]
 
