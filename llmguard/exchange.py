@@ -59,9 +59,11 @@ class Choice(Struct, gc=False, omit_defaults=True):
     def visible(self) -> str:
         """The text without a leading <think> block, which is reasoning rather than answer."""
         text = self.text
-        if not text[:64].lstrip().startswith("<think>"):
-            return text
-        return text.partition("</think>")[2].lstrip()
+        if text[:64].lstrip().startswith("<think>"):
+            return text.partition("</think>")[2].lstrip()
+        # Some chat templates put the opening tag in the prompt.
+        reasoning, closed, answer = text.partition("\n</think>\n")
+        return answer.lstrip() if closed and "<think>" not in reasoning else text
 
 
 class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
