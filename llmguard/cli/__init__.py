@@ -1,6 +1,7 @@
 """The command line. Commands import their work when they run, so that each starts quickly."""
 
 import sys
+from io import TextIOWrapper
 
 from typer import Typer
 
@@ -32,6 +33,8 @@ for module in (serve, demo, init, diagnose, export, check, review, calibrate, go
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="llmguard")
     except LlmguardError as error:

@@ -19,6 +19,13 @@ from llmguard.store.migrate import migrate
 
 FILE_NAME = "llmguard.db"
 WAIT_SECONDS = 10
+PRAGMAS = (
+    "auto_vacuum=INCREMENTAL",
+    "journal_mode=WAL",
+    "journal_size_limit=67108864",  # a long read, such as a backup, grows the WAL
+    "foreign_keys=ON",
+    "secure_delete=ON",
+)
 BAD_ROW_STATES = ("22", "23", "54")  # PostgreSQL's classes for bad data, a broken constraint, a limit
 
 
@@ -60,7 +67,7 @@ def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         cursor = connection.cursor()
-        for pragma in ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in PRAGMAS:
             cursor.execute(f"PRAGMA {pragma}")
         cursor.close()
 
