@@ -2,7 +2,7 @@
 
     python -m bench.big_store --data-dir DIR [--rows 1000000] [--database URL]
 
-A million take about 4 GB, which is past the default `retention.max_size`: raise it before serving them.
+A million take about 5 GB, which is past the default `retention.max_size`: raise it before serving them.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from llmguard.review.desk import Desk
 from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import Store, rollups
+from llmguard.store import Store, alarms, rollups
 from llmguard.store.exchanges import exchanges, scores
 from llmguard.store.rollups import DAY, HOUR, MINUTE
 
@@ -122,6 +122,12 @@ def _history(
         yield from ((now - age, key, sums) for key, sums in series.items() if rng.random() < 0.9)
 
 
+def _alarm(like: Exchange) -> alarms.Alarm:
+    now, signal = time.time(), {"source": "judge", "signal": OVERALL, "version": "1/judge", "app": like.app}
+    change = {"time": now - HOUR, "since": now - 6 * HOUR, "before": 0.85, "after": 0.7, "count": 900}
+    return alarms.Alarm(id="bench", kind="quality", cause={"model": like.model}, **signal, **change)
+
+
 async def build(settings: Settings, rows: int) -> None:
     """Fill an empty store with `rows` judged exchanges (in whole thousands), roll-ups, reviews and cases."""
     rng = random.Random(0)
@@ -143,6 +149,7 @@ async def build(settings: Settings, rows: int) -> None:
                 await golden.promote(connection, exchange, by="bench", reference=_text(rng, 30))
             await rollups.add(connection, _history(seeds, rng))
             await rollups.compact(connection, time.time())
+            await alarms.put(connection, _alarm(seeds[0]))
         desk = Desk(runtime)
         for _ in range(150):
             if turn := await desk.next("bench"):

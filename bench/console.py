@@ -57,6 +57,7 @@ def paths(admin: httpx2.Client) -> list[str]:
     return [
         *(f"/?period={period}" for period in ("1h", "24h", "7d", "30d", "90d")),
         "/?app=support",
+        "/alarms/bench",
         *(f"/exchanges?{query}" for query in filters),
         f"/exchanges/{newest['id']}",
         f"/exchanges/{newest['id']}/promote",

@@ -11,7 +11,20 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
-from sqlalchemy import Column, ColumnElement, FromClause, Index, and_, case, exists, func, or_, select, true
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    FromClause,
+    Index,
+    Select,
+    and_,
+    case,
+    exists,
+    func,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Choice, Exchange, Message
@@ -25,7 +38,8 @@ ANY_CHECK = "any"
 Index(None, exchanges.c.app, exchanges.c.time)
 Index(None, exchanges.c.model, exchanges.c.time)
 Index(None, exchanges.c.prompt, exchanges.c.time)
-Index(None, scores.c.source, scores.c.name, scores.c.time)
+# With `source` first, SQLite would read all of a source's scores in joins that should go by exchange.
+Index(None, scores.c.name, scores.c.source, scores.c.time)
 
 Condition = ColumnElement[bool]
 
@@ -160,7 +174,7 @@ async def find(connection: AsyncConnection, wanted: Filter, limit: int, start: P
         rows = await connection.execute(query.order_by(walk.time.desc(), walk.id.desc()).limit(limit + 1))
         places = [Place(*row) for row in rows]
         loaded = await get_many(connection, [candidate.id for candidate in places]) if places else {}
-        for candidate in places:
+        for candidate in dict.fromkeys(places):  # two reviewers of one exchange are two rows
             if candidate.id in loaded and _says(loaded[candidate.id], wanted.terms):
                 if len(matches) == limit:
                     return Found(matches, place)
@@ -183,20 +197,23 @@ async def _with_id(connection: AsyncConnection, given: str, limit: int) -> list[
     return list((await get_many(connection, ids)).values()) if ids else []
 
 
-async def _distinct(connection: AsyncConnection, column: Column[Any], *within: Condition) -> list[str]:
+def _distinct(column: Column[Any]) -> Select[Any]:
     """Hops along an index from each value to the next, where DISTINCT would read all of it."""
 
     def first_after(value: Any) -> Any:
-        return select(column).where(*within, column > value).order_by(column).limit(1).scalar_subquery()
+        return select(column).where(column > value).order_by(column).limit(1).scalar_subquery()
 
     hops = select(first_after("").label("value")).cte(recursive=True)
     hops = hops.union_all(select(first_after(hops.c.value)).where(hops.c.value.is_not(None)))
-    return list(await connection.scalars(select(hops).where(hops.c.value.is_not(None)).limit(MOST_CHOICES)))
+    return select(hops.c.value).where(hops.c.value.is_not(None)).limit(MOST_CHOICES)
 
 
 async def choices(connection: AsyncConnection) -> dict[str, list[str]]:
     """The values that each filter can take."""
-    found = {name: await _distinct(connection, exchanges.c[name]) for name in ("app", "model", "prompt")}
-    found["check"] = await _distinct(connection, scores.c.name, scores.c.source == "check")
-    found["criterion"] = await _distinct(connection, scores.c.name, scores.c.source == "judge")
-    return found
+    queries = {name: _distinct(exchanges.c[name]) for name in ("app", "model", "prompt")}
+    names = _distinct(scores.c.name).subquery()
+    for field, source in (("check", "check"), ("criterion", "judge")):
+        given = select(scores.c.time).where(scores.c.name == names.c.value, scores.c.source == source)
+        first = given.order_by(scores.c.time).limit(1).scalar_subquery()
+        queries[field] = select(names).where(first.is_not(None))
+    return {field: list(await connection.scalars(query)) for field, query in queries.items()}

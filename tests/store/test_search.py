@@ -6,7 +6,7 @@ from llmguard.exchange import Choice, ToolCall
 from llmguard.store import search
 from llmguard.store.search import Filter
 from tests.support.exchanges import make_exchange
-from tests.support.reviews import THUMBS_DOWN, Queue, failing, judged
+from tests.support.reviews import RUBRICS, THUMBS_DOWN, Queue, failing, judged
 
 
 async def find_all(store, limit=50, **wanted):
@@ -78,6 +78,8 @@ async def test_every_filter_agrees_with_a_plain_scan_however_often_it_stops(
             await queue.runtime.add_scores(connection, exchange, judged(points[exchange.id]), 1.0)
     await queue.score(stored[7], [THUMBS_DOWN], None)
 
+    await queue.score(stored[8], [RUBRICS["clarity"].score(1, None, name, "human") for name in "ab"], None)
+
     def low(exchange):
         return points.get(exchange.id, 9) <= 2
 
@@ -92,6 +94,7 @@ async def test_every_filter_agrees_with_a_plain_scan_however_often_it_stops(
         ({"check": "links"}, lambda e: False),
         ({"criterion": "accuracy", "min_score": 4, "max_score": 4}, lambda e: points.get(e.id) == 4),
         ({"source": "user", "max_score": 0}, lambda e: e is stored[7]),
+        ({"source": "human", "criterion": "clarity"}, lambda e: e is stored[8]),
     ]:
         assert (await find_all(store, 7, **wanted))[0] == [e.id for e in newest_first if holds(e)], wanted
     assert ((await find_all(store, q="plum"))[1] > 1) == (seconds == 0)
