@@ -10,7 +10,6 @@ from llmguard.config.sampling import Rate
 from llmguard.config.section import Section
 
 DEFAULT_CALLS = 1000
-DEFAULT_CRITERIA = ["relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness"]
 
 Text = Annotated[str, StringConstraints(min_length=1)]
 
@@ -30,8 +29,8 @@ class JudgeSettings(Section):
     api_key: SecretStr | None = None
     """The judge's own key. A client's key is never borrowed."""
 
-    criteria: Annotated[list[str], Field(min_length=1)] = Field(default=DEFAULT_CRITERIA)
-    """What to score. Faithfulness applies only with context, and consistency only after an earlier answer."""
+    criteria: Annotated[list[str], Field(min_length=1)] | None = None
+    """What to score. By default, your own rubrics and all built-in ones but helpfulness and consistency."""
     rubrics: list[Path] = Field(default_factory=list)
     """Your own rubric files, or folders of them. One with a built-in name replaces that rubric."""
     pass_at: dict[str, float] = Field(default_factory=dict)

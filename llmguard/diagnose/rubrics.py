@@ -4,16 +4,18 @@ import msgspec
 import yaml
 
 from llmguard.config.judge import JudgeSettings
-from llmguard.judge.rubric import load_rubrics, require
+from llmguard.judge.rubric import live_criteria, load_rubrics, require
 from llmguard.text import table
 
 
 def listing(settings: JudgeSettings) -> str:
     rows = [("name", "version", "scale", "passes at", "weight", "judged")]
-    for name, rubric in load_rubrics(settings).items():
+    rubrics = load_rubrics(settings)
+    live = live_criteria(settings, rubrics)
+    for name, rubric in rubrics.items():
         when = f"with {rubric.only_with}" if rubric.only_with else "always"
         scale = "{} to {}".format(*rubric.scale)
-        judged = when if name in settings.criteria else "no"
+        judged = when if name in live else "no"
         rows.append((name, rubric.version, scale, f"{rubric.pass_at:g}", f"{rubric.weight:g}", judged))
     return table(rows)
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
 REPLY_TOKENS = 1000  # set aside before a call, until its usage is known
+PLAIN_HEADERS = {"accept", "content-type", "user-agent"}
 # What can be left out of a request, in the order tried, and how a rejection names it.
 OPTIONAL = {
     "temperature": re.compile(r"temperature"),
@@ -64,6 +65,8 @@ class Endpoint:
         self.refuses: set[str] = set()  # keys of OPTIONAL
         self._settings = settings
         self._credentials = credentials(url, key)
+        # A bad file is an error at start. Without one, loading the system's CAs can wait.
+        self._trusted = trusting(settings.proxy.ca_file) if settings.proxy.ca_file else None
         self._prices = Prices(settings, url)
         self._client: AsyncOpenAI
 
@@ -151,19 +154,15 @@ class Endpoint:
             api_key="unused",  # the headers of each call carry the key
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=self._settings.proxy.connect_timeout),
-            http_client=httpx2.AsyncClient(verify=trusting(self._settings.proxy.ca_file), limits=limits),
+            http_client=httpx2.AsyncClient(verify=self._trusted or trusting(None), limits=limits),
         )
 
     async def _post(self, request: dict[str, Any]) -> bytes:
         import openai
 
         # The SDK fills headers from OPENAI_* variables, which are not meant for whoever the judge is.
-        plain = ("accept", "content-type", "user-agent")
-        headers: dict[str, Any] = {
-            name: openai.omit
-            for name in ("Authorization", *self._client.default_headers)
-            if name.lower() not in plain
-        }
+        unwanted = {"authorization", *map(str.lower, self._client.default_headers)} - PLAIN_HEADERS
+        headers: dict[str, Any] = dict.fromkeys(unwanted, openai.omit)
         headers |= self._credentials | {MARK_HEADER: current_mark()}
         try:
             async with asyncio.timeout(self._settings.judge.timeout):

@@ -15,6 +15,7 @@ from llmguard.score import Score, Source
 
 BUILT_IN = Path(__file__).with_name("rubrics")
 OVERALL = "overall"
+DEFAULT_CRITERIA = ("relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness")
 # Part of every version. Raise it when a change to the prompt could move scores.
 PROMPT_VERSION = 1
 DEFAULT_PASS = 0.625  # 3.5 of 5
@@ -62,7 +63,7 @@ def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
     """The built-in rubrics and the user's, by name."""
     rubrics = {rubric.name: rubric for path in (BUILT_IN, *settings.rubrics) for rubric in _read_all(path)}
     for setting in ("criteria", "pass_at", "weights"):
-        for name in getattr(settings, setting):
+        for name in getattr(settings, setting) or ():
             require(rubrics, name, f"judge.{setting}: ")
     for name, rubric in rubrics.items():
         line, (low, high) = settings.pass_at.get(name, rubric.pass_at), rubric.scale
@@ -72,6 +73,12 @@ def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
             rubric, pass_at=line, weight=settings.weights.get(name, rubric.weight)
         )
     return rubrics
+
+
+def live_criteria(settings: JudgeSettings, rubrics: Mapping[str, Rubric]) -> list[str]:
+    """What is scored when the caller names nothing."""
+    built_in = {file.stem for file in BUILT_IN.iterdir()}
+    return settings.criteria or [*DEFAULT_CRITERIA, *(name for name in rubrics if name not in built_in)]
 
 
 def require(rubrics: Mapping[str, Rubric], name: str, where: str = "") -> Rubric:

@@ -18,7 +18,7 @@ from llmguard.judge.faults import JudgeUnavailable
 from llmguard.judge.overall import overall_score, overall_version
 from llmguard.judge.prompt import Prompt, write_prompt
 from llmguard.judge.reply import BadReply, Rating, read_ratings
-from llmguard.judge.rubric import OVERALL, Rubric, digest, load_rubrics, require
+from llmguard.judge.rubric import OVERALL, Rubric, digest, live_criteria, load_rubrics, require
 from llmguard.judge.transcript import ANSWER, Transcript
 from llmguard.score import Score
 
@@ -67,8 +67,9 @@ class Judge:
         if not judge.model:
             raise LlmguardError("there is no judge; name its model with --judge-model")
         self.rubrics = load_rubrics(judge)
+        self.criteria = live_criteria(judge, self.rubrics)
         self.versions = {name: rubric.version for name, rubric in self.rubrics.items()}
-        self.versions[OVERALL] = overall_version(self.choose(judge.criteria))
+        self.versions[OVERALL] = overall_version(self.choose(self.criteria))
         url = base_url(settings)
         self.endpoints = [Endpoint(settings, judge.model, url, judge.api_key)]
         if judge.strong_model:
@@ -100,7 +101,7 @@ class Judge:
         """A criterion that does not apply is left out, or skipped if it was asked for by name."""
         settings = self._settings
         transcript = Transcript(exchange, settings, {ANSWER: exchange})
-        rubrics = self.choose(criteria or settings.criteria)
+        rubrics = self.choose(criteria or self.criteria)
         if not criteria:
             rubrics = list(filter(transcript.applies, rubrics))
         obstacles = [transcript.obstacle(rubric) for rubric in rubrics]

@@ -41,7 +41,7 @@ def candidate(exchange: Exchange, settings: Settings) -> Candidate:
 class Admission:
     def __init__(self, settings: JudgeSettings, judge: Judge) -> None:
         self.random = random.Random()
-        self.probability = 1.0  # that the latest candidate had
+        self.probability = 1.0  # that recent candidates had; 0 once the budget is gone
         self.turned_away = 0  # candidates that had no chance at all, for want of budget
         self._settings = settings
         # What one job costs, learnt from the jobs done. At first, half are taken to need the stronger model.
@@ -86,8 +86,10 @@ class Admission:
             rate = rate_for(outline, self._settings.rates, 1.0)
             if not rate or self.random.random() >= rate:
                 continue
-            self.probability = pace.offer(slice_of(outline))
-            self.turned_away += self.probability == 0
-            if self.random.random() < self.probability:
-                weights[outline.id] = weight and weight / (rate * self.probability)
+            # Favouring those that stand for more traffic evens out the weights, which narrows every interval.
+            chance = pace.offer(slice_of(outline), weight or 1)
+            if self.random.random() < chance:
+                weights[outline.id] = weight and weight / (rate * chance)
+            self.probability = chance and self.probability + LEARNING_RATE * (chance - self.probability)
+            self.turned_away += chance == 0
         return weights

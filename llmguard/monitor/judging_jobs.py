@@ -55,7 +55,7 @@ class Dispatcher:
         async def settle(cost: float | None) -> None:
             if cost is None:
                 self._metrics.unpriced.inc()
-            elif dollars is not None:
+            elif cost or dollars is not None:  # a free error does not make an unknown price zero
                 self._metrics.cost.labels(self.judge.name).inc(cost)
             await settle_budget(cost)
 
@@ -153,7 +153,7 @@ class Dispatcher:
 
     async def _give_up(self, job: Job, exchange: Exchange, why: str) -> None:
         reason = f"no verdict in {self._settings.attempts} attempts: {why}"
-        rubrics = [rubric for rubric in self.judge.choose(self._settings.criteria) if not rubric.only_with]
+        rubrics = [rubric for rubric in self.judge.choose(self.judge.criteria) if not rubric.only_with]
         await self._finish(
             job, exchange, [r.unscored("failed", reason, self.judge.name) for r in rubrics], None
         )

@@ -101,9 +101,9 @@ def _state(report: Report, waiting: int, used: float, settings: Settings, now: f
         return "working", f"{waiting:,} in the queue"
     if settings.sample_rate == 0:
         return "idle", "the sample rate is 0, so only check failures are stored and judged"
-    if report.probability < 1:
+    if report.probability < 0.99:
         return (
             "idle",
-            f"the queue is empty; to keep to the budget, it takes {report.probability:.1%} of the sample",
+            f"the queue is empty; to keep to the budget, it takes {report.probability:.0%} of the sample",
         )
     return "idle", "the queue is empty; it is waiting for traffic"

@@ -15,10 +15,7 @@ class Prices:
     def __init__(self, settings: Settings, url: str | None = None) -> None:
         urls = [url] if url else [settings.upstream or "", *settings.upstreams.values()]
         self._listed = PriceList(urls)
-        self._stated = {
-            pattern: Tariff(**price.model_dump())
-            for pattern, price in settings.prices.items()
-        }
+        self._stated = {pattern: Tariff(**price.model_dump()) for pattern, price in settings.prices.items()}
         self._tariffs: dict[str, list[Tariff]] = {}
 
     def cost(self, exchange: Exchange) -> float | None:

@@ -4,7 +4,8 @@ Each probability depends only on what came before, so weighting a pick by its in
 It is the highest of two:
 
 - an even fraction of the last day's traffic. Once a burst has used up the credit, it is also held to
-  `window / recent traffic`, under which even an endless flood adds picks only by its logarithm;
+  `window / recent traffic`, under which even an endless flood adds picks only by its logarithm.
+  "Recent" is both hours, so that a spike gets its share, and minutes, so that no lull follows one;
 - a floor for each slice, which matters while a slice is rare or new.
 """
 
@@ -15,6 +16,8 @@ from msgspec import Struct, field
 
 HOUR, DAY = 3600, 86_400
 MEMORY = DAY / 10  # seconds in which "recent" traffic fades to 1/e
+SHORT = 0.1  # the short memory, as a part of the long one
+SPARE = 0.9  # credit above this part of a burst would soon be lost, so it goes to whatever comes
 SPIKE_HOURS = 3  # the busiest hours of a day do not set its even fraction
 FLOORS = 0.25  # of the window, for all slices' floors together
 FULL_FLOORS = 5  # more slices than this share the floors
@@ -50,6 +53,7 @@ class History(Struct, frozen=True):
     time: float = 0.0
     credit: float = 1e18
     recent: dict[str, float] = field(default_factory=dict)  # by slice
+    latest: float = 0.0  # all slices, in the short memory
     hours: list[float] = field(default_factory=lambda: [0.0] * 24)  # the present one last
 
     def at(self, now: float, allowance: Allowance) -> "History":
@@ -58,7 +62,8 @@ class History(Struct, frozen=True):
         recent = {name: seen * fade for name, seen in self.recent.items() if seen * fade > 0.1}
         credit = max(self.credit, -2 * allowance.window) + (now - self.time) * allowance.per_second
         passed = min(int(now // HOUR - self.time // HOUR), 24)
-        return History(now, min(credit, allowance.burst), recent, self.hours[passed:] + [0.0] * passed)
+        hours = self.hours[passed:] + [0.0] * passed
+        return History(now, min(credit, allowance.burst), recent, self.latest * fade ** (1 / SHORT), hours)
 
 
 class Pace:
@@ -66,30 +71,39 @@ class Pace:
 
     def __init__(self, history: History, allowance: Allowance, now: float) -> None:
         self.history = history = history.at(now, allowance)
-        self.offered = 0
+        self.offered = 0.0
         self._credit = history.credit
         self._recent = dict(history.recent)
         self._earlier = sum(history.recent.values())
+        self._latest = history.latest
+        self._spare = SPARE * allowance.burst
         self._window = allowance.window
         usual_peak = sorted(history.hours)[-1 - SPIKE_HOURS]
         daily = sum(min(hour, usual_peak) for hour in history.hours)
         self._even = min(allowance.per_day / daily, 1.0) if daily else 1.0
         self._share_floors()
 
-    def offer(self, name: str) -> float:
-        """The probability with which to pick the next item, which belongs to the slice `name`."""
+    def offer(self, name: str, size: float = 1.0) -> float:
+        """The probability with which to pick the next item, which stands for `size` in slice `name`."""
+        # Every request comes through here, so comparisons stand in for the slower min and max.
         recent = self._recent
         if name not in recent:
             name = name if len(recent) < MAX_SLICES else OTHER_SLICES
             recent.setdefault(name, 0.0)
             self._share_floors()
-        recent[name] = seen = recent[name] + 1
-        self.offered += 1
-        chance = self._even
-        if self._credit < 1 and (held := self._window / (self._earlier + self.offered)) < chance:
-            chance = held
-        if (floor := self._floor / seen) > chance:
-            chance = min(floor, 1.0)
+        recent[name] = seen = recent[name] + size
+        self.offered = offered = self.offered + size
+        credit, chance = self._credit, self._even
+        if credit < 1:
+            long, short = self._earlier + offered, (self._latest + offered) / SHORT
+            held = self._window / (long if long < short else short)
+            chance = held if held < chance else chance
+        elif credit > self._spare:
+            chance = 1.0
+        floor = self._floor / seen
+        chance = (floor if floor > chance else chance) * size
+        if chance > 1:
+            chance = 1.0
         self._credit -= chance
         return chance
 
@@ -100,7 +114,8 @@ class Pace:
                 place = name if name in recent or len(recent) < MAX_SLICES else OTHER_SLICES
                 recent[place] = recent.get(place, 0.0) + new
         credit = history.credit - (self.history.credit - self._credit)
-        return History(history.time, credit, recent, [*history.hours[:-1], history.hours[-1] + self.offered])
+        hours = [*history.hours[:-1], history.hours[-1] + self.offered]
+        return History(history.time, credit, recent, history.latest + self.offered, hours)
 
     def _share_floors(self) -> None:
         self._floor = self._window * FLOORS / max(len(self._recent), FULL_FLOORS)

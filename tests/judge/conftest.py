@@ -1,0 +1,30 @@
+import pytest
+
+from llmguard.judge import Judge
+from tests.support.exchanges import make_exchange
+from tests.support.judge import MockJudge
+
+
+@pytest.fixture(scope="session")
+def judge_server():
+    with MockJudge() as mock:
+        yield mock
+
+
+@pytest.fixture
+def mock(judge_server):
+    judge_server.score, judge_server.reply, judge_server.delay = 4, None, 0
+    judge_server.calls, judge_server.peak = [], 0
+    return judge_server
+
+
+@pytest.fixture
+def judged(mock):
+    """Scores one exchange through the mock, and gives the scores by name."""
+
+    async def score(exchange=None, criteria=None, **settings):
+        async with Judge(mock.settings(**settings)) as judge:
+            verdict = await judge.score(exchange or make_exchange(), criteria)
+        return {score.name: score for score in verdict.scores}
+
+    return score
