@@ -1,0 +1,1 @@
+"""Builds the dashboards with the Grafana Foundation SDK."""
