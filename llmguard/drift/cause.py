@@ -6,46 +6,57 @@ from typing import NamedTuple
 from llmguard.stats.sequential import divergence
 
 # Prior odds, in nats, against "everything got worse at once".
-FOR_A_NEWCOMER = 3.0
-FOR_AN_OLD_HAND = -3.0
+WORSE_FROM_BIRTH = 4.0  # a new version has been worse ever since it came
+WORSE_SOON = 3.0  # it became so soon after
+WORSE_LATER = -3.0  # a version with a long good record became so
 
 
 class Part(NamedTuple):
-    """One pair of model and prompt, since the change."""
+    """One pair of model and prompt, over some stretch of time."""
 
     model: str
     prompt: str
-    count: float
+    scores: float
     loss: float
     baseline: float  # its own, or the one that it inherited
-    record: float  # scores that it had before the change
-    founder: bool  # whether it was there while the baseline was learnt
+
+
+class Cause(NamedTuple):
+    names: dict[str, str]  # `model`, `prompt`, both or neither
+    from_birth: bool
 
 
 def _evidence(parts: Sequence[Part], spread: float) -> float:
-    count, loss = sum(part.count for part in parts), sum(part.loss for part in parts)
-    expected = sum(part.count * part.baseline for part in parts)
+    count, loss = sum(part.scores for part in parts), sum(part.loss for part in parts)
+    expected = sum(part.scores * part.baseline for part in parts)
     return count * divergence(loss / count, expected / count) / spread if loss > expected else 0.0
 
 
-def _is_new(parts: Sequence[Part]) -> bool:
-    record, since = sum(part.record for part in parts), sum(part.count for part in parts)
-    return not any(part.founder for part in parts) and record <= max(3 * since, 200)
+def find_cause(parts: Sequence[Part], lives: Sequence[Part], baseline: float, spread: float) -> Cause:
+    """Weighs "only this version got worse" against "all did". Versions that came together are both named.
 
-
-def find_cause(parts: Sequence[Part], baseline: float, spread: float) -> dict[str, str]:
-    """Weighs "only this version got worse" against "all did". Versions that came together are both named."""
+    `parts` cover the time since the change, and `lives` the whole life of each pair that is newer than the baseline.
+    """
     as_one = [part._replace(baseline=baseline) for part in parts]
     # When no part got worse than it was, traffic has moved to one that always was worse.
     if _evidence(parts, spread) < _evidence(as_one, spread) / 3:
         parts = as_one
     general = _evidence(parts, spread)
-    best: dict[str, tuple[float, str]] = {}
+    best: dict[str, tuple[float, str, bool]] = {}
     for kind in ("model", "prompt"):
-        for name in sorted({getattr(part, kind) for part in parts} - {""}):
-            own = [part for part in parts if getattr(part, kind) == name]
-            if evidence := _evidence(own, spread):
-                odds = evidence - general + (FOR_A_NEWCOMER if _is_new(own) else FOR_AN_OLD_HAND)
-                best[kind] = max(best.get(kind, (0.0, "")), (odds, name))
-    top = max((odds for odds, _ in best.values()), default=0.0)
-    return {kind: name for kind, (odds, name) in best.items() if odds > max(top - 1, 0)}
+        for name in {getattr(part, kind) for part in parts} - {""}:
+            own, life = ([part for part in among if getattr(part, kind) == name] for among in (parts, lives))
+            new = len(life) == len(own)
+            since_change, ever = (sum(part.scores for part in among) for among in (own, life))
+            prior = WORSE_SOON if new and ever - since_change <= max(3 * since_change, 200) else WORSE_LATER
+            theories = [
+                (_evidence(own, spread), prior, False),
+                (new * _evidence(life, spread), WORSE_FROM_BIRTH, True),
+            ]
+            for evidence, odds, from_birth in theories:
+                if evidence > 1:
+                    best[kind] = max(
+                        best.get(kind, (0.0, "", False)), (evidence + odds - general, name, from_birth)
+                    )
+    top, _, from_birth = max(best.values(), default=(0.0, "", False))
+    return Cause({kind: name for kind, (odds, name, _) in best.items() if odds > max(top - 1, 0)}, from_birth)

@@ -25,7 +25,7 @@ def backtest_files(
     scale: tuple[int, int] | None,
     as_json: bool,
 ) -> bool:
-    """Returns whether every file could be read. One that cannot does not keep the others from their result."""
+    """Returns whether every file could be read. A bad one does not stop the others."""
     if scale and scale[0] >= scale[1]:
         raise LlmguardError("--scale takes the lowest score and then the highest, as in --scale 1 5")
     all_read = True

@@ -65,7 +65,7 @@ class Mix(Struct, tag=True):
             before=1 - before,
             after=1 - after,
             count=count,
-            graded=bool(harder.whole.between),
+            graded=harder.whole.graded,
             scale=harder.scale,
             ended=now,
         )

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL
 
-CONVINCING = 5.0  # nats
+CONVINCING = 6.0  # nats
 FEWEST_SCORES = 100
-PLAINLY_WORSE = 0.02  # a rise that can be ruled out in a few hundred scores, however rare failures were
+PLAINLY_WORSE = 0.01  # a rise that can be ruled out in under a thousand scores, however rare failures were
 
 
 class Recovery(Struct, gc=False):
@@ -26,7 +26,7 @@ class Recovery(Struct, gc=False):
         good = min(max(baseline, LOWEST_NULL), HIGHEST_NULL)
         bad = good + max(smallest, min((risen_to - good) / 2, max(2 * smallest, PLAINLY_WORSE)))
         per_score = log((1 - good) / (1 - bad))
-        return cls(per_score / spread, (per_score + log(bad / good)) / spread, good + smallest)
+        return cls(per_score / spread, (per_score + log(bad / good)) / spread, good + smallest / 2)
 
     def step(self, count: float, loss: float) -> bool:
         self.evidence += count * self.per_score - loss * self.per_loss

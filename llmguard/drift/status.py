@@ -88,7 +88,7 @@ def _detectable(brief: Brief, streams: int, settings: DriftSettings) -> float | 
 
 def _outlook(brief: Brief, detectable: float | None) -> str:
     baseline = 1 - brief.track.baseline
-    if brief.scale is None and not brief.track.between:
+    if brief.scale is None and not brief.track.graded:
         now, change = f"fails {1 - baseline:.1%}", f"a rise to {1 - (detectable or 0):.1%}"
     else:
         low, high = brief.scale or (0, 1)

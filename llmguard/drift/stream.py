@@ -16,7 +16,7 @@ from llmguard.store.alarms import Alarm, Ending
 from llmguard.store.rollups import DAY, HOUR
 
 WHOLE = 0  # in a mark, beside the pairs' ids
-PAIRS_SHARE = 0.1  # of the false alarms
+PAIRS_SHARE = 0.05  # of the false alarms
 MAX_PAIRS = 32
 MAX_MARKS = 64
 WEIGHT_MEMORY = 100  # scores for which the largest sampling weight is remembered, at least
@@ -30,6 +30,7 @@ class Pair(Struct, gc=False):
     prompt: str
     track: Track
     inherited: Totals  # the baseline that it was born with
+    born: float
     seen: float
 
 
@@ -120,7 +121,7 @@ class Stream(Struct, tag=True):
         if len(self.pairs) >= MAX_PAIRS:
             del self.pairs[min(self.pairs, key=lambda name: self.pairs[name].seen)]
         self.scale = cell.sums.scale
-        pair = self.pairs[name] = Pair(number, model, prompt, track, track.totals, now)
+        pair = self.pairs[name] = Pair(number, model, prompt, track, track.totals, now, now)
         return pair
 
     def _weigh(self, cells: Sequence[Cell]) -> list[list[float]]:
@@ -199,13 +200,19 @@ class Stream(Struct, tag=True):
     ) -> Alarm:
         whole, spread = self.whole, self.whole.spread
         usual = whole.baseline_at(mark.totals[WHOLE])
-        parts = [_part(pair, mark, usual) for pair in self.pairs.values()]
-        cause = find_cause(parts, max(usual, LOWEST_NULL), spread)
+        pairs = self.pairs.values()
+        parts = [_part(pair, mark.totals.get(pair.id, pair.inherited), usual) for pair in pairs]
+        lives = [_part(pair, pair.inherited, usual) for pair in pairs if pair.inherited[0]]
+        cause, from_birth = find_cause(parts, lives, max(usual, LOWEST_NULL), spread)
+        since = mark.time
+        if from_birth:
+            since, parts = min(pair.born for pair in pairs if _named(pair, cause)), lives
+            mark = next((earlier for earlier in reversed(self.marks) if earlier.time <= since), self.marks[0])
         named = [part for part in parts if _named(part, cause)]
-        scores = sum(part.count for part in named)
+        scores = sum(part.scores for part in named)
         if cause and scores:
             count, after = scores, sum(part.loss for part in named) / scores
-            own = sum(part.baseline * part.count for part in named) / scores
+            own = sum(part.baseline * part.scores for part in named) / scores
             before = own if after - own >= whole.smallest_rise(own, settings) and own > LOWEST_NULL else usual
         source, signal, version, app = self.key
         alarm = Alarm(
@@ -216,11 +223,11 @@ class Stream(Struct, tag=True):
             version=version,
             app=app,
             time=now,
-            since=min(mark.time, now),
+            since=min(since, now),
             before=1 - before,
             after=1 - after,
             count=round(count),
-            graded=bool(whole.between),
+            graded=whole.graded,
             scale=self.scale,
             cause=cause,
         )
@@ -263,16 +270,7 @@ def _named(pair: Pair | Part, cause: dict[str, str]) -> bool:
     return all(getattr(pair, kind) == name for kind, name in cause.items())
 
 
-def _part(pair: Pair, mark: Mark, usual: float) -> Part:
-    track, (count, loss) = pair.track, mark.totals.get(pair.id, pair.inherited)
-    baseline = track.baseline_at((count, loss)) if count >= LEARNING_SCORES else usual
-    inherited = pair.inherited[0]
-    return Part(
-        pair.model,
-        pair.prompt,
-        count=track.count - count,
-        loss=track.loss - loss,
-        baseline=max(baseline, LOWEST_NULL),
-        record=count - inherited,
-        founder=not inherited,
-    )
+def _part(pair: Pair, start: Totals, usual: float) -> Part:
+    track, (count, loss) = pair.track, start
+    baseline = track.baseline_at(start) if count >= LEARNING_SCORES else usual
+    return Part(pair.model, pair.prompt, track.count - count, track.loss - loss, max(baseline, LOWEST_NULL))

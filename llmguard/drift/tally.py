@@ -76,7 +76,7 @@ class Tally(Stage):
             for earlier in exchange.scores:
                 replaced = (earlier.source, earlier.name) == (score.source, score.name)
                 if replaced and earlier is not score and earlier.value is not None:
-                    # The sums take the earlier score back. Bets on it are settled, so the new one is not bet on.
+                    # The sums take the earlier score back. The bets cannot, so they skip the new one.
                     count.counted, count.claims = 0, []
                     counts.setdefault(
                         Entry(app, model, prompt, (earlier,), stands_for), Count(False)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from math import sqrt
+from operator import add
 
 from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
-from llmguard.stats.sequential import Bets, total_loss
+from llmguard.stats.sequential import LEVELS, Bets, spread_of, total_loss, with_mean
 
 LEARNING_SCORES = 200
 LOWEST_NULL = 0.001  # a rarer failure is treated as this common, so that one in a million is not a baseline
@@ -20,12 +21,12 @@ class Track(Struct, gc=False):
     """In losses, which are 1 less the score.
 
     The baseline is the mean of all scores so far, the latest included. So the error in a young baseline
-    works against an alarm rather than for one, and it needs no long training period.
+    works against an alarm as much as for one, and it needs no long training period.
     """
 
     count: float = 0.0
     loss: float = 0.0
-    between: float = 0.0  # the sum of loss * (1 - loss), which is 0 while every score is a pass or a fail
+    levels: list[float] = field(default_factory=lambda: [0.0] * len(LEVELS))
     ceiling: float = 1.0  # the lowest upper bound ever set on the baseline: a slow slide stops here
     tolerated: float = 0.0  # a level that was found to be worse, but by too little to report
     bets: Bets = field(default_factory=Bets)
@@ -42,14 +43,15 @@ class Track(Struct, gc=False):
         return min(totals[1] / totals[0], self.ceiling) if totals[0] else 0.0
 
     @property
+    def graded(self) -> bool:
+        return any(self.levels[1:-1])
+
+    @property
     def spread(self) -> float:
-        """The variance, as a share of what pass-or-fail scores with this mean would have."""
-        if not self.between:
-            return 1.0
-        return max(1 - self.between / (self.loss * (1 - self.loss / self.count)), 0.1)
+        return spread_of(self.levels)
 
     def smallest_rise(self, baseline: float, settings: DriftSettings) -> float:
-        if self.between:
+        if self.graded:
             rise = settings.smallest_score_drop / 4
         else:
             rise = settings.smallest_failure_rise * max(baseline, LOWEST_NULL)
@@ -58,17 +60,23 @@ class Track(Struct, gc=False):
     def step(self, levels: Sequence[float], allowance: float, settings: DriftSettings) -> bool:
         """Learns from the scores and, given an allowance, says whether they show that quality fell."""
         ready = self.count >= LEARNING_SCORES
-        self.count += sum(levels)
-        self.loss += total_loss(levels)
-        self.between += 0.1875 * (levels[1] + levels[3]) + 0.25 * levels[2]
+        count, loss = sum(levels), total_loss(levels)
+        self.count += count
+        self.loss += loss
+        if loss:
+            self.levels = list(map(add, self.levels, levels))
+        else:
+            self.levels[0] += count
         if not (ready and allowance):
             return False
-        null = max(
-            min((self.loss + 0.5) / self.count, self.ceiling, HIGHEST_NULL), self.tolerated, LOWEST_NULL
-        )
+        # What Jeffreys' prior would predict halfway through these scores.
+        learnt = (self.loss - loss + (loss if loss > 1 else 1) / 2) / (self.count - count / 2)
+        null = max(min(learnt, self.ceiling, HIGHEST_NULL), self.tolerated, LOWEST_NULL)
         if not 0.995 * null < self.bets.null < 1.01 * null:
-            self.bets.aim(null, self.smallest_rise(null, settings), self.spread)
-        return self.bets.play(levels, allowance)
+            # The worst score is never priced as impossible, or one of them would be an alarm.
+            seen = [*self.levels[:-1], max(self.levels[-1], LOWEST_NULL * self.count)]
+            self.bets.aim(with_mean(seen, null), self.smallest_rise(null, settings))
+        return self.bets.play(count, loss, allowance)
 
     def anchor(self) -> None:
         if self.count >= LEARNING_SCORES:
@@ -79,13 +87,13 @@ class Track(Struct, gc=False):
         """Lets a lasting improvement become the baseline."""
         self.tolerated = (self.tolerated + self.baseline) / 2 if self.tolerated > self.baseline else 0.0
         if self.count > LONG_MEMORY:
-            self.count, self.loss, self.between = self.count / 2, self.loss / 2, self.between / 2
+            self.rewind((self.count / 2, self.loss / 2))
 
     def rewind(self, totals: Totals) -> None:
         """Forgets the scores since `totals`, and the bets on them."""
-        self.between *= totals[1] / self.loss if self.loss else 0
-        self.count, self.loss = totals
-        self.bets = Bets()
+        count, loss = totals
+        shares = with_mean(self.levels, loss / count) if count else [0.0] * len(LEVELS)
+        self.count, self.loss, self.levels, self.bets = count, loss, [s * count for s in shares], Bets()
 
     def heir(self) -> "Track":
-        return Track(self.count, self.loss, self.between, self.ceiling, self.tolerated)
+        return Track(self.count, self.loss, self.levels.copy(), self.ceiling, self.tolerated)

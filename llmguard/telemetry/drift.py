@@ -33,7 +33,7 @@ class DriftMetrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _gauge(
             "llmguard_drift_alarm",
-            "1 while a signal's quality is below its baseline, else 0. `model` and `prompt` name the suspect.",
+            "1 while a signal is below its baseline, else 0. `model` and `prompt` name the suspect.",
             (*STREAM, "model", "prompt"),
             self.alarms or {("",) * 5: 0},
         )
