@@ -8,14 +8,14 @@ import msgspec
 from llmguard import formats
 from llmguard.datasets.cases import Case
 from llmguard.datasets.rows import Row, as_text
-from llmguard.datasets.values import is_chat
+from llmguard.datasets.values import is_chat, parse_literal
 from llmguard.exchange import Message, Tool, ToolCall
 
 QUESTION_NAMES = ("question", "query", "user_input", "input")
 
 
 def messages(row: Row) -> list[Message]:
-    given = row.get("messages")
+    given = parse_literal(row.get("messages"))  # log tables keep them as a string of JSON
     if given and not is_chat(given):
         raise row.error("`messages` must be a list of objects that each have a `role`")
     # Beside `messages`, as in our exports, `prompt` is the name of a version.
@@ -24,6 +24,8 @@ def messages(row: Row) -> list[Message]:
     asked = row.get(field)
     if given:
         turns = _chat(row, given)
+        if isinstance(asked, str) and not any(asked.strip() in turn.content for turn in turns):
+            turns.append(Message("user", asked))  # the messages were only the history
     elif is_chat(asked):
         turns = _chat(row, asked)
     elif isinstance(asked, dict):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _ANSWER = ("answer", "response", "actual_output", "output", "completion")
 
-# What the checks look at. A field comes before those that stand in for it.
+# What the checks look at.
 ANSWER_FIELDS: Fields = {
     "answer": _ANSWER,
     "messages": ("conversation", "inputs.messages", "input.messages"),
@@ -91,7 +91,8 @@ def read_cases(path: Path | str, mapping: Mapping[str, str] | None = None) -> It
 def _digest(case: Case) -> str:
     """Leaves out the context, which a retriever changes between two runs of the same case."""
     asked = [[message.role, message.content] for message in case.messages if message.role != "system"]
-    return hashlib.sha256(msgspec.json.encode([asked, case.variables], order="sorted")).hexdigest()[:12]
+    variables = sorted(pair for pair in case.variables.items() if pair[0].lower() != "context")
+    return hashlib.sha256(msgspec.json.encode([asked, dict(variables)])).hexdigest()[:12]
 
 
 def _exchange(row: Row) -> Exchange:
@@ -105,13 +106,14 @@ def _exchange(row: Row) -> Exchange:
         with suppress(msgspec.ValidationError):
             stored = msgspec.convert(row.record, Exchange)
             firsts = [replace(choice, text=exchange.answer) for choice in stored.choices[:1]]
-            exchange.outcome, exchange.choices = stored.outcome, firsts + stored.choices[1:]
+            exchange.choices = firsts + stored.choices[1:]
+            exchange.outcome, exchange.detail = stored.outcome, stored.detail
     return exchange
 
 
 def _answered(row: Row) -> Case:
     case = Case(messages=chat.messages(row), answer=row.text("answer"), line=row.line)
-    if isinstance(reply := row.get("answer"), dict) and not row.source.separator:
+    if not row.source.separator and isinstance(reply := row.get("answer"), dict):
         chat.unwrap_reply(row, reply, case)
     elif case.messages and case.messages[-1].role == "assistant":
         last = case.messages[-1]
@@ -161,7 +163,7 @@ def _case(row: Row) -> Case:
     _read_retrieval(row, case)
     promptfoo.read_test(row, case)
     if not case.messages and not case.variables and case.answer is None:
-        raise row.error("there is no `question`")
+        raise row.error("there is no `question`; if it has another name, use --map question=COLUMN")
     return case
 
 

@@ -108,9 +108,11 @@ class Row(msgspec.Struct, gc=False):
 
     def labels(self, field: str) -> list[str]:
         """Names or ids, from a list or from text with commas, semicolons or bars between them."""
-        value = self.get(field)
-        items = _BETWEEN_ITEMS.split(value.strip("[] ")) if isinstance(value, str) else self.items(field)
-        return [label for item in items if item is not None and (label := as_text(item).strip())]
+        if (value := values.parse_literal(self.get(field))) is None:
+            return []
+        if not isinstance(value, list):
+            value = _BETWEEN_ITEMS.split(value.strip("[] ")) if isinstance(value, str) else [value]
+        return [label for item in value if item is not None and (label := as_text(item).strip())]
 
     def numbers(self, field: str, *, several: bool = False) -> list[float]:
         """One number or a list. With `several`, one alone makes no sense, so `1,5` is two."""

@@ -10,6 +10,9 @@ from llmguard.datasets.columns import Columns
 from llmguard.datasets.lines import REMARKS, ROW_LIMIT, TOO_LONG, Records, lines_of
 
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas are text
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "avg", "mean"})
+
+_Cells = Iterator[tuple[int, list[str] | str]]  # a row's line, and its cells or what is wrong with it
 
 
 class Header(NamedTuple):
@@ -21,15 +24,21 @@ class Header(NamedTuple):
 def find_header(head: list[str], columns: Columns) -> Header:
     """The line and separator under which the most fields are named."""
     csv.field_size_limit(ROW_LIMIT)
-    ranked = []
+    best, header = (0, 0, False, -len(head), 0), Header(0, NO_SEPARATOR, False)
     for skip, line in enumerate(head):
+        # An answer can quote a table of its own, so the search ends as soon as the rows may have begun.
+        if best[0] == len(columns.required) and best[1] > (0 if line.count('"') % 2 else 1):
+            break
         for separator in ",;\t|" if line.strip() else "":
             cells = next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
-            header = Header(skip, separator if separator in line else NO_SEPARATOR, f"{separator} " in line)
             met, found = columns.fit(dict.fromkeys(cells, ""))
             # Where no line names a field, the first with several cells still serves the error message.
-            ranked.append(((met, found, bool(found) or len(cells) > 1, -skip, len(cells)), header))
-    return max(ranked, key=lambda entry: entry[0])[1] if ranked else Header(0, NO_SEPARATOR, False)
+            if (rank := (met, found, bool(found) or len(cells) > 1, -skip, len(cells))) > best:
+                best = rank
+                header = Header(
+                    skip, separator if separator in line else NO_SEPARATOR, f"{separator} " in line
+                )
+    return header
 
 
 def table_records(file: TextIO, header: Header) -> Records:
@@ -45,7 +54,7 @@ def table_records(file: TextIO, header: Header) -> Records:
             title += " "
         titles[title] = ""
     yield line, titles
-    for line, cells in rows:
+    for line, cells in _flag_totals(rows) if len(titles) > 1 else rows:
         if isinstance(cells, str):
             yield line, cells
         elif len(cells) > len(titles) and "".join(cells[len(titles) :]).strip():
@@ -55,13 +64,30 @@ def table_records(file: TextIO, header: Header) -> Records:
             yield line, dict(zip(titles, cells, strict=False))
 
 
+def _flag_totals(rows: _Cells) -> _Cells:
+    """A spreadsheet's last row is often a sum or a mean, which would pass for one more score."""
+    held: list[tuple[int, list[str]]] = []
+    usual = set[str]()  # labels that also occur higher up, and so are data
+    for line, cells in rows:
+        label = cells[0].strip(" :").lower() if isinstance(cells, list) and cells else ""
+        if label in _TOTALS and label not in usual and not any(map(str.isalpha, "".join(cells[1:]))):
+            usual.add(label)
+            held.append((line, list(cells)))
+        elif not held or "".join(cells).strip():
+            while held:
+                yield held.pop(0)
+            yield line, cells
+    for line, _ in held:
+        yield line, "this looks like a row of totals; delete it, or move it up if it is data"
+
+
 def _is_filler(cells: list[str], width: int) -> bool:
     if width == 1:
         return not cells  # `""` is an empty answer, which is a row
     return not "".join(cells).strip() or (len(cells) == 1 and cells[0].startswith(REMARKS))
 
 
-def _cells(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str] | str]]:
+def _cells(lines: Iterator[str], header: Header) -> _Cells:
     line = header.skip + 1
     taken: list[str] = []
     again: deque[str] = deque()

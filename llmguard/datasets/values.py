@@ -19,6 +19,9 @@ _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
 
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_NUMPY_STRINGS = re.compile(rf"\[(?:(?:{_STRING})\s*)++\]")
+
 SERIALS = (40_000, 55_000)  # the years 2009 to 2050, in a spreadsheet's days
 _NOT_A_COUNT = re.compile(r":|[A-Za-z]{2}|\d([-/.])\d\d?\1\d")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -127,19 +130,21 @@ def _as_iso(text: str, habit: Habit) -> str:
     return f"{'20' * (len(year) == 2)}{year}-{month:0>2}-{day:0>2}{clock}"
 
 
-def parse_literal(text: str) -> Any:
-    """The list or mapping that a cell holds as JSON or as pandas writes it, else the text. Runs no code."""
-    bare = text.strip()
+def parse_literal(text: Any) -> Any:
+    """The list or mapping that a cell spells in JSON or as Python prints it, else the cell. Runs no code."""
+    bare = text.strip() if isinstance(text, str) else ""
     if bare[:1] + bare[-1:] not in ("[]", "{}"):
         return text
     try:
         return json.loads(bare, strict=False)
     except (ValueError, RecursionError):
         pass
+    if _NUMPY_STRINGS.fullmatch(bare):  # Python would join strings that have no comma between them
+        bare = f"[{', '.join(re.findall(_STRING, bare))}]"
     try:
         with warnings.catch_warnings(action="ignore"):
             value = ast.literal_eval(bare)
-        return json.loads(json.dumps(value))
+        return json.loads(json.dumps(value))  # no tuples or sets
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return text
 

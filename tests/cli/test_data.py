@@ -32,7 +32,7 @@ def ask(sidecar, name):
 def test_backup_erase_and_move_beside_a_running_server(sidecar, postgres, tmp_path):
     erased_id, kept_id = ask(sidecar, "canary"), ask(sidecar, "bystander")
     theirs = next(row for row in sidecar.exported(2) if row["id"] == erased_id)
-    feedback = {"id": erased_id, "value": 0, "comment": "canary-comment"}
+    feedback = {"id": erased_id, "thumb": "down", "comment": "canary-comment"}
     assert sidecar.admin.post("/api/feedback", json=feedback).is_success
     eventually(lambda: "canary-comment" in str(sidecar.export()))
     assert len(sidecar.export("--queue", "review")) == 2

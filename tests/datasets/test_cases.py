@@ -79,6 +79,19 @@ def test_lists_and_nested_names_in_a_csv():
     assert (case.context, case.relevant_doc_ids) == (("a, b", "c"), ("d1", "d2"))
 
 
+def test_lists_as_numpy_prints_them_or_encoded_twice():
+    [case] = from_csv("query,relevant_doc_ids\nQ,\"['d1' 'd2'\n 'd3']\"\n")
+    assert case.relevant_doc_ids == ("d1", "d2", "d3")
+    case = one({"messages": '[{"role": "user", "content": "Q"}]', "relevant_doc_ids": '["d1", "d2"]'})
+    assert (case.question, case.relevant_doc_ids) == ("Q", ("d1", "d2"))
+
+
+def test_a_question_follows_its_history_unless_it_is_in_it():
+    history = [{"role": "user", "content": "Answer this: Q1"}]
+    assert len(one({"messages": history, "question": "Q1"}).messages) == 1
+    assert one({"messages": history, "question": "Q2"}).question == "Q2"
+
+
 def test_promptfoo_assertions_are_read_and_never_run():
     plain, rubric, code = from_csv(
         "topic,context,__expected\nQ1,C,Paris\nQ2,,llm-rubric: is kind\nQ3,,\"python: open('ran', 'w')\"\n"
@@ -136,6 +149,7 @@ def test_ids_survive_reordering_new_answers_and_new_context():
     ]
     assert len(set(before)) == 3
     assert after == [before[1], before[0]]
+    assert len({one({"inputs": {"query": "a", "context": context}}).id for context in "CD"}) == 1
 
 
 def test_bad_cases_are_reported_among_the_good():
@@ -144,7 +158,7 @@ def test_bad_cases_are_reported_among_the_good():
     assert (first.id, last.question, last.line) == ("7", "c", 5)
     assert [(error.line, error.cause) for error in bad] == [
         (2, "the id '7' is already on line 1"),
-        (3, "there is no `question`"),
+        (3, "there is no `question`; if it has another name, use --map question=COLUMN"),
         (4, "`messages` must be a list of objects that each have a `role`"),
     ]
 

@@ -87,6 +87,12 @@ def test_one_column_keeps_its_commas_and_its_empty_answers():
     ]
 
 
+@pytest.mark.parametrize("header", [("question", "answer"), ("n", "answer")])
+def test_a_table_inside_an_answer_is_not_the_header(header):
+    answers = ["a", "See:\n| Query | Response | Value | Time |\n| 1 | 2 | 3 | 4 |", "b"]
+    assert outcomes(rows_of(table([("q", answer) for answer in answers], header))) == answers
+
+
 def test_bad_json_lines_are_named_and_the_good_ones_kept():
     deep = "[" * 100_000
     content = f'{{"answer": "a\n{{"answer": "b"}}\n\n[1]\n{deep}\n{{"answer": "c", "value": NaN}}\n{{"ans'
@@ -105,6 +111,16 @@ def test_an_open_quote_does_not_swallow_the_rows_after_it():
     assert (first, rest) == ("a\nb", ["c", "d"])
     assert bad.startswith("rows.csv, line 4: a quote is not closed")
     assert extra.startswith("rows.csv, line 7: 3 cells under 2 titles")
+
+
+def test_a_closing_row_of_totals_is_not_taken_for_data():
+    *data, total = outcomes(rows_of("question,answer\nMean,1\nq,2\nTotal:,3\n,\n"))
+    assert data == ["1", "2"] and "line 4: this looks like a row of totals" in total
+    assert outcomes(rows_of("question,answer\ntotal,1\ntotal,2\nSum,of its parts\n")) == [
+        "1",
+        "2",
+        "of its parts",
+    ]
 
 
 def test_broken_json_says_where_reading_stopped():

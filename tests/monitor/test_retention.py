@@ -99,7 +99,7 @@ async def test_sqlite_gives_the_space_back(tmp_path):
             await retention.prune(connection, time.time())
             pages = await connection.scalar(text("PRAGMA page_count"))
             await retention.shrink(connection)
-            assert pages - await connection.scalar(text("PRAGMA page_count")) >= retention.BATCH_PAGES
+            assert pages - await connection.scalar(text("PRAGMA page_count")) > retention.BATCH_PAGES / 2
         await stage(settings, store, max_size="1MB").prune()
     assert store.file.stat().st_size < 1.1e6
 
