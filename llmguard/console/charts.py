@@ -51,9 +51,8 @@ class Chart(NamedTuple):
             yield self.times.at(tick), f"{moment:%H:%M}" if tick % DAY else f"{moment:%b} {moment.day}"
 
 
-def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4) -> Axis:
-    """Holds every mean, and every interval but the widest few, which would flatten the rest."""
-    outliers = len(levels) // 10
+def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4, outliers: int = 0) -> Axis:
+    """Holds every mean, and every interval but the widest `outliers`, which would flatten the rest."""
     low = min(sorted(level.low for level in levels)[outliers], *(level.mean for level in levels))
     high = max(sorted(level.high for level in levels)[-1 - outliers], *(level.mean for level in levels))
     low = 0 if signal.measure == "failing" else low
@@ -65,7 +64,8 @@ def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4) -> Ax
 
 
 def over_time(signal: Signal, since: float, until: float, step: int, ticks: int) -> Chart:
-    values = value_axis(signal, [level for _, level in signal.points], ticks=4 if ticks > 4 else 3)
+    levels = [level for _, level in signal.points]
+    values = value_axis(signal, levels, ticks=4 if ticks > 4 else 3, outliers=(len(levels) + 6) // 10)
     until = (until // step + 1) * step
     times = Axis(since, until, next((t for t in TIME_TICKS if until - since <= t * ticks), TIME_TICKS[-1]))
     runs: list[list[Dot]] = []

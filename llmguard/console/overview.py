@@ -31,6 +31,14 @@ def _alarm(alarm: alarms.Alarm) -> dict[str, Any]:
     return structs.asdict(alarm) | {"summary": alarm.summary}
 
 
+def _replacements(newest_first: list[versions.Version], since: float) -> list[versions.Version]:
+    """The new models and prompts of the period. An app's first of each kind changed nothing."""
+    firsts = {(version.app, version.kind): version for version in newest_first}.values()
+    return [version for version in newest_first if version.time >= since and version not in firsts][
+        :NEW_VERSIONS
+    ]
+
+
 async def _overview(request: Request, view: View) -> dict[str, Any]:
     runtime, since = web.runtime_of(request), time.time() - PERIODS[view.period]
     async with runtime.store.read() as connection:
@@ -39,7 +47,7 @@ async def _overview(request: Request, view: View) -> dict[str, Any]:
             "alarms": await alarms.active(connection),
             "past_alarms": [alarm for alarm in past if (alarm.ended or 0) >= since],
             "watched": await status.read(connection, runtime.settings),
-            "new_versions": await versions.recent(connection, NEW_VERSIONS),
+            "new_versions": _replacements(await versions.recent(connection), since),
         }
         return {name: [x for x in found if view.app in (None, x.app)] for name, found in by_app.items()} | {
             "apps": [app for (app,) in await rollups.totals(connection, 0, by=["app"])],

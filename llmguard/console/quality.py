@@ -15,6 +15,7 @@ from llmguard.store.rollups import DAY, HOUR, MINUTE, Sums
 STEPS = (MINUTE, 5 * MINUTE, HOUR, 3 * HOUR, DAY, 3 * DAY)
 MOST_POINTS = 60
 MOST_VERSIONS = 12
+ENOUGH = {"score": 200, "positive": 200, "failing": 1_000}  # scores, for a level that stands for now
 
 
 class Signal(Struct):
@@ -26,7 +27,9 @@ class Signal(Struct):
     # What is estimated: a mean on `scale`, the share of feedback that is positive, or the share that fails.
     measure: str
     scale: tuple[int, int]
-    level: Estimate
+    level: Estimate  # over the whole period
+    latest: Estimate  # over the last steps, as few as hold enough scores
+    latest_since: int
     points: list[tuple[int, Estimate]]  # by the start of each step
 
 
@@ -37,12 +40,19 @@ class Version(Struct):
     answers: int
     levels: list[Estimate | None]  # one for each signal, in their order
 
+    def has_any(self, places: list[int]) -> bool:
+        return any(self.levels[place] for place in places)
+
 
 class Quality(Struct):
     since: float
     step: int
     signals: list[Signal]  # the newest version of each comes before its older ones
     versions: list[Version]  # the busiest
+
+    def places(self, signals: list[Signal]) -> list[int]:
+        """Where each of these signals is in a version's `levels`."""
+        return [self.signals.index(signal) for signal in signals]
 
 
 def _measure(source: str, name: str) -> str:
@@ -78,7 +88,14 @@ def _signal(key: tuple[str, ...], line: list[tuple[int, Sums]], step: int) -> Si
         steps.setdefault(start - start % step, Sums()).add(sums)
     points = [(start, _level(measure, sums)) for start, sums in steps.items()]
     scale = total.scale if measure == "score" and total.scale else (0, 1)
-    return Signal(source, name, version, measure, scale, _level(measure, total), points)
+    latest = Sums()
+    for start in reversed(steps):
+        latest.add(steps[start])
+        if latest.count >= ENOUGH[measure]:
+            break
+    return Signal(
+        source, name, version, measure, scale, _level(measure, total), _level(measure, latest), start, points
+    )
 
 
 async def _signals(connection: AsyncConnection, since: float, app: str | None) -> tuple[int, list[Signal]]:

@@ -63,6 +63,12 @@ async def test_estimates_are_weighted_on_the_rubrics_scale_and_by_version(store,
     assert '<div class="value">10.0%</div>' in page
 
 
+async def test_the_headline_is_the_level_now_and_not_the_periods(store, settings):
+    good, bad = (sums(*[(value, 1)] * 300, scale=(1, 5)) for value in (1.0, 0.25))
+    api = await client_with(store, settings, (5 * DAY, overall(), good), (HOUR, overall(), bad))
+    assert '<div class="value">2.00</div>' in (await api.get("/")).text
+
+
 async def test_the_scores_of_two_judges_are_never_pooled(store, settings):
     api = await client_with(
         store,
@@ -104,7 +110,9 @@ def test_a_charts_axis_holds_every_mean_with_a_few_ticks(intervals, kind):
     measure, (bottom, top) = kind
     scaled = [[bottom + value * (top - bottom) for value in interval] for interval in intervals]
     levels = [Estimate(mean, low, high, 1, 1) for low, mean, high in scaled]
-    axis = charts.value_axis(Signal("judge", "x", "1", measure, (bottom, top), levels[0], []), levels)
+    axis = charts.value_axis(
+        Signal("judge", "x", "1", measure, (bottom, top), levels[0], levels[0], 0, []), levels
+    )
     assert all(axis.low - 1e-9 <= level.mean <= axis.high + 1e-9 for level in levels)
     assert axis.low < axis.high
     assert 1 <= len(axis.ticks) <= 7
