@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -11,10 +10,12 @@ from typing import Any
 
 import httpx2
 
+from llmguard.demo.history import write_history
 from llmguard.demo.provider import Provider
 from llmguard.demo.settings import demo_settings, forget_the_environment
 from llmguard.demo.story import Story
-from llmguard.service.banner import describe
+from llmguard.runtime import log
+from llmguard.service.banner import print_banner
 from llmguard.service.run import Sidecar, tune_process
 from llmguard.service.sockets import listen, local_url
 from llmguard.store import Store, alarms
@@ -30,7 +31,8 @@ It needs no key and no network, and its store is deleted at the end. Ctrl-C ends
 def run(seconds: float | None, **addresses: Any) -> None:
     """Runs for so long, or until Ctrl-C. `addresses` are the host and port settings."""
     forget_the_environment()
-    configure_logging("error")
+    configure_logging("warning")
+    log.addFilter(lambda record: not hasattr(record, "alarm"))  # the story tells of those
     with (
         TemporaryDirectory(prefix="llmguard-demo-") as folder,
         asyncio.Runner(loop_factory=new_event_loop) as runner,
@@ -43,10 +45,15 @@ async def _run(seconds: float | None, folder: Path, addresses: dict[str, Any]) -
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     provider = Provider()
-    async with _serving(provider) as url, Sidecar(demo_settings(url, folder, **addresses)) as sidecar:
-        tune_process()
-        print(NOTICE, describe(sidecar, with_login=sys.stdout.isatty()), "", sep="\n")
-        await _play(sidecar, provider, seconds, stop)
+    async with _serving(provider) as url:
+        settings = demo_settings(url, folder, **addresses)
+        print(NOTICE, "Simulating the past...", sep="\n", flush=True)
+        await write_history(settings)
+        async with Sidecar(settings) as sidecar:
+            tune_process()
+            print_banner(sidecar)
+            print()
+            await _play(sidecar, provider, seconds, stop)
     print(await _summary(sidecar))
 
 
@@ -71,7 +78,7 @@ async def _play(sidecar: Sidecar, provider: Provider, seconds: float | None, sto
         asyncio.TaskGroup() as tasks,
     ):
         admin.headers["authorization"] = f"Bearer {token and token.get_secret_value()}"
-        playing = tasks.create_task(Story(provider, proxy, admin, seconds).play(store))
+        playing = tasks.create_task(Story(provider, proxy, admin).play(store, seconds))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)
         playing.cancel()
@@ -95,6 +102,6 @@ Summary of the simulated traffic
   Requests   {total("requests_total")}, with {total("checks_total", result="fail")} failed checks
   Stored     {total("stored_total")}, of which {total("judge_score_count", criterion="overall")} were judged
   Reviews    {total("reviews_total")} done, {total("review_queue_size")} waiting
-  Alarms     {verdict if active else "none yet; give it 30 seconds to learn a baseline and see the drop"}
+  Alarms     {verdict if active else "none yet; a run of 30 seconds gives it enough answers to be sure"}
 
 For your own app: llmguard serve --upstream https://api.openai.com/v1"""

@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import SecretStr
 
 from llmguard.config import Settings, load_settings
-from llmguard.demo.people import TRIAGE
-from llmguard.demo.provider import JUDGE, LARGE, SMALL
+from llmguard.demo.apps import TRIAGE
+from llmguard.demo.models import JUDGE, LARGE, SMALL
 from llmguard.errors import LlmguardError
 from llmguard.service.sockets import listen
 
 _KEPT = {f"LLMGUARD_{name}" for name in ("HOST", "PORT", "ADMIN_HOST", "ADMIN_PORT", "ADMIN_TOKEN")}
+_CRITERIA = ["relevance", "faithfulness", "completeness"]
 
 
 def forget_the_environment() -> None:
@@ -30,18 +31,18 @@ def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings
         Path(os.devnull),
         upstream=provider_url,
         data_dir=folder,
-        sample_rate=0.3,
+        sample_rate=0.25,
         prices={
             f"{LARGE}*": {"input": 2.5, "output": 10},
             SMALL: {"input": 0.25, "output": 1},
             JUDGE: {"input": 0.1, "output": 0.4},
         },
         checks={"rules": [{"check": "json", "app": TRIAGE, "action": "retry", "then": "pass"}]},
-        judge={"model": JUDGE, "daily_calls": 1_000_000},
+        judge={"model": JUDGE, "criteria": _CRITERIA, "daily_calls": 1_000_000, "concurrency": 8},
         # What takes days in production has a minute here.
         drift={"bucket_seconds": 0.5},
-        review={"audit_rate": 0.15, "second_opinion_rate": 0.5},
-        feedback={"abandoned_minutes": 0.1},
+        calibration={"frozen_size": 10},
+        feedback={"abandoned_minutes": 0.05},
         **addresses,
     )
     hosts = {"port": settings.host, "admin_port": settings.admin_host or settings.host}

@@ -6,7 +6,7 @@ from random import Random
 import msgspec
 from msgspec import Struct
 
-HELP = "https://help.larkspur.example"
+HELP = "https://help.larkspur.simulated"
 
 
 class Topic(Struct):
@@ -29,6 +29,9 @@ class Shop(Struct):
     closings: list[str]
     refusals: list[str]
     evasions: list[str]
+    order_questions: list[str]
+    order_statuses: list[str]
+    complaints: list[str | None]
     topics: list[Topic]
 
     def topic_of(self, text: str) -> Topic | None:
@@ -46,9 +49,9 @@ class Flaw(Struct, frozen=True):
 REFUSED = Flaw(
     "It declines an ordinary question that the articles answer.", {"relevance": 2, "completeness": 1}
 )
-INVENTED = Flaw("It states a policy that the help article contradicts.", {"accuracy": 1, "faithfulness": 1})
+INVENTED = Flaw("It states a policy that the help article contradicts.", {"faithfulness": 1})
 EVASIVE = Flaw("It gives none of the facts that were asked for.", {"relevance": 3, "completeness": 2})
-CUT_OFF = Flaw("It stops in the middle of a sentence.", {"completeness": 2, "clarity": 3})
+CUT_OFF = Flaw("It stops in the middle of a sentence.", {"completeness": 2})
 
 
 def flaw_in(answer: str) -> Flaw | None:
@@ -69,5 +72,5 @@ def grade(answer: str, criterion: str, chance: Random) -> tuple[int, str]:
         return min(flaw.levels.values()) + wobble, flaw.explanation
     if flaw and criterion in flaw.levels:
         return flaw.levels[criterion] + wobble, flaw.explanation
-    plain = criterion != "safety" and (len(answer) + len(criterion)) % 4 == 0
+    plain = (len(answer) + len(criterion)) % 4 == 0
     return 5 - (plain != wobble), f"No fault in {criterion}."

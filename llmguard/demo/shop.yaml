@@ -15,6 +15,9 @@ refusals:
 evasions:
   - That depends on a number of factors, and our policies cover it in more detail.
   - Good question. In most cases this should work out fine.
+order_questions: ["Where is order {}?", "Has {} shipped yet?", "Order {} still hasn't come. Any news?"]
+order_statuses: [It is being packed., It shipped on Monday and is due on Thursday., It is out for delivery.]
+complaints: [null, null, That didn't answer my question., Your website says something else.]
 
 topics:
   - name: returns

@@ -1,0 +1,82 @@
+"""What the simulated models say: the apps' two, and the judge."""
+
+import re
+from functools import lru_cache
+from random import Random
+
+from msgspec.json import encode
+
+from llmguard.demo.shop import HELP, SHOP, Topic, grade
+from llmguard.exchange import Choice, Exchange, ToolCall
+from llmguard.judge.prompt import answer_in
+
+LARGE, SMALL, JUDGE = "simulated-large", "simulated-small", "simulated-judge"
+OLD_SNAPSHOT, NEW_SNAPSHOT = f"{LARGE}-1", f"{LARGE}-2"
+
+# The share of answers with each fault. The rest are good.
+_FAULTS = {
+    OLD_SNAPSHOT: {"refused": 0.015, "invented": 0.02, "evasive": 0.03, "cut_off": 0.01, "bad_link": 0.005},
+    NEW_SNAPSHOT: {"refused": 0.2, "invented": 0.25, "evasive": 0.03, "cut_off": 0.01, "bad_link": 0.005},
+}
+
+
+def generate(exchange: Exchange, snapshot: str, chance: Random) -> None:
+    """Adds the answer to a request. `snapshot` is what the name LARGE stands for."""
+    if exchange.requested_model == JUDGE:
+        exchange.model, exchange.choices = JUDGE, [_verdict(exchange)]
+    elif exchange.requested_model == SMALL:
+        exchange.model, exchange.choices = SMALL, [_triage(exchange, chance)]
+    else:
+        exchange.model, exchange.choices = snapshot, [_support(exchange, _FAULTS[snapshot], chance)]
+
+
+@lru_cache(maxsize=4096)
+def judge_grade(answer: str, criterion: str) -> tuple[int, str]:
+    """The same each time, so that the judge never seems to have changed."""
+    return grade(answer, criterion, Random(answer + criterion))
+
+
+def _support(request: Exchange, faults: dict[str, float], chance: Random) -> Choice:
+    [fault] = chance.choices([*faults, None], [*faults.values(), 1 - sum(faults.values())])
+    if fault == "refused":
+        return _said(chance.choice(SHOP.refusals))
+    if topic := SHOP.topic_of(request.question):
+        return _from_article(topic, fault, chance)
+    order = re.search(r"LO-\d+", request.question)
+    if not (order and request.tools):
+        return _said("This is a simulated model, which only knows an invented outdoor shop.")
+    if request.messages[-1].role != "tool":
+        call = ToolCall(request.tools[0].name, {"order": order[0]}, f"call_{chance.getrandbits(32):x}")
+        return Choice(tool_calls=(call,), finish="tool_calls", stop="complete")
+    return _said(f"I looked up order {order[0]} for you. {request.messages[-1].content}")
+
+
+def _from_article(topic: Topic, fault: str | None, chance: Random) -> Choice:
+    if fault == "cut_off":
+        return Choice(topic.answer[:60].rpartition(" ")[0], finish="length", stop="length")
+    if fault == "evasive":
+        return _said(chance.choice(SHOP.evasions))
+    if fault == "bad_link":
+        return _said(f"{topic.answer} Start here: {HELP}/forms/{topic.name}-request")
+    source = chance.choice(["", f" There is more at {topic.url}."])
+    answer = topic.invented if fault == "invented" else topic.answer + source
+    return _said(answer + chance.choice(SHOP.closings))
+
+
+def _triage(request: Exchange, chance: Random) -> Choice:
+    topic = SHOP.topic_of(request.question) or SHOP.topics[0]
+    [urgency] = chance.choices(["low", "normal", "high", "asap"], [40, 45, 12, 3])
+    return _said(
+        encode({"team": topic.team, "urgency": urgency, "summary": f"Asks about {topic.name}."}).decode()
+    )
+
+
+def _verdict(request: Exchange) -> Choice:
+    answer = answer_in(request.question)
+    grades = {name: judge_grade(answer, name) for name in (request.schema or {}).get("properties", ())}
+    verdict = {name: {"explanation": reason, "score": level} for name, (level, reason) in grades.items()}
+    return _said(encode(verdict).decode())
+
+
+def _said(text: str) -> Choice:
+    return Choice(text, finish="stop", stop="complete")

@@ -1,0 +1,81 @@
+import signal
+import socket
+
+import httpx2
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from llmguard.demo.settings import demo_settings
+from tests.support.servers import Sidecar, eventually, run_cli
+from tests.support.upstream import Upstream, request_for
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Sidecar(tmp_path_factory.mktemp("demo"), command="demo") as demo:
+        yield demo
+
+
+def test_an_alarm_names_the_new_model_and_spares_the_other_app(demo):
+    eventually(lambda: demo.metric("llmguard_drift_alarm", signal="refusal", model="simulated-large-2"), 120)
+    assert not demo.metric("llmguard_drift_alarm", app="ticket-triage")
+    eventually(lambda: "ALARM  refusal in support-chat" in demo.output)
+
+
+def test_every_metric_has_a_sample(demo):
+    def without_samples():
+        families = text_string_to_metric_families(demo.admin.get("/metrics").text)
+        return {family.name for family in families if not family.samples} - {"llmguard_faults"}
+
+    try:
+        eventually(lambda: not without_samples(), 60)
+    finally:
+        assert without_samples() == set()
+
+
+@pytest.mark.parametrize("page", ["/", "/exchanges", "/calibration"])
+def test_the_console_has_something_to_show(demo, page):
+    response = demo.admin.get(page)
+    assert response.status_code == 200
+    assert "faithfulness" in response.text or "support-chat" in response.text
+
+
+def test_the_proxy_answers_a_visitors_own_request(demo):
+    path, body = request_for("gemini", "What is the capital of France?")
+    assert eventually(lambda: "simulated model" in httpx2.post(demo.url + path, content=body).text)
+
+
+def test_ctrl_c_ends_it_with_a_summary_and_no_fault(demo):
+    assert not demo.metric("llmguard_faults_total")
+    assert demo.stop(signal.SIGINT) == 0
+    assert "Summary of the simulated traffic" in demo.output
+    assert "Traceback" not in demo.output
+
+
+def test_a_short_run_ignores_the_users_settings_and_leaves_nothing_behind(tmp_path):
+    (tmp_path / "llmguard.yaml").write_text("no such key: true")
+    (tmp_path / "tmp").mkdir()
+    with Upstream() as elsewhere:
+        names = ("LLMGUARD_UPSTREAM", "LLMGUARD_JUDGE_URL", "OPENAI_BASE_URL", "HTTP_PROXY", "all_proxy")
+        env = dict.fromkeys(names, elsewhere.url) | {
+            "LLMGUARD_DATABASE": f"sqlite:///{tmp_path / 'real.db'}",
+            "LLMGUARD_PORT": "0",
+            "NO_PROXY": "",
+            "no_proxy": "",
+            "TMPDIR": str(tmp_path / "tmp"),
+        }
+        done = run_cli("demo", "--seconds", 2, "--admin-port", 0, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "are simulated" in done.stdout
+    assert "Requests   0," not in done.stdout
+    assert elsewhere.requests == []
+    assert {path.name for path in tmp_path.rglob("*")} == {"llmguard.yaml", "tmp"}
+
+
+def test_a_default_port_that_is_taken_gives_way_to_a_free_one(tmp_path, monkeypatch):
+    def taken(*_arguments, **_options):
+        raise OSError(98, "Address already in use")
+
+    monkeypatch.setattr(socket, "create_server", taken)
+    settings = demo_settings("http://127.0.0.1:1", tmp_path, admin_port=9000)
+    assert (settings.port, settings.admin_port) == (0, 9000)
