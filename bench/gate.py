@@ -36,7 +36,18 @@ def share_of_verdicts(cases: int, drop: float, trials: int) -> Counter[str]:
     return shares
 
 
+def chance_of_relapse(repeats: int, cases: int = 20_000) -> float:
+    """That an unchanged promoted case passes each try of the baseline and fails each of the new run."""
+    draw = random.Random(7)
+    scores = {name: draw.choices(LEVELS, SHARES, k=cases) for name in CRITERIA}
+    wanted = [1] * repeats + [0] * max(repeats, 2)
+    tries = zip(*(rerun(scores, draw).cases for _ in wanted), strict=True)
+    return fmean([result.values["pass_rate"] for result in results] == wanted for results in tries)
+
+
 if __name__ == "__main__":
+    for repeats in (1, 3, 5):
+        print(f"A promoted case with --repeats {repeats} relapses: {chance_of_relapse(repeats):.2%}")
     for cases, drop in ((50, 0), (100, 0), (500, 0), (50, 0.5), (100, 0.5), (500, 0.3)):
         shares = share_of_verdicts(cases, drop, 2000)
         print(f"{cases} cases, drop {drop}:", ", ".join(f"{k} {v:.1%}" for k, v in sorted(shares.items())))

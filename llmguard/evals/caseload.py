@@ -42,6 +42,7 @@ class Caseload:
 
     def read(self, path: Path, mapping: Mapping[str, str] | None) -> Dataset:
         bad: list[str] = []
+        blank: list[str] = []
         for case in read_cases(path, mapping):
             self.counts["cases"] += 1
             if isinstance(case, RowError):
@@ -50,7 +51,11 @@ class Caseload:
                 bad.append(f"{path}, line {case.line}: {fault}")
             else:
                 self._count(case)
+                if not (case.messages or case.variables or case.answer or case.tool_calls):
+                    blank.append(f"{path}, line {case.line}: there is neither a `question` nor an `answer`")
                 self._spool.write(msgspec.json.encode(case) + b"\n")
+        # In a file of answers alone, a blank is an empty answer. Among questions it is a note or a unit.
+        bad += blank if self.counts["asked"] else []
         if bad:
             count = f"{len(bad):,} of {self.counts['cases']:,} rows cannot be run, so nothing was:"
             raise LlmguardError("\n  ".join([count, *bad[:SHOWN_ERRORS]]))
@@ -104,7 +109,7 @@ class Caseload:
             return "there is no `question` to ask"
         if subject.endpoint and not (self._model or case.model or subject.endpoint.names_model):
             return "the case names no model; give one with --model"
-        if not subject.retriever and not subject.template.rescue_context(case):
+        if not subject.template.rescue_context(case) and not subject.retriever:
             return (
                 "--system-prompt would drop the passages in the case's own system prompt; "
                 "move them to `context`, or say what encloses them in judge.context_markers"
@@ -120,6 +125,7 @@ class Caseload:
         subject, exchange = self._subject, case.to_exchange()
         facts = {
             "unanswered": not (subject.target or exchange.choices),
+            "asked": bool(case.messages),
             "unlabelled": not case.relevant_doc_ids,
             "retrieved": case.retrieved_doc_ids is not None,
             "contextless": "context" in subject.template.names and not (case.context or subject.retriever),

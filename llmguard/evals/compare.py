@@ -19,6 +19,7 @@ Pair = tuple[CaseResult, CaseResult]
 Sample = dict[str, tuple[float, float]]  # a metric before and after, by case
 
 MOVERS = 10
+FEW_CASES = 10
 NOISY = ("criterion", "rate", "check")
 # The first of these that any metric has is the verdict on the whole.
 PRECEDENCE: tuple[Verdict, ...] = ("regression", "inconclusive", "improvement", "pass")
@@ -81,6 +82,8 @@ def compare(
     verdicts = {change.verdict for change in changes.values()} - {None}
     if not verdicts:
         raise LlmguardError("the runs measure nothing in common: no check, criterion or retrieval metric")
+    if len(pairs) < min(FEW_CASES, len(base.cases) / 4, len(new.cases) / 4):
+        verdicts.add("inconclusive")  # a handful that happen to match cannot vouch for the rest
     relapsed = [b.id for a, b in pairs if b.promoted and b.always_fails and a.values.get("pass_rate") == 1]
     moves = _moves(pairs, metrics)
     worse, better = [move for move in moves if move.fault], [move for move in moves if not move.fault]

@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import os
+import sys
 import threading
 import time
 import traceback
@@ -50,10 +52,7 @@ class Function:
                     f"but can be given only {', '.join(OFFERED[role])}"
                 )
         self.takes = {*self._positional, *self._named}
-        # An edit to its file must not be met with answers from before the edit.
-        self.version = self.name
-        with suppress(TypeError, OSError):
-            self.version = digest(self.name, Path(inspect.getfile(inspect.unwrap(call))).read_bytes())
+        self.version = digest(self.name, _code_version(call))
 
     async def __call__(self, **offered: Any) -> tuple[Any, float]:
         """What it returned, and the seconds that it took. Raises NotMeasured."""
@@ -79,6 +78,16 @@ class Function:
                 raise NotMeasured(f"the {self._role} did not answer in time; raise eval.timeout") from None
             detail = "".join(traceback.format_exception(error, limit=-3))
             raise NotMeasured(f"the {self._role} raised {type(error).__name__}", detail) from None
+
+
+def _code_version(call: Callable[..., Any]) -> list[str]:
+    """Of its own file and the project's loaded modules, so that no answer from before an edit is resumed."""
+    here = f"{Path.cwd()}{os.sep}"
+    loaded = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    files = {file for file in loaded if str(file).startswith(here) and "site-packages" not in str(file)}
+    with suppress(TypeError):
+        files.add(inspect.getfile(inspect.unwrap(call)))
+    return sorted(digest(path.read_bytes()) for file in files if (path := Path(str(file))).is_file())
 
 
 async def _in_thread(call: Callable[[], tuple[Any, float]]) -> tuple[Any, float]:

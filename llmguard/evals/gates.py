@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
@@ -31,6 +32,12 @@ def apply_gates(metrics: Mapping[str, Metric], settings: EvalSettings, *, answer
         p95 = percentiles["p95"][0] if percentiles else None
         gates.append(Gate("latency", "ceiling", ceiling, p95, None if p95 is None else p95 <= ceiling))
     return gates
+
+
+def verdict(gates: Sequence[Gate], problems: Sequence[str]) -> Literal["pass", "fail", "unmeasured"]:
+    if problems:
+        return "unmeasured"
+    return "pass" if all(gate.passed for gate in gates) else "fail"
 
 
 def find_problems(results: Sequence[CaseResult], gates: Sequence[Gate], max_unscored: float) -> list[str]:

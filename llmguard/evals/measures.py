@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from math import ceil, fsum, isfinite
+from statistics import mode
 
 from llmguard.datasets import Case
 from llmguard.evals.journal import digest
@@ -10,6 +11,7 @@ from llmguard.evals.run import Attempt, CaseResult, Failure, Kind, Metric
 from llmguard.score import Score
 from llmguard.stats.estimate import weighted_mean, wilson
 from llmguard.stats.retrieval import RETRIEVAL_METRICS, retrieval_metrics
+from llmguard.text import folded
 
 EXCERPT = 600
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
@@ -94,10 +96,12 @@ class Measures:
         groups = defaultdict[str, list[CaseResult]](list)
         for result in results:
             if result.values:
-                groups[result.category].append(result)
+                groups[folded(result.category).rstrip(".")].append(result)
         if not any(groups):
             return {}
-        return {name or "(none)": self.metrics(groups[name]) for name in sorted(groups)}
+        # A category goes by its commonest spelling.
+        named = {mode(result.category for result in group): group for _, group in sorted(groups.items())}
+        return {name or "(none)": self.metrics(group) for name, group in named.items()}
 
     def _metric(self, name: str, values: list[float], results: Sequence[CaseResult]) -> Metric:
         kind, scale, n = self._kinds[name], self._scales.get(name), len(values)

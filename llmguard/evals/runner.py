@@ -89,11 +89,7 @@ class Runner:
             checked = gates.apply_gates(metrics, self._options, answers=cases.answers)
             problems = gates.find_problems(results, checked, self._options.max_unscored)
             run = Run(
-                verdict="unmeasured"
-                if problems
-                else "pass"
-                if all(gate.passed for gate in checked)
-                else "fail",
+                verdict=gates.verdict(checked, problems),
                 problems=problems,
                 notes=notes + self._closing_notes(results, problems),
                 time=started,
@@ -124,9 +120,7 @@ class Runner:
         scales: dict[str, tuple[int, int]] = {}
         if cases.answers:
             yardstick.checks = self._subject.checker.versions
-            scales |= dict.fromkeys(
-                ["pass_rate", *(name(check, "check") for check in yardstick.checks)], (0, 1)
-            )
+            scales = {"pass_rate": (0, 1)} | {name(check, "check"): (0, 1) for check in yardstick.checks}
         else:
             self._judge = None
         if self._judge:
@@ -136,13 +130,8 @@ class Runner:
         if cases.retrieves:
             yardstick.k = self._options.k
             scales |= dict.fromkeys(RETRIEVAL_METRICS, (0, 1))
-        floors, waived = self._options.floors, []
-        if not self._job.use_judge and floors:
-            criteria = [OVERALL, judging.REQUIREMENTS.name, *load_rubrics(self._settings.judge)]
-            waived = [floored for floored in floors if floored in {name(c, "judge") for c in criteria}]
-            floors = {floored: floor for floored, floor in floors.items() if floored not in waived}
-            self._options = self._options.model_copy(update={"floors": floors})
-        gates.check_floors(floors, scales)
+        waived = [] if self._job.use_judge else self._waive_the_judges_floors()
+        gates.check_floors(self._options.floors, scales)
         if baseline := self._job.baseline:
             if baseline.problems:
                 raise Unavailable(f"the baseline is incomplete, so nothing was run. {baseline.problems[0]}")
@@ -150,6 +139,13 @@ class Runner:
             if {case.id for case in baseline.cases}.isdisjoint(case.id for case in cases):
                 raise LlmguardError("the baseline has none of these cases: they are paired by `id`")
         return [f"Floors that need the judge were not applied: {', '.join(waived)}."] if waived else []
+
+    def _waive_the_judges_floors(self) -> list[str]:
+        rubrics = [OVERALL, judging.REQUIREMENTS.name, *load_rubrics(self._settings.judge)]
+        judged, floors = {self._measures.name(rubric, "judge") for rubric in rubrics}, self._options.floors
+        kept = {name: floor for name, floor in floors.items() if name not in judged}
+        self._options = self._options.model_copy(update={"floors": kept})
+        return sorted(judged & floors.keys())
 
     async def _run_case(self, index: int, case: Case) -> CaseResult:
         attempts: list[Attempt] = []
@@ -187,6 +183,8 @@ class Runner:
     def _closing_notes(self, results: list[CaseResult], problems: list[str]) -> list[str]:
         notes = [note for note in gates.unscored_notes(results) if note not in problems]
         spent = self._purse.spent
+        if self._yardstick.checks and not self._judge and self._job.use_judge:
+            notes.append("Only the checks scored these answers. --judge-model adds a judge.")
         if self._journal.reused:
             notes.append(
                 f"Resumed: {self._journal.reused:,} results come from an earlier try. --fresh starts over."

@@ -27,6 +27,12 @@ def test_cases_are_paired_by_id_and_the_rest_left_out():
     assert found.notes == ["Cases left out: 2 only in the baseline, 1 only in the new run."]
 
 
+def test_a_sliver_of_shared_cases_is_no_pass():
+    new = made_run(first=48, accuracy=[5] * 50)
+    outcome = Outcome(run=new, comparison=compare(made_run(accuracy=[5] * 50), new, DEFAULTS))
+    assert (outcome.verdict, "share only 2 cases" in reasons(outcome)[0]) == ("inconclusive", True)
+
+
 def test_runs_that_share_no_case_or_no_metric_are_refused():
     with pytest.raises(LlmguardError, match="share no case"):
         compare(made_run(accuracy=[5]), made_run(first=1, accuracy=[5]), DEFAULTS)

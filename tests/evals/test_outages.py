@@ -98,6 +98,15 @@ async def test_nothing_is_resumed_after_a_change(upstream, change):
     assert len(upstream.requests) == 3 + 6
 
 
+def test_nothing_is_resumed_after_an_edit_to_a_module_that_the_target_imports():
+    Path("shop.py").write_text("import prompts\ndef answer(question):\n    return prompts.ANSWER\n")
+    command = ["eval", write_rows(questions(4)), "--target", "shop:answer"]
+    Path("prompts.py").write_text("ANSWER = ''")
+    assert run_cli(*command, "--max-calls", 3).returncode == 3
+    Path("prompts.py").write_text("ANSWER = 'Fixed.'")
+    assert run_cli(*command).returncode == 0
+
+
 async def test_the_cap_holds_however_many_calls_are_in_flight(upstream):
     upstream.default = Reply(tokens=(100_000, 0), delay=0.02)  # $0.25 at gpt-4o's price
     options = {"target": upstream.url, "model": "gpt-4o", "concurrency": 32}

@@ -9,7 +9,7 @@ from tests.support.evals import graded, questions, run_rows
 
 async def test_criteria_are_on_their_own_scale_with_intervals_and_categories(judge):
     rows = graded([5, 4, 3, 2])
-    for row, category in zip(rows, ["billing", "billing", "refunds", ""], strict=True):
+    for row, category in zip(rows, ["billing", "Billing.", "refunds", ""], strict=True):
         row["category"] = category
     run = (await run_rows(rows, judge)).run
     accuracy = run.metrics["accuracy"]
@@ -81,6 +81,12 @@ async def test_every_bad_row_is_reported_before_anything_is_spent(judge):
     ):
         assert cause in str(raised.value)
     assert not judge.calls
+
+
+async def test_a_blank_row_among_questions_is_not_an_empty_answer():
+    with pytest.raises(LlmguardError, match="line 1: there is neither"):
+        await run_rows([{"question": None, "answer": "", "latency": "(s)"}, *graded([5])])
+    assert (await run_rows([{"answer": ""}, {"answer": "Fine."}])).run.metrics["empty"].mean == 0.5
 
 
 async def test_cases_without_ids_pair_whatever_their_order(judge):

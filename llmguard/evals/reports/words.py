@@ -93,6 +93,8 @@ def reasons(outcome: Outcome) -> list[str]:
     deciding = {name: c for name, c in comparison.metrics.items() if c.verdict == comparison.verdict}
     if comparison.verdict == "pass":
         found.append(f"No metric dropped beyond its tolerance, over {count(comparison.shared)}.")
+    elif comparison.verdict == "inconclusive" and not deciding:
+        found.append(f"The runs share only {count(comparison.shared)}, too few to speak for the rest.")
     elif comparison.verdict == "inconclusive":
         hardest, *others = sorted(deciding, key=lambda name: -(deciding[name].cases_needed or inf))
         found.append(change_sentence(hardest, deciding[hardest]))
