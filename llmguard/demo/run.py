@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import httpx2
 
+from llmguard.console.auth import TOKEN_FILE, Auth
 from llmguard.demo.history import write_history
 from llmguard.demo.provider import Provider
 from llmguard.demo.settings import demo_settings, forget_the_environment
@@ -52,6 +54,8 @@ async def _run(seconds: float | None, folder: Path, addresses: dict[str, Any]) -
         async with Sidecar(settings) as sidecar:
             tune_process()
             print_banner(sidecar)
+            if not (sys.stdout.isatty() or settings.admin_token):
+                print(f"  Token      in {folder / TOKEN_FILE}")
             print()
             await _play(sidecar, provider, seconds, stop)
     print(await _summary(sidecar))
@@ -70,14 +74,13 @@ async def _serving(provider: Provider) -> AsyncIterator[str]:
 
 
 async def _play(sidecar: Sidecar, provider: Provider, seconds: float | None, stop: asyncio.Event) -> None:
-    token = sidecar.runtime.settings.admin_token
     async with (
         httpx2.AsyncClient(base_url=sidecar.url or "", timeout=30) as proxy,
         httpx2.AsyncClient(base_url=sidecar.admin_url, timeout=30) as admin,
         Store(sidecar.runtime.settings) as store,
         asyncio.TaskGroup() as tasks,
     ):
-        admin.headers["authorization"] = f"Bearer {token and token.get_secret_value()}"
+        admin.headers["authorization"] = f"Bearer {Auth(sidecar.runtime.settings).token}"
         playing = tasks.create_task(Story(provider, proxy, admin).play(store, seconds))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)

@@ -1,11 +1,8 @@
 """The demo's settings, which owe nothing to the user's own but the addresses and the admin token."""
 
 import os
-import secrets
 from pathlib import Path
 from typing import Any
-
-from pydantic import SecretStr
 
 from llmguard.config import Settings, load_settings
 from llmguard.demo.apps import TRIAGE
@@ -46,14 +43,12 @@ def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings
         **addresses,
     )
     hosts = {"port": settings.host, "admin_port": settings.admin_host or settings.host}
-    changes: dict[str, Any] = {
+    any_free = {
         port: 0
         for port, host in hosts.items()
         if port not in settings.model_fields_set and not _is_free(host, getattr(settings, port))
     }
-    return settings.model_copy(
-        update=changes | {"admin_token": settings.admin_token or SecretStr(secrets.token_urlsafe(24))}
-    )
+    return settings.model_copy(update=any_free)
 
 
 def _is_free(host: str, port: int) -> bool:

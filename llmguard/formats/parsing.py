@@ -111,7 +111,8 @@ def _clean(value: Any, depth: int) -> Any:
     if isinstance(value, dict):
         return {_clean(key, depth): _clean(item, depth - 1) for key, item in value.items()}
     if isinstance(value, Struct):
-        return type(value)(*_clean(msgspec.structs.astuple(value), depth))
+        fields = msgspec.structs.asdict(value)
+        return type(value)(**{name: _clean(field, depth - 1) for name, field in fields.items()})
     return value
 
 

@@ -67,6 +67,7 @@ def test_a_short_run_ignores_the_users_settings_and_leaves_nothing_behind(tmp_pa
         done = run_cli("demo", "--seconds", 2, "--admin-port", 0, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     assert "are simulated" in done.stdout
+    assert "admin-token" in done.stdout
     assert "Requests   0," not in done.stdout
     assert elsewhere.requests == []
     assert {path.name for path in tmp_path.rglob("*")} == {"llmguard.yaml", "tmp"}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
-from llmguard.formats import FORMATS, FormatError
+from llmguard.formats import FORMATS, FormatError, clean
 from tests.support.upstream import request_for
 from tests.support.wire import FUZZ_EXAMPLES, mutated, read, read_or_refuse, split_at_random
 
@@ -149,3 +149,9 @@ def test_a_damaged_body_is_read_cleanly_or_refused(name, stream):
         bodies = chance.choice([(mutated(request, chance), answer), (request, mutated(answer, chance))])
         readable += bool(read_or_refuse(path, bodies[0], split_at_random(bodies[1], chance, 400)))
     assert readable > FUZZ_EXAMPLES / 3
+
+
+def test_a_whole_exchange_can_be_cleaned():
+    dirty = Exchange(app="a\0", messages=[Message("user", "\ud800")], parameters={"\0": [1.5]})
+    expected = Exchange(app="a\ufffd", messages=[Message("user", "\ufffd")], parameters={"\ufffd": [1.5]})
+    assert clean(dirty) == expected
