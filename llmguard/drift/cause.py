@@ -35,7 +35,7 @@ def _evidence(parts: Sequence[Part], spread: float) -> float:
 def find_cause(parts: Sequence[Part], lives: Sequence[Part], baseline: float, spread: float) -> Cause:
     """Weighs "only this version got worse" against "all did". Versions that came together are both named.
 
-    `parts` cover the time since the change, and `lives` the whole life of each pair that is newer than the baseline.
+    `parts` cover the time since the change, and `lives` the whole life of each pair that is new.
     """
     as_one = [part._replace(baseline=baseline) for part in parts]
     # When no part got worse than it was, traffic has moved to one that always was worse.

@@ -10,7 +10,7 @@ from llmguard.config.drift import DriftSettings
 from llmguard.drift.buckets import Bucket, Cell
 from llmguard.drift.cause import Part, find_cause
 from llmguard.drift.recovery import Recovery
-from llmguard.drift.track import LEARNING_SCORES, LOWEST_NULL, Totals, Track
+from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Totals, Track
 from llmguard.stats.sequential import Bets, divergence, total_loss
 from llmguard.store.alarms import Alarm, Ending
 from llmguard.store.rollups import DAY, HOUR
@@ -83,11 +83,11 @@ class Stream(Struct, tag=True):
 
         several = len(self.pairs) > 1
         fallen: list[Pair | None] = []
-        if self.whole.step(levels, waited * per_second * (1 - PAIRS_SHARE * several), settings):
+        if self.whole.step(levels, now, waited * per_second * (1 - PAIRS_SHARE * several), settings):
             fallen.append(None)
         per_pair = per_second * PAIRS_SHARE / len(self.pairs) * several
         for pair, own in zip(pairs, evidence, strict=True):
-            if pair.track.step(own, _waited(pair.seen, now) * per_pair, settings):
+            if pair.track.step(own, now, _waited(pair.seen, now) * per_pair, settings):
                 fallen.append(pair)
             pair.seen = max(pair.seen, now)
         for suspect in fallen:
@@ -191,7 +191,7 @@ class Stream(Struct, tag=True):
         count = track.count - start(mark)[0]
         after = (track.loss - start(mark)[1]) / count
         if after - before < track.smallest_rise(before, settings):
-            track.tolerated, track.bets = after, Bets()
+            track.tolerated, track.bets = min(after, HIGHEST_NULL), Bets()
             return None
         return self._raise(mark, now, before, after, count, settings)
 

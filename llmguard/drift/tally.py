@@ -100,8 +100,10 @@ class Tally(Stage):
         if found in self._slices:
             return found
         labels = self.runtime.metrics.labels
+        # An answer that was cut off may not have named its snapshot, and an alias is no new model.
+        model = "" if exchange.outcome == "broken" else labels.model.admit(exchange.model)
         app = labels.app.admit(exchange.app or "default")
-        capped = (app, labels.model.admit(exchange.model), labels.prompt.admit(exchange.prompt))
+        capped = (app, model, labels.prompt.admit(exchange.prompt))
         if self._places.admit("\n".join(capped)) == OTHER:
             return app, OTHER, OTHER
         self._slices.add(capped)

@@ -8,11 +8,13 @@ from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
 from llmguard.stats.sequential import LEVELS, Bets, spread_of, total_loss, with_mean
+from llmguard.store.rollups import HOUR
 
 LEARNING_SCORES = 200
 LOWEST_NULL = 0.001  # a rarer failure is treated as this common, so that one in a million is not a baseline
 HIGHEST_NULL = 0.99
 LONG_MEMORY = 20_000  # scores past which a baseline may forget
+BLOCK_PRECISION = 8  # standard errors of a block's mean in the smallest rise
 
 Totals = tuple[float, float]  # scores, and the sum of their losses
 
@@ -30,6 +32,9 @@ class Track(Struct, gc=False):
     ceiling: float = 1.0  # the lowest upper bound ever set on the baseline: a slow slide stops here
     tolerated: float = 0.0  # a level that was found to be worse, but by too little to report
     bets: Bets = field(default_factory=Bets)
+    block: Totals = (0.0, 0.0)  # where the present block of scores began
+    block_time: float = 0.0
+    block_size: float = 0.0
 
     @property
     def totals(self) -> Totals:
@@ -57,7 +62,7 @@ class Track(Struct, gc=False):
             rise = settings.smallest_failure_rise * max(baseline, LOWEST_NULL)
         return min(rise, (1 - min(baseline, HIGHEST_NULL)) / 2)
 
-    def step(self, levels: Sequence[float], allowance: float, settings: DriftSettings) -> bool:
+    def step(self, levels: Sequence[float], now: float, allowance: float, settings: DriftSettings) -> bool:
         """Learns from the scores and, given an allowance, says whether they show that quality fell."""
         ready = self.count >= LEARNING_SCORES
         count, loss = sum(levels), total_loss(levels)
@@ -68,6 +73,7 @@ class Track(Struct, gc=False):
         else:
             self.levels[0] += count
         if not (ready and allowance):
+            self.block, self.block_time = self.totals, now
             return False
         # What Jeffreys' prior would predict halfway through these scores.
         learnt = (self.loss - loss + (loss if loss > 1 else 1) / 2) / (self.count - count / 2)
@@ -75,17 +81,34 @@ class Track(Struct, gc=False):
         if not 0.995 * null < self.bets.null < 1.01 * null:
             # The worst score is never priced as impossible, or one of them would be an alarm.
             seen = [*self.levels[:-1], max(self.levels[-1], LOWEST_NULL * self.count)]
-            self.bets.aim(with_mean(seen, null), self.smallest_rise(null, settings))
-        return self.bets.play(count, loss, allowance)
+            smallest = self.smallest_rise(null, settings)
+            self.bets.aim(with_mean(seen, null), smallest)
+            self.block_size = self.spread * null * (1 - null) * (BLOCK_PRECISION / smallest) ** 2
+        if self.bets.play(count, loss, allowance):
+            return True
+        return self.count - self.block[0] >= self.block_size and self._close_block(now, settings)
+
+    def _close_block(self, now: float, settings: DriftSettings) -> bool:
+        """Says whether a long block of scores is worse than the baseline by a rise that matters.
+
+        If it is worse by less, the bets must beat that level from now on, or its noise would keep winning.
+        """
+        mean = (self.loss - self.block[1]) / (self.count - self.block[0])
+        baseline = self.baseline
+        smallest = self.smallest_rise(baseline, settings)
+        # Heavy traffic can afford a margin against trivia, since it makes up the evidence within minutes.
+        margin = smallest / 2 if now - self.block_time < 2 * HOUR else 0
+        self.tolerated = min(max(mean, baseline + margin), baseline + 0.75 * smallest, HIGHEST_NULL)
+        self.block, self.block_time = self.totals, now
+        return mean >= max(baseline, LOWEST_NULL) + smallest
 
     def anchor(self) -> None:
         if self.count >= LEARNING_SCORES:
             error = sqrt(self.spread * (self.loss + 3) * max(1 - self.loss / self.count, 0))
-            self.ceiling = min(self.ceiling, (self.loss + 3 + 3 * error) / self.count)
+            self.ceiling = min(self.ceiling, (self.loss + 3 + 2 * error) / self.count)
 
     def age(self) -> None:
         """Lets a lasting improvement become the baseline."""
-        self.tolerated = (self.tolerated + self.baseline) / 2 if self.tolerated > self.baseline else 0.0
         if self.count > LONG_MEMORY:
             self.rewind((self.count / 2, self.loss / 2))
 
@@ -94,6 +117,9 @@ class Track(Struct, gc=False):
         count, loss = totals
         shares = with_mean(self.levels, loss / count) if count else [0.0] * len(LEVELS)
         self.count, self.loss, self.levels, self.bets = count, loss, [s * count for s in shares], Bets()
+        self.block = totals
 
     def heir(self) -> "Track":
-        return Track(self.count, self.loss, self.levels.copy(), self.ceiling, self.tolerated)
+        return Track(
+            self.count, self.loss, self.levels.copy(), self.ceiling, self.tolerated, block=self.totals
+        )

@@ -40,7 +40,7 @@ class DriftWatch(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._metrics = DriftMetrics(runtime.metrics.registry)
-        self._webhook = Webhook(runtime, self._metrics)
+        self.webhook = Webhook(runtime, self._metrics)
         self._id = secrets.token_hex(8)
         self._detector: Detector | None = None
         self._sessions = Sessions()
@@ -51,7 +51,7 @@ class DriftWatch(Stage):
         async with asyncio.TaskGroup() as jobs:
             jobs.create_task(self.runtime.every(pause, "drift", self.step))
             if self.runtime.settings.worker and self.runtime.settings.drift.webhook:
-                jobs.create_task(self.runtime.every(pause, "webhook", self._webhook.send_due))
+                jobs.create_task(self.runtime.every(pause, "webhook", self.webhook.send_due))
 
     async def close(self) -> None:
         await self.step()
@@ -105,7 +105,7 @@ class DriftWatch(Stage):
                 await rollups.compact(connection, now)
             for alarm in news:
                 await alarms.put(connection, alarm)
-                await self._webhook.queue(connection, alarm)
+                await self.webhook.queue(connection, alarm)
             await _save(connection, detector)
         self._detector = detector
         for alarm in news:
@@ -126,7 +126,8 @@ class DriftWatch(Stage):
             self._discount_repeats(bucket)
             news += detector.feed(bucket)
             for cell in bucket.cells:
-                first_seen.setdefault(cell.series[3:], bucket.start)
+                if cell.series.source == "check":  # a user may react to a request that no model answered
+                    first_seen.setdefault(cell.series[3:], bucket.start)
             await asyncio.sleep(0)
         await rollups.add(
             connection, ((b.start, cell.series, cell.sums) for b in buckets for cell in b.cells)

@@ -16,7 +16,11 @@ NAMES = [
     "Alice", "Bob Smith", "Dr. Chen", "José Álvarez", "Mary-Jane O'Neil", "Ludwig van Beethoven", "user_8841",
     "kim@example.com", "Zoë", "J. R. Hartley", "李明", "sam", "Ольга Петрова",
 ]  # fmt: skip
-WORDS = ["invoice", "refund", "shipping", "warehouse", "battery", "firmware", "router", "policy", "days", "within", "the", "a", "of", "for", "is", "are", "can", "customers", "orders", "account", "billing", "device", "reset", "cable", "returns", "after", "before", "plan", "annual", "support", "may"]
+WORDS = [
+    "invoice", "refund", "shipping", "warehouse", "battery", "firmware", "router", "policy", "days", "within",
+    "the", "a", "of", "for", "is", "are", "can", "customers", "orders", "account", "billing", "device",
+    "reset", "cable", "returns", "after", "before", "plan", "annual", "support", "may",
+]  # fmt: skip
 HELP = ["Please contact support.", "Never share your password.", "If it fails, try again.", "Use the cable."]
 RULES = "Be concise and friendly. Never promise a refund.\nAnswer in at most 100 words. Cite your sources."
 
@@ -106,7 +110,7 @@ def test_a_date_that_changes_at_midnight_is_no_edit():
 def test_unrelated_prompts_are_separate_apps():
     prompts = [
         "You are a helpful assistant. Rewrite the user's question as a search query. Return only the query.",
-        "You are a helpful assistant. Classify the user's question as billing, shipping or other. Use one word.",
+        "You are a helpful assistant. Classify the user's question as billing or other. Use one word.",
         "You are Acme's support assistant. " + RULES,
         "Summarise the conversation.",
         "你是一个翻译助手。请把用户的话翻译成英文。",

@@ -134,7 +134,7 @@ class Library:
         if not added:
             return template
         stretches = Comparison(template, parsed.pieces, parsed.words).stretches
-        kept = {stretch.index: stretch.ours for stretch in stretches}
+        kept = {stretch.position: stretch.ours for stretch in stretches}
         kept |= {i: replace(parsed.pieces[i], data=False) for i in added}
         pieces = [replace(kept[i], gap=kept[i].gap or (i > 0 and i - 1 not in kept)) for i in sorted(kept)]
         known = (other for other in self.templates.values() if _shapes(other.pieces) == _shapes(pieces))

@@ -68,7 +68,7 @@ class Matcher:
         holes: list[tuple[int, int, Gap | None]] = []
         last = 0
         for stretch in Comparison(template, parsed.pieces, parsed.words).stretches:
-            span = parsed.spans[stretch.index]
+            span = parsed.spans[stretch.position]
             if stretch.ours.gap:
                 holes.append((last, span[0], Gap()))
             if stretch.ours.exact == VARIES and stretch.ours.values:

@@ -25,8 +25,9 @@ _DATE = re.compile(
 )
 _COMMAND = re.compile(
     r"[-*•\d.) ]{0,6}+(?:please |now |also |then )?(?:you|your|always|never|do|don['’]t|only|if|when|be|use|keep"
-    r"|answer|respond|reply|write|rewrite|return|output|give|provide|include|avoid|cite|classify|summari[sz]e"
-    r"|translate|extract|explain|ask|say|tell|refuse|make|follow|format|act|end|start|mention|offer|think)\b",
+    r"|answer|respond|reply|write|rewrite|return|output|give|provide|include|avoid|cite|classify"
+    r"|summari[sz]e|translate|extract|explain|ask|say|tell|refuse|make|follow|format|act|end|start"
+    r"|mention|offer|think)\b",
     re.IGNORECASE,
 )
 _DUTY = re.compile(r"\b(?:you (?:are|must|should|will)|must not|do not|never|always)\b", re.IGNORECASE)
@@ -36,8 +37,8 @@ _PERSONAL = re.compile(
     re.IGNORECASE,
 )
 _DATA_WORDS = re.compile(
-    r"context|doc(?:ument)?s?\b|passage|source|result|excerpt|snippet|chunk|knowledge|retriev|reference|article"
-    r"|memor|history|profile|transcript|information",
+    r"context|doc(?:ument)?s?\b|passage|source|result|excerpt|snippet|chunk|knowledge|retriev|reference"
+    r"|article|memor|history|profile|transcript|information",
     re.IGNORECASE,
 )
 _FIELD_WORDS = re.compile(

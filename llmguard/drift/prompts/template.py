@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
     extra: Sequence[Piece]  # the prompt's
     ours: Piece
     theirs: Piece
-    index: int  # of `theirs`
+    position: int  # of `theirs`
 
     @property
     def open(self) -> bool:

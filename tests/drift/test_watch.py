@@ -1,0 +1,230 @@
+import asyncio
+import json
+import random
+import time
+
+import pytest
+from starlette.requests import Request
+from starlette.responses import Response
+
+from llmguard.config.drift import DriftSettings
+from llmguard.drift import status, tally, watch, webhook
+from llmguard.drift.tally import Tally
+from llmguard.drift.watch import DriftWatch
+from llmguard.runtime import Runtime
+from llmguard.score import Score
+from llmguard.store import alarms, drift, rollups, versions
+from tests.support.exchanges import make_exchange
+from tests.support.servers import serving
+
+PASS, FAIL = (Score("refusal", "check", "scored", float(ok), ok, None, "1") for ok in (True, False))
+SKIPPED = Score("json", "check", "skipped", None, None, None)
+
+
+class Replica:
+    def __init__(self, settings, store, **drift_settings):
+        self.runtime = Runtime(settings.model_copy(update={"drift": DriftSettings(**drift_settings)}), store)
+        self.tally, self.watch = self.runtime.stages = [Tally(self.runtime), DriftWatch(self.runtime)]
+
+    async def answer(self, count, score=PASS, **fields):
+        fields = {"scores": [score, SKIPPED]} | fields
+        self.tally.observe(
+            [make_exchange(**{"question": str(random.random())} | fields) for _ in range(count)]
+        )
+        await self.tally.close()
+        await self.watch.step()
+
+    def samples(self, name):
+        found = (s for family in self.runtime.metrics.registry.collect() for s in family.samples)
+        return {tuple(s.labels.values()): s.value for s in found if s.name == name}
+
+
+async def ask(store, query, *arguments, **options):
+    async with store.read() as connection:
+        return await query(connection, *arguments, **options)
+
+
+async def total(store, **only):
+    return (await ask(store, rollups.totals, 0, by=[], **only))[()]
+
+
+async def test_a_bad_model_raises_one_alarm_that_outlives_a_restart_until_it_is_accepted(settings, store):
+    one = Replica(settings, store)
+    assert one.samples("llmguard_drift_alarm") == {("",) * 5: 0}
+    await one.answer(50)
+    assert one.samples("llmguard_drift_learning") == {("check", "refusal", "default"): 1}
+    assert [w.summary for w in await ask(store, status.read, settings)] == [
+        "learning its baseline: 50 of 200 scores"
+    ]
+    await one.answer(1_000)
+    (watched,) = await ask(store, status.read, settings)
+    assert (watched.state, watched.baseline) == ("watching", 1)
+    assert 0.99 < watched.detectable < 1
+    await one.watch.close()
+
+    two = Replica(settings, store)
+    await two.answer(30, FAIL, model="model-b")
+    (alarm,) = await ask(store, alarms.active)
+    assert (alarm.cause, alarm.before, alarm.after) == ({"model": "model-b"}, 1, 0)
+    assert [v.name for v in await ask(store, versions.recent)] == ["model-b", "model-a", "v1"]
+    await two.watch.close()
+
+    three = Replica(settings, store)
+    await three.answer(300, FAIL, model="model-b")
+    assert await ask(store, alarms.recent) == [alarm]
+    assert three.samples("llmguard_drift_alarm")["check", "refusal", "default", "model-b", ""] == 1
+
+    async with store.write() as connection:
+        assert (await alarms.accept(connection, alarm.id)).ending == "accepted"
+        assert await alarms.accept(connection, alarm.id) is None
+    await three.answer(500, FAIL, model="model-b")
+    assert three.samples("llmguard_drift_alarm") == {("check", "refusal", "default", "", ""): 0}
+    assert three.samples("llmguard_drift_baseline") == {("check", "refusal", "default"): 0}
+    assert (await total(store)).count == 1_880
+
+
+async def test_replicas_share_one_verdict_and_count_a_storm_once(settings, store, monkeypatch):
+    fleet = [Replica(settings, store) for _ in range(8)]
+    for replica in fleet:
+        await replica.answer(150)
+    for replica in fleet:
+        await replica.answer(20, FAIL, session="stuck")
+    await fleet[0].watch.step()
+    assert await ask(store, alarms.recent) == []
+
+    monkeypatch.setattr(watch, "LEASE_SECONDS", -1)  # each takes over from the last, as after a crash
+    for replica in fleet:
+        await replica.answer(2, FAIL)
+    assert len(await ask(store, alarms.recent)) == 1
+    sums = await total(store)
+    assert (sums.count, sums.failed) == (8 * 172, 8 * 22)
+
+
+async def test_a_repeated_request_with_no_session_counts_once(settings, store):
+    replica = Replica(settings, store)
+    await replica.answer(1_000)
+    await replica.answer(100, FAIL, question="Again?")
+    assert await ask(store, alarms.recent) == []
+
+
+async def test_a_failed_step_and_a_repeated_write_lose_and_double_nothing(settings, store, monkeypatch):
+    replica = Replica(settings, store)
+    await replica.answer(10)
+    sent = []
+
+    async def remember(connection, *batch):
+        sent.append(batch)
+        await put(connection, *batch)
+
+    async def fail(*_):
+        raise OSError
+
+    put = drift.put_buckets
+    with monkeypatch.context() as patch:
+        patch.setattr(drift, "put_buckets", fail)
+        with pytest.raises(OSError):
+            await replica.answer(10)
+        patch.setattr(drift, "put_buckets", remember)
+        patch.setattr(drift, "save_baselines", fail)
+        with pytest.raises(OSError):
+            await replica.answer(10)
+    await replica.watch.step()
+    async with store.write() as connection:
+        await put(connection, *sent[0])
+    await replica.watch.step()
+    assert (await total(store)).count == 30
+    assert (await ask(store, status.read, settings))[0].learnt == 30 / 200
+
+
+async def test_a_full_backlog_drops_and_says_so(settings, store, monkeypatch):
+    monkeypatch.setattr(tally, "BACKLOG_BYTES", 0)
+    replica = Replica(settings, store)
+    await replica.answer(7)
+    assert replica.samples("llmguard_dropped_total")["rollup_backlog",] == 7
+
+
+async def test_late_scores_are_weighted_dated_by_their_exchange_and_counted_once(settings, store):
+    replica, then = Replica(settings, store), time.time() - 5 * 3_600
+    exchange, runtime = make_exchange(time=then), replica.runtime
+    judged = Score("tone", "judge", "scored", 0.75, True, None, "1", "judge-a", (1, 5))
+    up, down = (Score("feedback", "user", "scored", float(ok), ok, None) for ok in (True, False))
+    async with store.write() as connection:
+        await runtime.add_exchanges(connection, [exchange])
+    with pytest.raises(OSError):
+        async with store.write() as connection:
+            await runtime.add_scores(connection, exchange, [judged], 40)
+            raise OSError
+    async with store.write() as connection:
+        await runtime.add_scores(connection, exchange, [judged], None)
+        await runtime.add_scores(connection, exchange, [judged], 40)
+        await runtime.add_scores(connection, exchange, [up], None)
+        exchange.scores.append(up)
+        await runtime.add_scores(connection, exchange, [down], None)
+    runtime.signal(exchange, Score("regeneration", "user", "scored", 0, False, None))
+    await replica.answer(0)
+    found = await ask(store, rollups.totals, then - 1, then + 1)
+    assert {key: (sums.count, sums.w, sums.mean) for key, sums in found.items()} == {
+        ("judge", "tone", "1/judge-a"): (1, 40, 0.75),
+        ("user", "feedback", ""): (1, 1, 0),
+    }
+    assert (await total(store, signal="regeneration")).failed == 1
+
+
+async def test_junk_names_are_capped_and_a_cut_off_answer_names_no_new_model(settings, store):
+    replica = Replica(settings, store)
+    await replica.answer(1, FAIL, model="alias", outcome="broken")
+    assert [version.kind for version in await ask(store, versions.recent)] == ["prompt"]
+    replica.tally.observe([make_exchange(model=f"m{n}", prompt=f"p{n}", scores=[PASS]) for n in range(3_000)])
+    await replica.answer(0)
+    slices = await ask(store, rollups.totals, 0, by=["model", "prompt"])
+    assert len(slices) <= 200
+    assert sum(sums.count for sums in slices.values()) == 3_001
+
+
+@pytest.fixture
+def receiver():
+    async def app(scope, receive, send):
+        app.bodies.append(await Request(scope, receive).json())
+        await Response(status_code=app.statuses.pop(0) if app.statuses else 200)(scope, receive, send)
+
+    app.bodies, app.statuses = [], []
+    with serving(app) as app.url:
+        yield app
+
+
+async def test_the_webhook_gets_one_firing_and_one_resolved_in_order(settings, store, receiver, monkeypatch):
+    monkeypatch.setattr(webhook, "LONGEST_WAIT", 0)
+    receiver.statuses += [503, 429]
+    replica, other = (Replica(settings, store, webhook=receiver.url) for _ in range(2))
+    await replica.answer(600)
+    example = make_exchange("CANARY", "CANARY", model="model-b", scores=[FAIL], time=time.time() + 60)
+    async with store.write() as connection:
+        await replica.runtime.add_exchanges(connection, [example])
+    await replica.answer(20, FAIL, model="model-b", question="CANARY", messages=[])
+    await replica.answer(1_500)
+    await asyncio.gather(replica.watch.webhook.send_due(), other.watch.webhook.send_due())
+    await other.watch.webhook.send_due()
+    assert [body["status"] for body in receiver.bodies] == ["firing"] * 3 + ["resolved"]
+    firing, resolved = receiver.bodies[2:]
+    assert (firing["cause"], resolved["id"], resolved["ending"]) == (
+        {"model": "model-b"},
+        firing["id"],
+        "recovered",
+    )
+    assert firing["examples"] == [f"http://localhost:9464/exchanges/{example.id}"]
+    assert "CANARY" not in json.dumps(receiver.bodies)
+
+
+async def test_a_refused_message_is_given_up_and_slack_reads_names_as_text(settings, store, receiver):
+    receiver.statuses.append(404)
+    replica = Replica(settings, store, webhook=receiver.url, webhook_format="slack")
+    await replica.answer(600)
+    await replica.answer(20, FAIL, model="<!channel>")
+    await replica.watch.webhook.send_due()
+    assert await ask(store, drift.next_notice, time.time() + 10**6) is None
+    assert replica.samples("llmguard_drift_notifications_total")["abandoned",] == 1
+    (body,) = receiver.bodies
+    assert "&lt;!channel&gt;" in body["text"]
+    assert [block["text"]["type"] for block in body["blocks"] if "<!" in block["text"]["text"]] == [
+        "plain_text"
+    ]
