@@ -47,11 +47,13 @@ def simulated() -> dict[str, list[Label]]:
     draw = random.Random(0)
     usual, skewed = (draw.choices([0, 0.25, 0.5, 0.75, 1], shares, k=5_000) for shares in (USUAL, SKEWED))
     slips = [-0.25, *[0] * 7, 0.25, 0.25]
+    passes = draw.choices([0, 1], [1, 9], k=5_000)
     return {
         "good judge": [Label(human, min(max(human + draw.choice(slips), 0), 1)) for human in usual],
         "useless judge": [Label(human, draw.choice(usual)) for human in usual],
         "useless judge, 85% top marks": [Label(human, draw.choice(skewed)) for human in skewed],
         "judge that misses 30% of rare failures": [Label(h, 1 if draw.random() < 0.3 else h) for h in skewed],
+        "pass or fail, 4% misjudged": [Label(h, 1 - h if draw.random() < 0.04 else h) for h in passes],
     }
 
 

@@ -99,6 +99,8 @@ async def put(connection: AsyncConnection, cases: Iterable[Case], *, by: str, re
     await _lock(connection)
     present = {case.id: case for case in await stored.cases(connection)}
     given = {case.id: case for case in cases}
+    if not given:
+        raise LlmguardError("there are no cases to import")
     requests = {request_digest(case): case.id for case in (present | given).values() if case.id in present}
     result, changed, unexplained = Imported(), [], []
     for case in given.values():

@@ -1,7 +1,7 @@
 """What a golden set holds, and what it lacks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from llmguard.golden.coverage import Gap, under_covered
 from llmguard.golden.identity import content_version
 from llmguard.golden.weaknesses import MOST_PROMPTS, warnings
 from llmguard.store import golden as stored
+from llmguard.text import folded
 
 TRAFFIC_SAMPLE = 500
 UNSET = "none"
@@ -27,6 +28,11 @@ class Summary(Struct, frozen=True):
     warnings: list[str]
 
 
+def _count(names: Iterable[str]) -> dict[str, int]:
+    spelling: dict[str, str] = {}
+    return dict(Counter(spelling.setdefault(folded(name), name or UNSET) for name in names).most_common())
+
+
 def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary:
     """`traffic` is a sample of live exchanges, the newest first."""
     traffic = [exchange for exchange in traffic if exchange.messages]
@@ -39,8 +45,8 @@ def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary
     return Summary(
         cases=len(cases),
         version=content_version(cases),
-        categories=dict(Counter(case.category or UNSET for case in cases).most_common()),
-        difficulties=dict(Counter(case.difficulty or UNSET for case in cases).most_common()),
+        categories=_count(case.category for case in cases),
+        difficulties=_count(case.difficulty for case in cases),
         under_covered=under_covered(requests, traffic),
         warnings=warnings(cases, prompts.values()),
     )

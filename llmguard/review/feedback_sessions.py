@@ -59,12 +59,16 @@ class Sessions:
     def _follow(self, exchange: Exchange) -> None:
         key = hash(exchange.session)
         before = self._sessions.get(key)
+        answered = exchange.time + (exchange.latency or 0)
+        if not exchange.generated:
+            if before:  # the user did go on
+                before.answered, before.failed = answered, False
+            return
         if before is None and len(self._sessions) >= MOST_SESSIONS:
             return
         requests = before.requests if before else ()
-        generated = exchange.generated
         # Two requests can differ in nothing but an image, or a history that the provider holds.
-        if generated and exchange.messages and not exchange.unseen:
+        if exchange.messages and not exchange.unseen:
             request = _fingerprint(exchange)
             # Asking several times at once is the app's doing, not a user's.
             again = before is not None and request in requests and exchange.time >= before.answered
@@ -72,8 +76,7 @@ class Sessions:
             self._runtime.signal(exchange, REGENERATION[again])
             if again:
                 self._metrics.regenerations.labels(*self._metrics.version(exchange)).inc()
-        failed = generated and (exchange.outcome == "broken" or bool(exchange.failed_checks))
-        answered = exchange.time + (exchange.latency or 0)
+        failed = exchange.outcome == "broken" or bool(exchange.failed_checks)
         self._sessions[key] = _Session(
             requests, answered, failed, exchange.app, exchange.model, exchange.prompt
         )

@@ -56,8 +56,8 @@ def corrected_mean(labels: Sequence[Label], judged: Sums) -> Estimate | None:
     margin = t_quantile(0.975, max(round(freedom), 1)) * math.sqrt(variance)
     # Scores are mostly high with a few very low, and a sample that lacks the low ones looks both better and
     # steadier than it is. So the interval leans towards the long tail (Johnson, 1978), and always leaves room
-    # for a kind of answer that is too rare to be among the labels.
+    # for a kind of answer, or of judge's error, too rare to be among the labels.
     centre = mean + (_SKEW_SHIFT * sum(pull**3 for pull in pulls) / variance if variance > 1e-18 else 0)
-    unseen = UNSEEN_LABELS / effective
-    low, high = min(centre - margin, mean * (1 - unseen)), max(centre + margin, mean + unseen * (1 - mean))
+    below, above = (UNSEEN_LABELS / effective * max(room, min(trust, 1)) for room in (mean, 1 - mean))
+    low, high = min(centre - margin, mean - below), max(centre + margin, mean + above)
     return Estimate(mean, max(low, 0.0), min(high, 1.0), len(labels), effective)

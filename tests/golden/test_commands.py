@@ -15,7 +15,7 @@ def golden(*arguments):
 
 
 def test_a_set_is_built_edited_in_its_file_and_summarised():
-    Path("sheet.csv").write_text("ID;Question;Expected Output;Category\nb;Two?;2;maths\na;One?;1;maths\n")
+    Path("sheet.csv").write_text("ID;Question;Expected Output;Category\nb;Two?;2;maths\na;One?;1;Maths\n")
     assert golden("import", "sheet.csv") == "2 added, 0 updated, 0 unchanged.\n"
     golden(
         "add",
@@ -29,6 +29,7 @@ def test_a_set_is_built_edited_in_its_file_and_summarised():
         "--by",
         "ana",
     )
+    assert json.loads(golden("summary", "--json"))["categories"] == {"Maths": 2, "none": 1}
     golden("remove", "b", "--reason", "Too easy")
     golden("export", "golden.jsonl")
 
@@ -61,9 +62,11 @@ def test_a_file_is_listed_and_summarised_without_a_store():
 def test_a_bad_row_or_id_changes_nothing():
     golden("add", "One?", "--id", "a")
     Path("bad.jsonl").write_text('{"question": "Two?"}\n{"question": \n{"question": "Three?"}\n')
+    Path("empty.csv").write_text("question\n")
     Path("notes.txt").write_text("My notes\n")
     for arguments, message in (
         (["import", "bad.jsonl"], "1 of 3 rows cannot be read:\n  bad.jsonl, line 2"),
+        (["import", "empty.csv"], "no cases"),
         (["remove", "a", "zz"], "no case 'zz'"),
         (["promote", "zz"], "no stored exchange has the id 'zz'"),
         (["add", "One?"], "already in the golden set"),

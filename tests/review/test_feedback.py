@@ -201,7 +201,9 @@ class TestSessions:
         replica.saw(session="left", scores=REFUSED)
         replica.saw(session="went on", scores=REFUSED)
         replica.saw(session="went on", question="Why not?")
-        replica.saw(session="content")
+        replica.saw(session="stopped", scores=REFUSED)
+        replica.saw(session="stopped", outcome="cancelled")
+        replica.saw(session="never answered", outcome="upstream_error")
 
         await replica.feedback.tidy(time.time() + 500)
         assert replica.metric("llmguard_conversations_total", ending="abandoned") is None

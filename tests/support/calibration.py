@@ -12,7 +12,7 @@ from tests.support.exchanges import make_exchange
 CRITERION = "relevance"
 
 
-def calibrating(settings, store, judge_url="http://127.0.0.1:9/v1"):
+def calibrating(settings, store, judge_url):
     settings.judge.model, settings.judge.url, settings.judge.criteria = "judge-a", judge_url, [CRITERION]
     settings.review.second_opinion_rate = 0
     runtime = Runtime(settings, store)
