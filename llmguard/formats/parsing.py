@@ -11,7 +11,7 @@ from msgspec import Meta, Raw, Struct
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
-MAX_OBJECTS = 500_000  # in one body or event; each becomes a Python object while other requests wait
+MAX_OBJECTS = 500_000  # and arrays, in one body; each becomes a Python object while other requests wait
 MAX_LENIENT_VALUES = 200_000  # the forgiving way is some thirty times slower
 REJECTED = (ValueError, RecursionError)  # all that decoding can raise
 ABSENT = Raw()
@@ -40,7 +40,7 @@ class Parser(Generic[T]):
 
     def parse(self, data: bytes) -> T:
         """The value, with clean text."""
-        if len(data) > MAX_OBJECTS and data.count(b"{") > MAX_OBJECTS:
+        if len(data) > MAX_OBJECTS and data.count(b"{") + data.count(b"[") > MAX_OBJECTS:
             raise FormatError("the JSON holds too many objects")
         if not holds_nul(data):
             try:

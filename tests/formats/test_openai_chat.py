@@ -231,3 +231,8 @@ def test_messages_from_python():
 def test_other_values_are_not_messages(messages):
     with pytest.raises(formats.FormatError, match="role"):
         formats.read_messages(messages)
+
+
+def test_whole_choices_stay_apart_whatever_their_index():
+    choices = [{"index": 0, "message": {"content": text}} for text in "AB"]
+    assert [choice.text for choice in read(PATH, ASK, {"choices": choices}).choices] == ["A", "B"]

@@ -123,3 +123,11 @@ def test_items_and_deltas_stand_in_for_an_empty_final_output():
         {"type": "response.completed", "response": {"status": "completed", "output": []}},
     )
     assert (exchange.answer, exchange.tool_calls) == ("Hello", (ToolCall("f", {}, "1"),))
+
+
+def test_tools_that_a_search_loaded_count_as_offered():
+    def found(name):
+        return {"type": "tool_search_output", "tools": [{"type": "function", "name": name}]}
+
+    exchange = read(PATH, {"input": [found("earlier")]}, {"output": [found("now"), MESSAGE]})
+    assert (exchange.tools, exchange.unseen) == ((Tool("earlier"), Tool("now")), ())

@@ -105,7 +105,7 @@ class GeminiReader(Reader[Response]):
         exchange = self.exchange
         for response in events:
             for candidate in response.candidates or ():
-                self._add(self.draft(candidate.index or 0), candidate)
+                self._add(self.draft(len(self.drafts) if self.whole else candidate.index or 0), candidate)
             if response.usage_metadata:
                 self._count(response.usage_metadata)
                 if self.whole and not self.drafts:

@@ -101,12 +101,11 @@ class ChatReader(Reader[Chunk]):
         for chunk in events:
             if choices := chunk.choices:
                 for choice in choices:
-                    index = choice.index or 0
+                    index = len(drafts) if self.whole else choice.index or 0
                     draft = drafts.get(index) or drafts.setdefault(index, Draft())
-                    # In a stream, a `message` repeats what the deltas have said.
                     if self.whole:
                         delta = choice.message or choice.delta
-                    else:
+                    else:  # a `message` beside the deltas repeats what they have said
                         delta = choice.delta or (None if draft.text or draft.calls else choice.message)
                     if delta:
                         self._add(index, draft, delta)

@@ -5,7 +5,7 @@ from typing import Any
 from llmguard.exchange import Exchange
 from llmguard.formats.openai_chat.reader import Details
 from llmguard.formats.openai_responses.items import Item, Part
-from llmguard.formats.openai_responses.request import read_tools
+from llmguard.formats.openai_responses.request import loaded_tools
 from llmguard.formats.parsing import Count, Parser, Wire, load
 from llmguard.formats.parts import objects, string
 from llmguard.formats.reader import STOPS, Draft, Reader
@@ -119,6 +119,8 @@ class ResponsesReader(Reader[Event]):
                 self._deltas.clear()
 
     def conclude(self) -> None:
+        if len(self._items) > 1:
+            self.exchange.tools += loaded_tools(self._items.values())
         for index in self._items | self._deltas:
             draft, deltas = self.draft(), self._deltas.get(index, {})
             item = self._items.get(index) or Item()
@@ -147,9 +149,7 @@ class ResponsesReader(Reader[Event]):
             draft.attach("image")
         elif kind == "mcp_approval_request":
             self.exchange.detail = "pending"
-        elif kind == "tool_search_output":
-            self.exchange.tools += read_tools(item.tools)
-        elif kind not in ("mcp_list_tools", "tool_search_call", "compaction"):
+        elif kind not in ("mcp_list_tools", "tool_search_call", "tool_search_output", "compaction"):
             self.used_server_tool()
             for action in objects(load(item.action)):
                 self.cite([string(page.get("url")) for page in [action, *objects(action.get("sources"))]])

@@ -1,5 +1,6 @@
 """A request to the Responses API."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Raw
@@ -64,7 +65,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     exchange.requested_model = request.model or ""
     exchange.stream = bool(request.stream)
     exchange.user = exchange.user or request.safety_identifier or request.user or ""
-    exchange.tools = read_tools(request.tools) if request.tools else ()
+    exchange.tools = _offered(request.tools) if request.tools else ()
     if request.text:
         exchange.wants_json, exchange.schema = chat.read_answer_format(request.text.format)
     exchange.parameters = present(
@@ -81,6 +82,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     else:
         for item in request.input or ():
             _add_item(exchange, messages, item)
+        exchange.tools += loaded_tools(request.input or ())
     set_messages(exchange, messages)
 
 
@@ -94,8 +96,6 @@ def _add_item(exchange: Exchange, messages: list[Message], item: Item) -> None:
         messages[-1].tool_calls += (call.call(),)
     elif kind.endswith("_call_output"):
         messages.append(_result(item))
-    elif kind in ("tool_search_output", "additional_tools"):
-        exchange.tools += read_tools(item.tools)
     elif kind in ("item_reference", "compaction"):
         note_unseen(exchange, "previous_response")
     elif kind.endswith("_call"):
@@ -113,8 +113,14 @@ def _result(item: Item) -> Message:
     return message
 
 
+def loaded_tools(items: Iterable[Item]) -> tuple[Tool, ...]:
+    """The tools that a tool search added to those of the request."""
+    found = (item.tools for item in items if item.type in ("tool_search_output", "additional_tools"))
+    return tuple(tool for tools in found for tool in _offered(tools))
+
+
 @remembered
-def read_tools(value: Any) -> tuple[Tool, ...]:
+def _offered(value: Any) -> tuple[Tool, ...]:
     tools = []
     for entry in objects(value):
         for spec in objects(entry.get("tools")) if entry.get("type") == "namespace" else [entry]:
