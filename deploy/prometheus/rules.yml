@@ -96,6 +96,7 @@ groups:
   # By app and not by model, since an error names no model snapshot.
   - name: llmguard-upstream
     rules:
+      # `other` gathers callers that have never had a success, such as someone's script with a wrong key.
       - alert: LlmguardUpstreamFailing
         expr: |
           (
@@ -109,6 +110,10 @@ groups:
           and sum by (namespace, app) (
             increase(llmguard_requests_total{outcome=~"upstream_error|broken"}[15m])
           ) >= 10
+          unless (
+            sum by (namespace, app) (rate(llmguard_requests_total{app="other"}[15m]))
+            / on (namespace) group_left sum by (namespace) (rate(llmguard_requests_total[15m]))
+          ) < 0.25
         for: 2m
         labels:
           severity: critical
@@ -193,7 +198,9 @@ groups:
           runbook: docs/alerts.md#llmguardjudgebudgetexhausted
 
       - alert: LlmguardJudgeChanged
-        expr: max by (namespace) (max_over_time(llmguard_calibration_judge_changed[5m])) == 1
+        expr: |
+          max by (namespace) (max_over_time(llmguard_calibration_judge_changed[5m])) == 1
+          and max by (namespace) (max_over_time(llmguard_judge_configured[5m])) == 1
         labels:
           severity: warning
         annotations:

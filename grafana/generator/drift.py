@@ -23,7 +23,7 @@ def _drift() -> list[list[Panel]]:
     by = f"{SIGNAL}, model, prompt"
     alarms = listing(
         "Alarms now",
-        "Signals below their baseline, on any model. `model` and `prompt` are the suspects, if there are any. "
+        "Signals below their baseline, on any model. `model` and `prompt` are the suspects, if any. "
         "The console has the worst examples.",
         by,
         [Column("State", "none", f"{q.alarms(by=by)} == 1", {1: ("alarm", "red")})],
@@ -63,15 +63,15 @@ def _versions() -> list[list[Panel]]:
     )
     scores = graph(
         "Judge score, of 5",
-        "The overall score by version, estimated for all traffic. Compare only under one rubric version and judge.",
+        "The overall score, estimated for all traffic. Compare only under one rubric version and judge.",
         "none",
-        {VERSION_LEGEND + " ({{version}} by {{judge}})": q.overall_score(rate, by=VERSION)},
+        {f"{VERSION_LEGEND} ({q.INSTRUMENT_LEGEND})": q.overall_score(rate, by=VERSION)},
         points=SPARSE,
     )
     regenerations = q.ratio(total("regenerations_total", SLICE, by=VERSION), _answers_by_version(total))
     by_checks = listing(
         "By checks and users",
-        "Each version in this period. Versions that served different hours or users differ for that reason too.",
+        "Each version in this period. Those that served other hours or users differ for that reason too.",
         VERSION,
         [
             Column("Answers", "short", f"round({_answers_by_version(total)})"),
@@ -106,7 +106,7 @@ def _watched() -> list[list[Panel]]:
     mix = "1000 * " + store_wide("drift_mix_change_timestamp_seconds", APP, by=SIGNAL)
     signals = listing(
         "Signals",
-        "A signal that is still learning cannot raise an alarm. A change of mix is when the overall level fell "
+        "A signal that is learning cannot raise an alarm. A change of mix is when the overall level fell "
         "only because this harder app grew.",
         SIGNAL,
         [

@@ -46,6 +46,7 @@ ANNOTATIONS: list[model.AnnotationQuery] = [
 def _choice(label: str, among: str) -> builders.QueryVariable:
     return (
         builders.QueryVariable(label)
+        .id(label)  # the SDK would give every variable the same
         .label(label.capitalize())
         .datasource(DATA_SOURCE)
         .query(f"label_values({among}, {label})")
@@ -63,6 +64,9 @@ def assemble(
 ) -> model.Dashboard:
     """Each section is a heading over lines of panels, which share their line's width equally."""
     others = builders.DashboardLink("llmguard").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
+    source = (
+        builders.DatasourceVariable("datasource").id("datasource").label("Data source").type("prometheus")
+    )
     board = (
         builders.Dashboard(f"llmguard: {title}")
         .uid(f"llmguard-{name}")
@@ -72,7 +76,7 @@ def assemble(
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others.include_vars(True).keep_time(True))
-        .with_variable(builders.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(source)
         .with_variable(_choice("namespace", "llmguard_judge_configured"))
         .with_variable(_choice("app", series("requests_total")))
         .with_variable(_choice("model", series("requests_total", APP)))

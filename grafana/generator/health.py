@@ -97,7 +97,7 @@ def _review() -> list[list[Panel]]:
 
     agreement = listing(
         "The judge against reviewers",
-        "Bias is the judge's score minus the reviewers', in the rubric's points. The human score, from 0 to 1, "
+        "Bias is the judge's score minus the reviewers', in rubric points. The human score (0 to 1) "
         "is the live score as they would have given it, with its 95% interval. See `llmguard calibrate`.",
         "criterion",
         [
@@ -134,7 +134,7 @@ def _health() -> list[list[Panel]]:
     )
     drops = graph(
         "Dropped",
-        "Work given up. `review_cap`, `review_expired` and `judge_budget` are limits at work; the rest is loss.",
+        "Work given up. `review_cap`, `review_expired` and `judge_budget` are normal; the rest is loss.",
         "ops",
         {"{{reason}}": rate("dropped_total", by="reason")},
     )

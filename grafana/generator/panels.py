@@ -46,7 +46,7 @@ def number(
     *,
     legend: str = "",
     colours: Mapping[float | None, str] | None = None,
-    empty: str = "None",
+    empty: str = "No data",
 ) -> stat.Panel:
     """`colours` maps the value from which each holds, the first being None."""
     target = prometheus.Dataquery().expr(query).instant().legend_format(legend or title)

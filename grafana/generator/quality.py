@@ -7,8 +7,6 @@ from grafana.generator.frame import assemble
 from grafana.generator.panels import SPARSE, Column, Panel, graph, listing, number
 from grafana.generator.queries import SLICE, rate, total
 
-CRITERION = "{{criterion}} {{version}} by {{judge}}"
-
 
 def dashboard() -> Dashboard:
     sections = {"At a glance": _glance(), "Checks": _checks(), "Judge": _judge(), "Users": _users()}
@@ -27,10 +25,10 @@ def _glance() -> list[list[Panel]]:
     )
     score = number(
         "Judge score, of 5",
-        "The overall score in this period, estimated for all traffic. Each rubric version and judge has its own.",
+        "The overall score in this period, estimated for all traffic. One for each rubric version and judge.",
         "none",
         q.overall_score(total),
-        legend="{{version}} by {{judge}}",
+        legend=q.INSTRUMENT_LEGEND,
         empty="Nothing judged",
     )
     worst = number(
@@ -87,14 +85,14 @@ def _judge() -> list[list[Panel]]:
         "From 0, the rubric's lowest level, to 1, its highest. Weighted to stand for all traffic. "
         "The console gives the intervals.",
         "none",
-        {CRITERION: q.judged(rate, "judge_weighted_score_total")},
+        {q.INSTRUMENT_LEGEND: q.judged(rate, "judge_weighted_score_total")},
         points=SPARSE,
     )
     passes = graph(
         "Pass rate by criterion",
         "The share of all answers that would reach the rubric's pass line, estimated from the judged sample.",
         "percentunit",
-        {CRITERION: q.judged(rate, "judge_weighted_passes_total")},
+        {q.INSTRUMENT_LEGEND: q.judged(rate, "judge_weighted_passes_total")},
         points=SPARSE,
     )
     sample = graph(

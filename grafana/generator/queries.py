@@ -6,6 +6,7 @@ APP = 'app=~"$app"'
 SLICE = f'{APP}, model=~"$model"'
 # Scores from another rubric version or another judge model are on another scale.
 INSTRUMENT = "criterion, version, judge"
+INSTRUMENT_LEGEND = "{{criterion}} {{version}} by {{judge}}"
 
 
 class Counting(Protocol):

@@ -57,13 +57,13 @@ def _percentiles(histogram: str) -> dict[str, str]:
 def _latency() -> list[list[Panel]]:
     whole = graph(
         "Time to the whole answer",
-        "From the request's arrival to the answer's end, errors left out. Estimated from buckets that double.",
+        "From the request's arrival to the answer's end, errors left out. Estimated from buckets.",
         "s",
         _percentiles("request_duration_seconds"),
     )
     first = graph(
         "Time to the first token",
-        "Of streamed answers only. Estimated from buckets that double.",
+        "Of streamed answers only. Estimated from buckets.",
         "s",
         _percentiles("first_token_seconds"),
     )
@@ -82,14 +82,14 @@ def _per_thousand(by: str = "") -> str:
 def _cost() -> list[list[Panel]]:
     cost = number(
         "Known cost",
-        "Of this period's answers that have a price and a token count. The judge's is on the health dashboard.",
+        "Of this period's answers that have a price and a token count. The judge's cost is apart.",
         "currencyUSD",
         total("cost_dollars_total", SLICE),
         empty="Unknown",
     )
     known = number(
         "Answers whose cost is known",
-        "The rest are missing from every cost here. Add the model under `prices`, or have streams report usage.",
+        "The rest are in no cost here. Add the model under `prices`, or have streams report usage.",
         "percentunit",
         _known(),
         colours={None: "orange", 0.95: "green"},
