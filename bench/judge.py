@@ -90,7 +90,7 @@ def ask(client, number):
     return client.post("/v1/chat/completions", json=body)
 
 
-def flight(jobs=960, delay=2):
+def flight(jobs=640, delay=10):
     """One worker with 64 slots against a slow judge."""
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -101,7 +101,7 @@ def flight(jobs=960, delay=2):
         ThreadPoolExecutor(8) as pool,
     ):
         list(pool.map(lambda number: ask(client, number), range(jobs)))
-        eventually(lambda: mock.peak == 64)
+        eventually(lambda: mock.peak == 64, 120)
         process, seen, first = psutil.Process(sidecar.process.pid), [], len(mock.calls)
         before = sum(process.cpu_times()[:2])
         while len(mock.calls) < jobs:

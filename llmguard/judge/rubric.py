@@ -1,6 +1,7 @@
 """Rubrics: what each criterion asks, and what each of its levels looks like."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -32,7 +33,7 @@ class Example(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}\Z")]
+    name: str
     question: Text
     levels: dict[int, Text]
     version: str = "1"
@@ -103,8 +104,9 @@ def _read_all(path: Path) -> Iterator[Rubric]:
 
 def _read(path: Path) -> Rubric:
     try:
-        # Every value is read as text, so that `version: 1.10` and a level called `No` stay as written.
-        fields = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        with path.open("rb") as file:
+            # Every value is read as text, so that `version: 1.10` and a level called `No` stay as written.
+            fields = yaml.load(file, yaml.BaseLoader)
         rubric = msgspec.convert(fields, Rubric, strict=False)
     except OSError as error:
         raise LlmguardError(f"cannot read the rubric {path}: {error.strerror}") from None
@@ -128,6 +130,8 @@ def _read(path: Path) -> Rubric:
 
 
 def _fault(rubric: Rubric) -> str | None:
+    if not re.fullmatch(r"[\w-]{1,64}", rubric.name):
+        return "the name must be one word of at most 64 letters, digits, - and _"
     if rubric.name == OVERALL:
         return f"the name {OVERALL} is taken by the weighted score"
     if len(rubric.levels) < 2:

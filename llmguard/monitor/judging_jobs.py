@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from itertools import compress
 
 from llmguard.exchange import Exchange
 from llmguard.judge import Judge, JudgeUnavailable, Settle, Verdict
@@ -11,8 +12,9 @@ from llmguard.monitor.judging_gate import Gate, backoff
 from llmguard.runtime import Runtime, log
 from llmguard.score import Score
 from llmguard.store import exchanges, jobs
+from llmguard.store.batching import Batcher
 from llmguard.store.budget import DailyBudget
-from llmguard.store.jobs import Job
+from llmguard.store.jobs import Ending, Job
 from llmguard.telemetry.judge import JudgeMetrics
 
 POLL_SECONDS = 0.4
@@ -30,6 +32,9 @@ class Dispatcher:
         self.judge.on_reply = metrics.count_reply
         self.admission = Admission(self._settings, self.judge)
         self.gate = Gate()
+        self._loads = Batcher(self._load)
+        self._lookups = Batcher(self._look_up)
+        self._writes = Batcher(self._write)
         self._held: set[Job] = set()
         self._tasks: asyncio.TaskGroup
         self._has_room = asyncio.Event()
@@ -112,8 +117,7 @@ class Dispatcher:
         self._has_room.set()
 
     async def _work(self, job: Job, probing: bool) -> None:
-        async with self._store.read() as connection:
-            exchange = await exchanges.get(connection, job.exchange_id)
+        exchange = await self._loads.submit(job.exchange_id)
         if exchange is None:  # erased meanwhile
             return
         if job.attempts > self._settings.attempts:
@@ -121,8 +125,7 @@ class Dispatcher:
             return
         brief = self.judge.brief(exchange)
         reusable = self._settings.repeats == 1
-        async with self._store.read() as connection:
-            earlier = await jobs.earlier_scores(connection, brief.key) if reusable else []
+        earlier = await self._lookups.submit(brief.key) if reusable else []
         try:
             verdict = Verdict(earlier, 0, 0.0) if earlier else await self.judge.decide(brief)
         except JudgeUnavailable as error:
@@ -135,7 +138,7 @@ class Dispatcher:
             if self.gate.fault:
                 log.info("the judge answers again")
             self.gate.answered()
-        await self._finish(job, exchange, verdict.scores, brief.key if reusable else None)
+        await self._finish(job, exchange, verdict.scores, brief.key if reusable and verdict.calls else None)
 
     async def _postpone(self, job: Job, exchange: Exchange, error: JudgeUnavailable, probing: bool) -> None:
         if error.reason != self.gate.fault:
@@ -164,9 +167,26 @@ class Dispatcher:
         counted = {s.name for s in exchange.scores if s.source == "judge" and s.status == "scored"}
         scores = [score for score in scores if score.name not in counted]
         failed = any(score.status == "failed" for score in scores)
+        ending = Ending(job, failed, None if failed or counted else input)
+        try:
+            ours = await self._writes.submit((ending, exchange, scores))
+        except Exception:  # another job may have sunk the batch, or two replicas' batches deadlocked
+            (ours,) = await self._write([(ending, exchange, scores)])
+        if ours:
+            self._metrics.count_scores(exchange, scores, job.weight)
+
+    async def _load(self, ids: list[str]) -> list[Exchange | None]:
+        async with self._store.read() as connection:
+            return list(map((await exchanges.get_many(connection, ids)).get, ids))
+
+    async def _look_up(self, inputs: list[str]) -> list[list[Score]]:
+        async with self._store.read() as connection:
+            return await jobs.earlier_scores(connection, inputs)
+
+    async def _write(self, results: list[tuple[Ending, Exchange, list[Score]]]) -> list[bool]:
         async with self._store.write() as connection:
-            if not await jobs.finish(connection, job, failed=failed, input=None if counted else input):
-                return
-            if scores:
-                await self._runtime.add_scores(connection, exchange, scores, job.weight)
-        self._metrics.count_scores(exchange, scores, job.weight)
+            ours = await jobs.finish(connection, [ending for ending, _, _ in results])
+            for ending, exchange, scores in compress(results, ours):
+                if scores:
+                    await self._runtime.add_scores(connection, exchange, scores, ending.job.weight)
+        return ours

@@ -1,5 +1,6 @@
 """What the judge has spent in each UTC day, over all replicas and restarts."""
 
+import operator
 import time
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.config.judge import JudgeSettings
 from llmguard.judge import BudgetSpent, Settle
 from llmguard.stats.pace import DAY
+from llmguard.store.batching import Batcher
 from llmguard.store.database import Store
 from llmguard.store.tables import metadata, upsert
 
@@ -43,13 +45,11 @@ async def spent(connection: AsyncConnection, now: float) -> Spend:
     return Spend(*(await connection.execute(today)).first() or ())
 
 
-async def _add(connection: AsyncConnection, day: int, more: Spend) -> Spend:
-    """Returns the new total, which no other replica can change until this transaction ends."""
-    insert = upsert(connection, spend).values(day=day, **more._asdict())
-    adding = insert.on_conflict_do_update(
-        index_elements=["day"], set_={name: spend.c[name] + insert.excluded[name] for name in Spend._fields}
-    )
-    return Spend(*(await connection.execute(adding.returning(*spend.c[Spend._fields]))).one())
+async def _lock(connection: AsyncConnection, day: int) -> Spend:
+    """The day's spend, which no other replica can change until this transaction ends."""
+    insert = upsert(connection, spend).values(day=day, **Spend()._asdict())
+    locking = insert.on_conflict_do_update(index_elements=["day"], set_={"day": day})
+    return Spend(*(await connection.execute(locking.returning(*spend.c[Spend._fields]))).one())
 
 
 class DailyBudget:
@@ -57,18 +57,30 @@ class DailyBudget:
 
     def __init__(self, store: Store, settings: JudgeSettings) -> None:
         self._store = store
-        self._settings = settings
+        self._limits = settings.call_limit, settings.daily_dollars
+        self._ledger = Batcher(self._record)
 
     async def reserve(self, dollars: float | None) -> Settle:
         day, estimate = int(time.time() // DAY), dollars or 0.0
-        async with self._store.write() as connection:
-            total = await _add(connection, day, Spend(1, 0.0, 1, estimate))
-            if total.share_of(self._settings.call_limit, self._settings.daily_dollars) > 1:
-                raise BudgetSpent  # and roll back
+        if not await self._ledger.submit((day, Spend(1, 0.0, 1, estimate))):
+            raise BudgetSpent
 
         async def settle(cost: float | None) -> None:
             if cost is not None:
-                async with self._store.write() as connection:
-                    await _add(connection, day, Spend(0, cost, -1, -estimate))
+                await self._ledger.submit((day, Spend(0, cost, -1, -estimate)))
 
         return settle
+
+    async def _record(self, entries: list[tuple[int, Spend]]) -> list[bool]:
+        """Adds each entry to its day, but for new calls that would pass a limit."""
+        accepted = []
+        async with self._store.write() as connection:
+            totals = {day: await _lock(connection, day) for day in sorted({day for day, _ in entries})}
+            for day, more in entries:
+                total = Spend._make(map(operator.add, totals[day], more))
+                accepted.append(not more.calls or total.share_of(*self._limits) <= 1)
+                if accepted[-1]:
+                    totals[day] = total
+            for day, total in totals.items():
+                await connection.execute(spend.update().where(spend.c.day == day), total._asdict())
+        return accepted

@@ -7,6 +7,7 @@ later `due`, so the job of a dead worker simply falls due again.
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -60,6 +61,12 @@ class Job(NamedTuple):
     weight: float | None
 
 
+class Ending(NamedTuple):
+    job: Job
+    failed: bool
+    input: str | None  # given if its scores may serve for the same input again
+
+
 class Backlog(NamedTuple):
     waiting: int
     oldest: float | None
@@ -68,10 +75,6 @@ class Backlog(NamedTuple):
 
 def _unlocked(*conditions: ColumnElement[bool]) -> Any:
     return select(jobs.c.exchange_id).where(*conditions).with_for_update(skip_locked=True)
-
-
-def _held(job: Job) -> ColumnElement[bool]:
-    return (jobs.c.exchange_id == job.exchange_id) & (jobs.c.lease == job.lease)
 
 
 async def propose(connection: AsyncConnection, candidates: Sequence[Candidate], now: float) -> None:
@@ -131,24 +134,35 @@ async def renew(connection: AsyncConnection, held: Collection[Job], until: float
 
 async def release(connection: AsyncConnection, job: Job, due: float, *, counts: bool) -> None:
     attempts = job.attempts if counts else job.attempts - 1
-    await connection.execute(jobs.update().where(_held(job)).values(lease=None, due=due, attempts=attempts))
+    held = jobs.update().where(jobs.c.exchange_id == job.exchange_id, jobs.c.lease == job.lease)
+    await connection.execute(held.values(lease=None, due=due, attempts=attempts))
 
 
-async def finish(connection: AsyncConnection, job: Job, *, failed: bool, input: str | None = None) -> bool:
-    """False if the job is no longer the caller's, who must then write no score."""
-    ending = {"state": "failed"} if failed else {"state": "done", "input": input}
-    return bool(
-        (await connection.execute(jobs.update().where(_held(job)).values(lease=None, **ending))).rowcount
-    )
+async def finish(connection: AsyncConnection, endings: Sequence[Ending]) -> list[bool]:
+    """False for a job that is no longer the caller's, who must then write no score."""
+    ids = [ending.job.exchange_id for ending in endings]
+    leases = select(jobs.c.exchange_id, jobs.c.lease).where(jobs.c.exchange_id.in_(ids))
+    held = set(map(tuple, await connection.execute(leases.order_by(jobs.c.exchange_id).with_for_update())))
+    ours = [(ending.job.exchange_id, ending.job.lease) in held for ending in endings]
+    rows = [
+        {"id": job.exchange_id, "state": "failed" if failed else "done", "input": input, "lease": None}
+        for job, failed, input in compress(endings, ours)
+    ]
+    if rows:
+        await connection.execute(jobs.update().where(jobs.c.exchange_id == bindparam("id")), rows)
+    return ours
 
 
-async def earlier_scores(connection: AsyncConnection, input: str) -> list[Score]:
-    """What the judge said of the same input before, if anything."""
-    twin = select(jobs.c.exchange_id).where(jobs.c.input == input).limit(1).scalar_subquery()
-    rows = await connection.execute(
-        select(scores).where(scores.c.exchange_id == twin, scores.c.source == "judge")
-    )
-    return [score_from(row) for row in rows]
+async def earlier_scores(connection: AsyncConnection, inputs: Sequence[str]) -> list[list[Score]]:
+    """What the judge said before of each input, if anything."""
+    twins = select(func.min(jobs.c.exchange_id)).where(jobs.c.input.in_(inputs)).group_by(jobs.c.input)
+    said = select(jobs.c.input, scores).join(scores, scores.c.exchange_id == jobs.c.exchange_id)
+    found: dict[str, list[Score]] = {input: [] for input in inputs}
+    for row in await connection.execute(
+        said.where(jobs.c.exchange_id.in_(twins), scores.c.source == "judge")
+    ):
+        found[row.input].append(score_from(row))
+    return [found[input] for input in inputs]
 
 
 async def forget_new(connection: AsyncConnection, before: float, limit: int) -> int:

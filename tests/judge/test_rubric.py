@@ -72,7 +72,7 @@ def test_a_printed_rubric_reads_back_the_same():
         (TONE + "pass_at: nan", "outside its scale of 0 to 2"),
         (TONE + "weight: -1", "weight"),
         (TONE.replace("tone", "overall"), "is taken"),
-        (TONE.replace("tone", "brand voice"), "name"),
+        (TONE.replace("tone", "brand voice"), "one word"),
     ],
 )
 def test_a_bad_rubric_names_its_fault(text, message):

@@ -314,6 +314,20 @@ async def test_an_exchange_erased_during_its_call_gets_no_score(replica, mock):
     assert (worker.witness.seen, worker.metric("llmguard_faults_total")) == ([], 0)
 
 
+async def test_scores_that_cannot_be_written_do_not_sink_the_others(replica, mock):
+    class Choosy(Stage):
+        async def scored(self, connection, exchange, scores, weight):
+            assert exchange.answer != "0"
+
+    mock.delay = 0.1
+    worker = replica()
+    worker.runtime.stages.append(Choosy(worker.runtime))
+    await worker.add(*range(4))
+    async with worker.running():
+        await worker.until(lambda _: worker.metric("llmguard_judge_score_count") == 3 * 6)
+        assert (await worker.until(lambda _: worker.metric("llmguard_faults_total", job="judge"))).queued == 1
+
+
 async def test_what_has_waited_too_long_is_given_up(replica, mock):
     worker = replica()
     await worker.add("queued")
