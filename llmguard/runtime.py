@@ -91,17 +91,18 @@ class Runtime:
         for stage in self.stages:
             await stage.scored(connection, exchange, scores, weight)
 
-    async def every(self, seconds: float, job: str, step: Callable[[], Awaitable[object]]) -> None:
+    async def every(self, seconds: float, task: str, step: Callable[[], Awaitable[object]]) -> None:
         """Run `step` now and after each pause, for ever. A failure is counted, and stops nothing."""
+        self.metrics.expect_faults(task)
         failing = False
         while True:
             try:
                 await step()
             except Exception as error:
-                self.metrics.fault(job, error, log_it=not failing)
+                self.metrics.fault(task, error, log_it=not failing)
                 failing = True
             else:
                 if failing:
-                    log.info("recovered", extra={"job": job})
+                    log.info("recovered", extra={"task": task})
                 failing = False
             await asyncio.sleep(seconds)

@@ -17,6 +17,7 @@ class Ledger:
         self._pending: deque[Exchange] = deque()
         self._bytes = 0
         self._settling = threading.Lock()
+        runtime.metrics.drop("internal_error", 0)
 
     def add(self, exchange: Exchange, size: int) -> None:
         self._pending.append(exchange)

@@ -5,8 +5,10 @@ import sys
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.console.app import login_path
+from llmguard.console.auth import TOKEN_FILE
 from llmguard.judge import public_url
 from llmguard.monitor.retention import Retention
+from llmguard.monitor.tracing import Tracing
 from llmguard.service.run import Sidecar
 
 
@@ -35,11 +37,14 @@ def describe(sidecar: Sidecar, *, with_login: bool) -> str:
         rows.append(("Redaction", _privacy(settings)))
     rows += [
         ("Judge", settings.judge.model or "off; turn it on with --judge-model"),
+        ("Tracing", runtime.stage(Tracing).describe()),
         ("Store", runtime.store.name),
         ("Retention", runtime.stage(Retention).describe()),
         ("Metrics", f"{sidecar.admin_url}/metrics"),
         ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
     ]
+    if not with_login and not settings.admin_token:
+        rows.append(("Token", f"in {settings.data_dir / TOKEN_FILE}"))
     return "\n".join(["llmguard is running", *(f"  {name:<10} {value}" for name, value in rows)])
 
 

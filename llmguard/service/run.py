@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from llmguard.config import Settings
 from llmguard.console.app import create_admin
+from llmguard.drift.versions import Versions
 from llmguard.errors import LlmguardError
 from llmguard.monitor.handover import MetricsReceiver
 from llmguard.service.background import Background
@@ -49,6 +50,8 @@ class Sidecar:
             background.start()
             stack.push_async_callback(asyncio.to_thread, background.stop)
             if self._relay:
+                # So that the first requests get the app and prompt names of earlier runs.
+                await asyncio.to_thread(self.runtime.stage(Versions).tried_store.wait, 1)
                 relay = await stack.enter_async_context(self._relay)
                 server = Server(Tap(relay, self._observer), settings.proxy.drain_timeout)
                 stack.push_async_callback(_drain, server, asyncio.create_task(server.serve([proxy_socket])))

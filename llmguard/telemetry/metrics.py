@@ -24,7 +24,7 @@ class Metrics:
             "llmguard_dropped", "Work that was given up, by reason.", ["reason"], registry=self.registry
         )
         self._faults = Counter(
-            "llmguard_faults", "Errors in llmguard's own work, by job.", ["job"], registry=self.registry
+            "llmguard_faults", "Errors in llmguard's own work, by task.", ["task"], registry=self.registry
         )
 
     def collect(self) -> Iterable[Metric]:
@@ -35,9 +35,13 @@ class Metrics:
         """Call with a count of 0 at start, so that Prometheus sees the first real drop as an increase."""
         self._dropped.labels(reason).inc(count)
 
-    def fault(self, job: str, error: BaseException, *, log_it: bool = True) -> None:
+    def expect_faults(self, task: str) -> None:
+        """Starts the count at 0, so that Prometheus sees the first fault as an increase."""
+        self._faults.labels(task)
+
+    def fault(self, task: str, error: BaseException, *, log_it: bool = True) -> None:
         """Counts and logs an error by type and place: a foreign error's text may hold a user's words."""
-        self._faults.labels(job).inc()
+        self._faults.labels(task).inc()
         if not log_it:
             return
         frames = traceback.extract_tb(error.__traceback__)
@@ -46,5 +50,5 @@ class Metrics:
         code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
         detail = str(error) if isinstance(error, LlmguardError) else code
         log.warning(
-            "failed", extra={"job": job, "error": type(cause).__name__, "detail": detail, "at": place}
+            "failed", extra={"task": task, "error": type(cause).__name__, "detail": detail, "at": place}
         )

@@ -122,6 +122,7 @@ class TrafficMetrics:
         # Only a success earns a name its place: anyone can send a request for a model that does not exist.
         label = LabelSet.admit if 200 <= exchange.status < 300 else LabelSet.known
         labels = self._labels
+        label(labels.model, exchange.requested_model)  # which is the only name that an error has
         key = (
             label(labels.app, exchange.app),
             label(labels.model, exchange.model),

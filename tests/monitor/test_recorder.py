@@ -54,7 +54,7 @@ def test_a_stage_that_raises_does_not_keep_the_batch_from_the_next():
     ledger, exchange = Ledger(runtime), make_exchange()
     ledger.add(exchange, 10)
     ledger.settle()
-    assert (seen, count(runtime, "faults", job="Stage")) == ([exchange], 1)
+    assert (seen, count(runtime, "faults", task="Stage")) == ([exchange], 1)
 
 
 def test_noted_paths_hold_no_ids():

@@ -139,7 +139,7 @@ def test_mistakes_at_start_are_named(flags, message):
 def test_logs_are_json_lines(tmp_path, upstream):
     env = {"LLMGUARD_DATABASE": f"sqlite:///{tmp_path}/missing/store.db"}
     with Sidecar(tmp_path, upstream.url, env=env) as sidecar:
-        eventually(lambda: '"job": "store"' in sidecar.output)
+        eventually(lambda: '"task": "store"' in sidecar.output)
         assert fetch(sidecar.url, chat_request()).status == 200
     lines = [json.loads(line) for line in sidecar.output.splitlines() if line.startswith("{")]
-    assert {"time", "level", "event", "job", "error"} <= lines[0].keys()
+    assert {"time", "level", "event", "task", "error"} <= lines[0].keys()
