@@ -10,7 +10,7 @@ from llmguard.stats.estimate import Estimate
 from llmguard.store.rollups import DAY, HOUR, MINUTE
 
 TIME_TICKS = [
-    *(n * MINUTE for n in (1, 2, 5, 15, 30)),
+    *(n * MINUTE for n in (1, 2, 5, 10, 15, 30)),
     *(n * HOUR for n in (1, 3, 6, 12)),
     *(n * DAY for n in (1, 2, 7, 14, 30)),
 ]

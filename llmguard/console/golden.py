@@ -17,6 +17,7 @@ from llmguard.console.exchanges import blind, named_in_path
 from llmguard.datasets import case_row
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange, Message
+from llmguard.golden.editing import edits_needed
 from llmguard.golden.summary import UNSET
 from llmguard.review.desk import reviewer_name
 from llmguard.store import golden as stored
@@ -142,7 +143,7 @@ async def case_page(request: Request) -> Response:
         case = await stored.get(connection, request.query_params.get("id", "").replace("\0", ""))
     if case is None:
         raise HTTPException(404, "The golden set has no such case.")
-    return web.page(request, "case.html", case=case, exchange=case.to_exchange())
+    return web.page(request, "case.html", case=case, exchange=case.to_exchange(), edits=edits_needed(case))
 
 
 async def remove_form(request: Request) -> Response:
