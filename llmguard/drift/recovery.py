@@ -12,30 +12,29 @@ PLAINLY_WORSE = 0.01  # a rise that can be ruled out in under a thousand scores,
 
 
 class Recovery(Struct, gc=False):
-    """A CUSUM for "back at the baseline" against "still worse"."""
+    """A CUSUM for "back at the baseline" against "still worse". The milder the fall, the closer it looks."""
 
-    per_score: float
-    per_loss: float
-    good_enough: float
-    evidence: float = 0.0
-    count: float = 0.0
+    baseline: float
+    smallest: float  # the smallest rise that matters
+    spread: float
+    bad_count: float  # the scores from the change until the present run of good ones
+    bad_loss: float
+    count: float = 0.0  # and those of that run
     loss: float = 0.0
 
-    @classmethod
-    def after(cls, baseline: float, risen_to: float, smallest: float, spread: float) -> "Recovery":
-        good = min(max(baseline, LOWEST_NULL), HIGHEST_NULL)
-        bad = good + max(smallest, min((risen_to - good) / 2, max(2 * smallest, PLAINLY_WORSE)))
-        per_score = log((1 - good) / (1 - bad))
-        return cls(per_score / spread, (per_score + log(bad / good)) / spread, good + smallest / 2)
-
     def step(self, count: float, loss: float) -> bool:
-        self.evidence += count * self.per_score - loss * self.per_loss
         self.count += count
         self.loss += loss
-        if self.evidence <= 0:
+        good = min(max(self.baseline, LOWEST_NULL), HIGHEST_NULL)
+        risen = self.bad_loss / self.bad_count - good
+        bad = good + max(self.smallest, min(risen / 2, max(2 * self.smallest, PLAINLY_WORSE)))
+        evidence = (self.count - self.loss) * log((1 - good) / (1 - bad)) - self.loss * log(bad / good)
+        if evidence <= 0:
+            self.bad_count += self.count
+            self.bad_loss += self.loss
             self.restart()
-        convinced = self.evidence >= CONVINCING and self.count >= FEWEST_SCORES
-        return convinced and self.loss <= self.good_enough * self.count
+        convinced = evidence / self.spread >= CONVINCING and self.count >= FEWEST_SCORES
+        return convinced and self.loss <= (good + self.smallest / 2) * self.count
 
     def restart(self) -> None:
-        self.evidence = self.count = self.loss = 0.0
+        self.count = self.loss = 0.0

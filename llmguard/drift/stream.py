@@ -232,7 +232,7 @@ class Stream(Struct, tag=True):
             cause=cause,
         )
         suspects, others = (
-            Recovery.after(level, after, whole.smallest_rise(level, settings), spread)
+            Recovery(level, whole.smallest_rise(level, settings), spread, count, count * after)
             for level in (before, usual)
         )
         self.trouble = Trouble(alarm, suspects, others, scores / (whole.count - mark.totals[WHOLE][0]))

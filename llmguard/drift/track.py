@@ -103,9 +103,11 @@ class Track(Struct, gc=False):
         return mean >= max(baseline, LOWEST_NULL) + smallest
 
     def anchor(self) -> None:
+        """A precise baseline is held close, since blocks of scores then make up for what error it has."""
         if self.count >= LEARNING_SCORES:
             error = sqrt(self.spread * (self.loss + 3) * max(1 - self.loss / self.count, 0))
-            self.ceiling = min(self.ceiling, (self.loss + 3 + 2 * error) / self.count)
+            errors = 1 if self.count >= self.block_size > 0 else 2.5
+            self.ceiling = min(self.ceiling, (self.loss + 3 + errors * error) / self.count)
 
     def age(self) -> None:
         """Lets a lasting improvement become the baseline."""

@@ -101,6 +101,15 @@ def test_an_order_added_right_after_the_passages_is_found_once_it_persists():
     assert set(names(known, TEMPLATES["context last"], 20, rng)) == {original}
 
 
+@pytest.mark.parametrize("kind", ["context last", "context within", "unlabelled", "passages first", "names"])
+def test_known_fillings_are_not_parsed_again(kind, monkeypatch):
+    template = TEMPLATES.get(kind, "You are talking to User{word}7. Today is {date}. " + RULES)
+    known, rng = Library(), random.Random(6)
+    (version,) = set(names(known, template, 30, rng))
+    monkeypatch.delattr(library, "parse")
+    assert set(names(known, template, 200, rng)) == {version}
+
+
 def test_a_date_that_changes_at_midnight_is_no_edit():
     known = Library()
     days = ["Friday, 1 January 2027"] * 500 + ["Saturday, 2 January 2027"] * 500

@@ -12,7 +12,7 @@ EDGE = 24  # characters compared at each end of a gap
 STEADY = 12  # different fillings with the same edge, after which that edge may be a new instruction
 REPEAT = 1 / 16  # what the same filling again counts for
 
-_value_at = VALUES.match
+_is_value = VALUES.fullmatch
 
 
 class Edge:
@@ -85,15 +85,16 @@ class Matcher:
         at, left = len(self.first), len(self.steps)
         for gap, literal in self.steps:
             left -= 1
+            end = text.find(literal, at) if left else len(text) - len(literal)
+            if end < at or not (left or text.endswith(literal)):
+                return False
             if gap is None:
-                value = _value_at(text, at)
-                if value is None or not text.startswith(literal, end := value.end()):
-                    return False
-            else:
-                end = text.find(literal, at) if left else len(text) - len(literal)
-                if end < at or not (left or text.endswith(literal)):
-                    return False
-                if gap.has_settled(text, at, end):
-                    self.settled = gap, at, end
+                # A short literal, such as a comma, may also stand within the value.
+                if not _is_value(text, at, end):
+                    value = VALUES.match(text, at)
+                    if value is None or not text.startswith(literal, end := value.end()):
+                        return False
+            elif gap.has_settled(text, at, end):
+                self.settled = gap, at, end
             at = end + len(literal)
         return at == len(text)

@@ -24,7 +24,8 @@ _DATE = re.compile(
     r"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d|\b\d{10,13}\b"
 )
 _COMMAND = re.compile(
-    r"[-*•\d.) ]{0,6}+(?:please |now |also |then )?(?:you|your|always|never|do|don['’]t|only|if|when|be|use|keep"
+    r"[-*•\d.) ]{0,6}+(?:please |now |also |then )?"
+    r"(?:you|your|always|never|do|don['’]t|only|if|when|be|use|keep"
     r"|answer|respond|reply|write|rewrite|return|output|give|provide|include|avoid|cite|classify"
     r"|summari[sz]e|translate|extract|explain|ask|say|tell|refuse|make|follow|format|act|end|start"
     r"|mention|offer|think)\b",
