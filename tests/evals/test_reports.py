@@ -4,12 +4,13 @@ from xml.etree.ElementTree import fromstring
 import pytest
 from markdown_it import MarkdownIt
 from playwright.async_api import async_playwright
+from rich.text import Text
 
 from llmguard.evals.commands import Outputs
 from llmguard.evals.reports.junit import junit
 from llmguard.evals.reports.markdown import markdown
 from llmguard.evals.reports.terminal import show
-from tests.support.evals import graded, run_rows
+from tests.support.evals import AFTER, BEFORE, graded, run_rows
 from tests.support.judge import error
 from tests.support.needs import program
 
@@ -39,6 +40,17 @@ def test_users_text_stays_text_in_the_terminal_markdown_and_xml(awkward, capsys)
 
     names = [case.get("name") for case in fromstring(junit(awkward)).iter("testcase")]
     assert any(name.startswith("<b>x</b>") for name in names)
+
+
+async def test_a_narrow_terminal_splits_tables_and_not_their_words(judge, capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "70")
+    base = await run_rows(graded(BEFORE, category="sums"), judge)
+    show(await run_rows(graded(AFTER, category="sums"), judge, job={"baseline": base.run}))
+    lines = Text.from_ansi(capsys.readouterr().out).plain.split("\n")
+    rows = [line for line in lines if line.startswith("completeness")]
+    assert any("+0.31 to +0.79" in row for row in rows)
+    assert any(row.split()[-2:] == ["0.000237", "improvement"] for row in rows)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """For a terminal or a CI log."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from msgspec.structs import replace
 from rich import box
@@ -36,16 +37,20 @@ def show(outcome: Outcome) -> None:
 
 
 def _slices(table: Table, width: int) -> Iterator[Table]:
-    """A table by category has a column for each metric, and goes on below itself when they do not fit."""
-    if table.name != "categories":
+    """A table of figures goes on below itself where its columns do not fit. Text wraps instead."""
+    if table.name in ("moves", "failures"):
         yield table
         return
     lines = [table.columns, *(row.cells for row in table.rows)]
     widths = [2 + max(map(len, "\n".join(cells).split("\n"))) for cells in zip(*lines, strict=True)]
-    step = max((width - sum(widths[:2])) // max(widths[2:]), 1)
-    for start in range(2, len(widths), step):
-        head, *rows = (cells[:2] + cells[start : start + step] for cells in lines)
-        yield replace(table, columns=head, rows=[Row(cells) for cells in rows])
+    start = 1
+    while start < len(widths):
+        stop = start + max(sum(widths[0] + total - 2 <= width for total in accumulate(widths[start:])), 1)
+        head, *rest = ([cells[0], *cells[start:stop]] for cells in lines)
+        last = stop == len(widths)
+        rows = [Row(cells, row.tone if last else "") for cells, row in zip(rest, table.rows, strict=True)]
+        yield replace(table, columns=head, rows=rows, numbers=range(1, table.numbers.stop - start + 1))
+        start = stop
 
 
 def _grid(table: Table) -> Grid:
