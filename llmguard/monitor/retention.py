@@ -78,11 +78,11 @@ class Retention(Stage):
 
     async def _free(self, excess: int) -> bool:
         """False if nothing could go."""
-        freed = 0
+        freed = rows = 0
         while freed < excess and (pruned := await self._batch(math.inf, excess - freed)).rows:
             self._by_size.inc(pruned.rows)
-            freed += pruned.size
-        return freed > 0
+            freed, rows = freed + pruned.size, rows + pruned.rows
+        return rows > 0
 
     async def _batch(self, before: float, enough: int = retention.BATCH_BYTES) -> retention.Pruned:
         async with self.runtime.store.write() as connection:

@@ -19,7 +19,7 @@ _labelled = exists().where(scores.c.exchange_id == exchanges.c.id, scores.c.sour
 
 class Pruned(NamedTuple):
     rows: int
-    size: int  # an estimate, in bytes
+    size: int  # by how much `size` fell
 
 
 def _row_size(connection: AsyncConnection) -> ColumnElement[int]:
@@ -27,12 +27,17 @@ def _row_size(connection: AsyncConnection) -> ColumnElement[int]:
     return size(exchanges.c.body) + ROW_OVERHEAD
 
 
+async def _sqlite_size(connection: AsyncConnection) -> int:
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(
+        await connection.scalar(text(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}"))
+    )
+
+
 async def size(connection: AsyncConnection, limit: int) -> int:
     """The bytes in use. PostgreSQL's files do not shrink, so past `limit` its live rows are added up."""
     if connection.dialect.name == "sqlite":
-        used = "(page_count - freelist_count) * page_size"
-        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
-        return int(await connection.scalar(text(f"SELECT {used} FROM {pragmas}")))
+        return await _sqlite_size(connection)
     files = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(CAST(:names AS text[])) name"
     on_disk = int(await connection.scalar(text(files), {"names": list(metadata.tables)}))
     if on_disk <= limit:
@@ -49,9 +54,11 @@ async def prune(connection: AsyncConnection, before: float, enough: int = BATCH_
         if freed < min(enough, BATCH_BYTES):
             ids.append(exchange_id)
             freed += row_size
+    sqlite = connection.dialect.name == "sqlite"
+    size_before = await _sqlite_size(connection) if sqlite else 0
     # Asked again now that the rows are locked, since a label may have come in between.
     deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids), ~_labelled))
-    return Pruned(deleted.rowcount, freed)
+    return Pruned(deleted.rowcount, size_before - await _sqlite_size(connection) if sqlite else freed)
 
 
 async def shrink(connection: AsyncConnection) -> bool:

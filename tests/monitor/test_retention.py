@@ -66,6 +66,15 @@ async def test_the_oldest_go_until_the_store_fits_and_no_more(settings, store):
     assert await stored_ids(store) == left
 
 
+async def test_rows_that_take_more_room_than_their_text_are_not_deleted_to_excess(tmp_path):
+    settings = Settings(data_dir=tmp_path / "data")
+    async with Store(settings) as store:
+        await put(store, [make_exchange("好" * 700) for _ in range(2000)])  # each fills a page of 4 KB
+        pruner = stage(settings, store, max_size="5MB")
+        await pruner.prune()
+    assert 4.5e6 < metric(pruner, "llmguard_store_bytes") <= 5e6
+
+
 async def test_workers_that_start_together_delete_the_excess_once(settings, store):
     await put(store, bulky(300))
     async with Store(settings) as second:

@@ -13,7 +13,11 @@ spec:
       {{- include "llmguard.selector" . | nindent 6 }}
       app.kubernetes.io/component: admin
   endpoints:
-    - { port: admin, interval: {{ .Values.serviceMonitor.interval }} }
+    - port: admin
+      interval: {{ .Values.serviceMonitor.interval }}
+      relabelings: # the alert rules tell proxies from workers
+        - sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_component]
+          targetLabel: component
 {{- end }}
 {{- /* rules.yml and dashboards/ are links to the repository's only copies. */}}
 {{- if .Values.prometheusRule.enabled }}
