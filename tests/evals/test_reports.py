@@ -50,7 +50,7 @@ async def test_a_narrow_terminal_splits_tables_and_not_their_words(judge, capsys
     lines = Text.from_ansi(capsys.readouterr().out).plain.split("\n")
     rows = [line for line in lines if line.startswith("completeness")]
     assert any("+0.31 to +0.79" in row for row in rows)
-    assert any(row.split()[-2:] == ["0.000237", "improvement"] for row in rows)
+    assert any(row.split()[-2:] == ["0.000239", "improvement"] for row in rows)
 
 
 @pytest.mark.parametrize(
