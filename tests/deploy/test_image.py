@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -20,8 +21,7 @@ from tests.support.upstream import Upstream, request_for
 def stages(root):
     """Each stage's instructions, with the image's folders moved under `root`."""
     text = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "")
-    for folder in ("/opt/llmguard", "/data"):
-        text = text.replace(folder, f"{root}{folder}")
+    text = re.sub("/opt/llmguard|/data", lambda folder: f"{root}{folder[0]}", text)
     for stage in text.split("\nFROM ")[1:]:
         yield [line.split(" ", 1) for line in stage.splitlines()[1:] if line and not line.startswith("#")]
 
