@@ -13,7 +13,19 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import BigInteger, Table, Text, bindparam, cast, func, insert, select
+from sqlalchemy import (
+    BigInteger,
+    Table,
+    TableClause,
+    Text,
+    bindparam,
+    cast,
+    column,
+    func,
+    insert,
+    select,
+    table,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard import golden
@@ -80,25 +92,31 @@ def _judged(rng: random.Random, settings: Settings) -> Iterator[list[Score]]:
         ]
 
 
+async def _snapshot(connection: AsyncConnection, original: Table, where: str) -> TableClause:
+    """Copying from a small table of its own keeps each copy as quick as the first."""
+    name = f"seed_{original.name}"
+    await connection.exec_driver_sql(
+        f"CREATE TEMP TABLE {name} AS SELECT * FROM {original.name} WHERE {where}"
+    )
+    return table(name, *(column(c.name, c.type) for c in original.c if c.name != "seq"))
+
+
 async def _copy(connection: AsyncConnection, copies: int, seconds_apart: int) -> None:
     suffix, shift = bindparam("suffix", type_=Text), bindparam("shift", type_=BigInteger)
-    e, s = exchanges.c, scores.c
+    e = (await _snapshot(connection, exchanges, "true")).c
+    s = (await _snapshot(connection, scores, "source != 'human'")).c
 
     def written(moment: Any) -> Any:
         return '"time":' + cast(cast(moment, BigInteger), Text)
 
-    def copying(table: Table, *where: Any, **changed: Any) -> Any:
-        columns = {
-            column.name: changed.get(column.name, column) for column in table.c if column.name != "seq"
-        }
-        return insert(table).from_select(list(columns), select(*columns.values()).where(*where))
+    def copying(target: Table, seeds: Any, **changed: Any) -> Any:
+        columns = dict(seeds.items()) | changed
+        return insert(target).from_select(list(columns), select(*columns.values()))
 
-    last_seed = await connection.scalar(select(func.max(e.seq)))
     body = func.replace(func.replace(e.body, e.id, e.id + suffix), written(e.time), written(e.time + shift))
-    seeded = s.exchange_id.in_(select(e.id).where(e.seq <= last_seed))
     statements = (
-        copying(exchanges, e.seq <= last_seed, id=e.id + suffix, time=e.time + shift, body=body),
-        copying(scores, seeded, s.source != "human", exchange_id=s.exchange_id + suffix, time=s.time + shift),
+        copying(exchanges, e, id=e.id + suffix, time=e.time + shift, body=body),
+        copying(scores, s, exchange_id=s.exchange_id + suffix, time=s.time + shift),
     )
     for copy in range(1, copies + 1):
         for statement in statements:

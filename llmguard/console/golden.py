@@ -22,6 +22,7 @@ from llmguard.golden.summary import UNSET
 from llmguard.review.desk import reviewer_name
 from llmguard.store import golden as stored
 from llmguard.store import reviews
+from llmguard.text import folded
 
 PAGE = 50
 RECENT_CHANGES = 8
@@ -130,7 +131,7 @@ async def set_page(request: Request) -> Response:
         cases = await stored.cases(connection)
         summary = await golden.summarise(connection, cases)
         changes = await stored.changes(connection, RECENT_CHANGES)
-    cases = [case for case in cases if listing.category in ("", case.category or UNSET)]
+    cases = [case for case in cases if folded(listing.category) in ("", folded(case.category or UNSET))]
     cases.sort(key=lambda case: -case.origin.time if case.origin else 0)
     shown, more = cases[(listing.page - 1) * PAGE : listing.page * PAGE], len(cases) > listing.page * PAGE
     return web.page(
