@@ -56,7 +56,7 @@ def test_a_closed_model_has_its_list_price_behind_any_gateway():
     assert cost("gpt-4o-mini-2024-07-18", {"upstream": "http://127.0.0.1:4000"}, **MILLION) == 0.75
 
 
-@pytest.mark.parametrize("model", ["gpt-oss-20b", "mistral-7b", "llama3.2", "never-heard-of"])
+@pytest.mark.parametrize("model", ["gpt-oss-20b", "mistral-7b", "llama3.2", "never-heard-of", "gpt-4o" * 99])
 def test_a_model_on_your_own_server_has_no_known_price(model):
     assert cost(model, {"upstream": "http://127.0.0.1:8000"}, **MILLION) is None
 

@@ -18,7 +18,7 @@ HISTORIES = "sampling_histories"
 
 
 def slice_of(exchange: Exchange) -> str:
-    return f"{exchange.app}\n{exchange.model}\n{exchange.prompt}"
+    return f"{exchange.app}\n{exchange.model[:200]}\n{exchange.prompt}"
 
 
 class Sampler(Stage):

@@ -7,6 +7,7 @@ from llmguard.exchange import Exchange
 from llmguard.prices.table import PriceList, Tariff
 
 REMEMBERED_MODELS = 2000
+LONGEST_NAME = 300
 
 
 class Prices:
@@ -41,6 +42,8 @@ class Prices:
         return tariff.charge(fresh, read, written, output)
 
     def _look_up(self, exchange: Exchange) -> list[Tariff]:
+        if len(exchange.model) > LONGEST_NAME:
+            return []
         if len(self._tariffs) >= REMEMBERED_MODELS:
             self._tariffs.clear()
         names = (exchange.model, exchange.requested_model)

@@ -98,6 +98,6 @@ class PriceList:
         self._anywhere = self._hosted + _models(MAKERS)
 
     def find(self, model: str) -> list[Tariff]:
-        name = model[:200].lower()
+        name = model.lower()
         models = self._hosted if OPEN_WEIGHTS.search(name) else self._anywhere
         return next((listed.tariffs for listed in models if _matches(listed.names, name)), [])

@@ -325,7 +325,9 @@ async def test_scores_that_cannot_be_written_do_not_sink_the_others(replica, moc
     await worker.add(*range(4))
     async with worker.running():
         await worker.until(lambda _: worker.metric("llmguard_judge_score_count") == 3 * 6)
-        assert (await worker.until(lambda _: worker.metric("llmguard_faults_total", task="judge"))).queued == 1
+        assert (
+            await worker.until(lambda _: worker.metric("llmguard_faults_total", task="judge"))
+        ).queued == 1
 
 
 async def test_what_has_waited_too_long_is_given_up(replica, mock):
