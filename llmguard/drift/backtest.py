@@ -1,7 +1,7 @@
 """The live detector, run over a file of past scores."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from llmguard.errors import LlmguardError
 from llmguard.score import Score
 from llmguard.store.alarms import Alarm
 from llmguard.store.rollups import HOUR
+from llmguard.text import folded
 
 FIELDS = {
     "time": ("timestamp", "ts", "created_at", "datetime", "date"),
@@ -56,11 +57,17 @@ def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] 
     """The scores in time order. A row with no value was not scored, and is left out."""
     low, high = scale or (0, 1)
     history: list[Observation] = []
+    spellings: dict[str, str] = {}
+
+    @cache
+    def first_spelling(signal: str) -> str:
+        return spellings.setdefault(folded(signal).rstrip(".:"), signal)
+
     for row in datasets.read_rows(path, FIELDS, mapping, required=["time", "signal", "value"]):
         if (value := row.number("value")) is None:
             continue
         time, label, weight = row.time("time"), row.label, row.number("weight")
-        if time is None or not (signal := label("signal")):
+        if time is None or not (signal := first_spelling(label("signal"))):
             raise row.error(f"`{'time' if time is None else 'signal'}` is empty")
         if not low <= value <= high:
             raise row.error(

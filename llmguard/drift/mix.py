@@ -1,6 +1,5 @@
 """Notices when a signal's overall level falls only because a harder app has grown."""
 
-import secrets
 from collections.abc import Mapping
 from math import sqrt
 
@@ -9,7 +8,7 @@ from msgspec import Struct, field
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.stream import Key, Stream
 from llmguard.drift.track import LEARNING_SCORES
-from llmguard.store.alarms import Alarm
+from llmguard.store.alarms import Alarm, new_id
 from llmguard.store.rollups import DAY
 
 BLOCK = 500  # scores
@@ -54,7 +53,7 @@ class Mix(Struct, tag=True):
             return None
         self.noted[app] = now
         return Alarm(
-            id=secrets.token_hex(4),
+            id=new_id(self.key, now),
             kind="mix",
             source=self.key[0],
             signal=self.key[1],

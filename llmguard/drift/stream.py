@@ -1,6 +1,5 @@
 """One signal in one app: watched as a whole, and for each pair of model and prompt."""
 
-import secrets
 from collections.abc import Sequence
 
 from msgspec import Struct, field
@@ -12,7 +11,7 @@ from llmguard.drift.cause import Part, find_cause
 from llmguard.drift.recovery import Recovery
 from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Totals, Track
 from llmguard.stats.sequential import Bets, divergence, total_loss
-from llmguard.store.alarms import Alarm, Ending
+from llmguard.store.alarms import Alarm, Ending, new_id
 from llmguard.store.rollups import DAY, HOUR
 
 WHOLE = 0  # in a mark, beside the pairs' ids
@@ -216,7 +215,7 @@ class Stream(Struct, tag=True):
             before = own if after - own >= whole.smallest_rise(own, settings) and own > LOWEST_NULL else usual
         source, signal, version, app = self.key
         alarm = Alarm(
-            id=secrets.token_hex(4),
+            id=new_id(self.key, now),
             kind="quality",
             source=source,
             signal=signal,

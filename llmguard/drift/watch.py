@@ -124,7 +124,10 @@ class DriftWatch(Stage):
         first_seen: dict[tuple[str, ...], float] = {}
         for bucket in buckets:
             self._discount_repeats(bucket)
-            news += detector.feed(bucket)
+            try:
+                news += detector.feed(bucket)
+            except Exception as error:  # left in the queue, this bucket would hold up all that follow
+                self.runtime.metrics.fault("drift", error)
             for cell in bucket.cells:
                 if cell.series.source == "check":  # a user may react to a request that no model answered
                     first_seen.setdefault(cell.series[3:], bucket.start)

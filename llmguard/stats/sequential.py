@@ -32,10 +32,8 @@ def total_loss(levels: Sequence[float]) -> float:
 def spread_of(levels: Sequence[float]) -> float:
     """The variance, as a share of what pass-or-fail scores with the same mean would have."""
     between = 0.1875 * (levels[1] + levels[3]) + 0.25 * levels[2]
-    if not between:
-        return 1.0
-    loss = total_loss(levels)
-    return max(1 - between / (loss * (1 - loss / sum(levels))), 0.1)
+    most = total_loss(levels) * total_loss(levels[::-1]) / sum(levels) if between else 0
+    return max(1 - between / most, 0.1) if most else 1.0
 
 
 def with_mean(levels: Sequence[float], mean: float) -> list[float]:

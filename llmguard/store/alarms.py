@@ -1,6 +1,7 @@
 """Drift alarms, past and present."""
 
 import time
+from hashlib import blake2s
 from typing import Any, Literal
 
 import msgspec
@@ -18,6 +19,11 @@ Ending = Literal[
     "accepted",  # someone made the new level the baseline
     "retired",  # the check, rubric or judge changed, or the app's traffic stopped for good
 ]
+
+
+def new_id(key: tuple[str, ...], time: float) -> str:
+    """The same for the same history, so that backtests can be compared."""
+    return blake2s(repr((key, time)).encode(), digest_size=4).hexdigest()
 
 
 class Alarm(Struct, kw_only=True):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import httpx2
 import pytest
 
+from llmguard.config import load_settings
 from llmguard.drift.backtest import read_history
 from llmguard.errors import LlmguardError
 from tests.support.servers import Sidecar, eventually, run_cli
@@ -32,6 +33,7 @@ def test_backtest_gives_a_line_a_file_however_the_file_was_saved(tmp_path):
         for row in ROWS
     ]
     random.Random(1).shuffle(lines)
+    lines[500:] = [line.replace("refusal", "Refusal") for line in lines[500:]]
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("\n".join(["Timestamp;Check;Score;Model", "2027-01-01;refusal;;old", *lines]))
     files = [
@@ -45,7 +47,7 @@ def test_backtest_gives_a_line_a_file_however_the_file_was_saved(tmp_path):
     (alarm,) = clean["alarms"]
     assert (alarm["kind"], alarm["signal"], alarm["cause"]) == ("quality", "refusal", {"model": "new"})
     assert alarm["since"] == ROWS[1_000]["time"] < alarm["time"] <= ROWS[1_005]["time"]
-    assert saved["alarms"] == [alarm | {"id": saved["alarms"][0]["id"]}]
+    assert saved["alarms"] == [alarm]
     assert quiet["alarms"] == []
     assert "cannot read" in absent["error"]
     assert done.returncode == 2
@@ -71,6 +73,12 @@ def test_backtest_tells_people_on_their_own_scale(tmp_path):
 def test_a_bad_row_is_named(tmp_path, change, message):
     with pytest.raises(LlmguardError, match=message):
         read_history(write(tmp_path / "a.jsonl", [ROWS[0], ROWS[1] | change]), {}, None)
+
+
+def test_a_bad_webhook_url_is_refused_without_being_shown():
+    with pytest.raises(LlmguardError, match=r"drift\.webhook") as raised:
+        load_settings(drift={"webhook": "hooks.example/CANARY"})
+    assert "CANARY" not in str(raised.value)
 
 
 def test_serve_names_a_bad_model_and_accept_ends_the_alarm(tmp_path):

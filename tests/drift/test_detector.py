@@ -2,6 +2,9 @@ import random
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
 
 from bench import drift as simulate
 from bench.drift import START, alarms_in, checks, step
@@ -149,7 +152,34 @@ def test_saving_and_loading_after_every_bucket_changes_nothing():
         saved = msgspec.msgpack.encode([*detector.streams.values(), *detector.mixes.values()])
         detector = Detector(settings, decode(saved))
     (expected,) = alarms_in(scores)
-    assert msgspec.structs.replace(seen[-1], id=expected.id) == expected
+    assert seen[-1] == expected
+
+
+RUNS = st.tuples(
+    st.sampled_from([1, 30, 260]),
+    st.sampled_from([0, 1, 4_000, 10**6]),
+    st.lists(st.sampled_from([0, 1e-12, 0.25, 0.9, 1]), min_size=1, max_size=3),
+    st.fixed_dictionaries(
+        {
+            "app": st.sampled_from("ab"),
+            "model": st.sampled_from("ab"),
+            "prompt": st.sampled_from("abc"),
+            "weight": st.sampled_from([1, 1, 1, 1e-6, 1e6]),
+        }
+    ),
+)
+
+
+@hypothesis_settings(max_examples=60)
+@given(st.lists(RUNS, min_size=3, max_size=12))
+def test_every_alarm_on_any_history_is_a_fall_that_began_before_it(runs):
+    time, scores = START, []
+    for count, gap, values, fields in runs:
+        for n in range(count):
+            scores.append((time := time + gap, entry_of("s", values[n % len(values)], **fields), None))
+    for alarm in replay(scores, DriftSettings()).alarms:
+        assert -1e-6 <= alarm.after < alarm.before <= 1 + 1e-6
+        assert alarm.since <= alarm.time
 
 
 @pytest.mark.parametrize("name", simulate.QUIET)

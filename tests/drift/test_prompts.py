@@ -110,6 +110,13 @@ def test_known_fillings_are_not_parsed_again(kind, monkeypatch):
     assert set(names(known, template, 200, rng)) == {version}
 
 
+def test_a_prompt_of_very_many_lines_makes_a_template_of_bounded_size():
+    known = Library()
+    found = [known.find(RULES + "\nx" * 50_000 + ending) for ending in ("", "\ny", "\nz")]
+    assert found[0] is found[1] is found[2]
+    assert len(found[0].pieces) < 6_000
+
+
 def test_a_date_that_changes_at_midnight_is_no_edit():
     known = Library()
     days = ["Friday, 1 January 2027"] * 500 + ["Saturday, 2 January 2027"] * 500

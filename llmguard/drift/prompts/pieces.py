@@ -51,6 +51,7 @@ _COMMON = frozenset(
 )
 
 VARIES = 0
+MAX_SENTENCES = 5_000  # past which the rest of a prompt is one piece of data
 
 
 class Piece(Struct, frozen=True, gc=False, array_like=True):
@@ -92,6 +93,10 @@ def parse(text: str) -> Parsed:
     in_data = in_tag = after_field = False
     for found in _SENTENCE.finditer(text):
         sentence, start = found[0].rstrip(), found.start()
+        if len(pieces) == MAX_SENTENCES:
+            pieces.append(Piece(_hash(text[start:]), VARIES, len(text) - start, data=True))
+            spans.append((start, len(text)))
+            break
         ordered = _COMMAND.match(sentence) is not None
         is_tag = sentence[0] == "<" and sentence[-1] == ">"
         if in_data and (sentence[:2] == "</" if in_tag else ordered and starts_line(text, start)):
