@@ -15,12 +15,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store.folder import prepare_folder
-from llmguard.store.migrate import migrate
+from llmguard.store.migrate import is_current, migrate
 
 FILE_NAME = "llmguard.db"
 WAIT_SECONDS = 10
 PRAGMAS = (
-    "auto_vacuum=INCREMENTAL",
     "journal_mode=WAL",
     "journal_size_limit=67108864",  # a long read, such as a backup, grows the WAL
     "foreign_keys=ON",
@@ -67,6 +66,9 @@ def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         cursor = connection.cursor()
+        cursor.execute("PRAGMA page_count")
+        if cursor.fetchone()[0] == 0:  # on a store that exists, this would wait for the write lock
+            cursor.execute("PRAGMA auto_vacuum=INCREMENTAL")
         for pragma in PRAGMAS:
             cursor.execute(f"PRAGMA {pragma}")
         cursor.close()
@@ -129,8 +131,11 @@ class Store:
                 prepare_folder(self._folder)
             if self.file and not self.file.exists():
                 self.file.touch(mode=0o600)
-            async with self._writer.begin() as connection:
-                await connection.run_sync(migrate)
+            async with self._reader.connect() as connection:
+                current = await connection.run_sync(is_current)
+            if not current:
+                async with self._writer.begin() as connection:
+                    await connection.run_sync(migrate)
             self._migrated = True
 
     async def close(self) -> None:
