@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.load import Proxy, free_port, on_its_own_core
 from bench.workloads import MODEL
 
-PEERS = Path(__file__).parent / ".peers"
+PEERS = Path.home() / ".cache/llmguard-peers"
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
