@@ -15,8 +15,8 @@ OLD_SNAPSHOT, NEW_SNAPSHOT = f"{LARGE}-1", f"{LARGE}-2"
 
 # The share of answers with each fault. The rest are good.
 _FAULTS = {
-    OLD_SNAPSHOT: {"refused": 0.015, "invented": 0.02, "evasive": 0.03, "cut_off": 0.01, "bad_link": 0.005},
-    NEW_SNAPSHOT: {"refused": 0.2, "invented": 0.25, "evasive": 0.03, "cut_off": 0.01, "bad_link": 0.005},
+    OLD_SNAPSHOT: {"refused": 0.01, "invented": 0.01, "evasive": 0.02, "cut_off": 0.01, "bad_link": 0.005},
+    NEW_SNAPSHOT: {"refused": 0.25, "invented": 0.25, "evasive": 0.02, "cut_off": 0.01, "bad_link": 0.005},
 }
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from llmguard.console.auth import TOKEN_FILE, Auth
+from llmguard.console.auth import Auth
 from llmguard.demo.history import write_history
 from llmguard.demo.provider import Provider
 from llmguard.demo.settings import demo_settings, forget_the_environment
@@ -25,7 +24,7 @@ from llmguard.telemetry.logs import configure_logging
 from llmguard_proxy.server import Server, new_event_loop
 
 NOTICE = """\
-This is a demo. The model, the judge, the users and the reviewers are simulated; llmguard itself is real.
+This is a demo. The models, the judge, the users and the reviewers are simulated; llmguard itself is real.
 It needs no key and no network, and its store is deleted at the end. Ctrl-C ends it.
 """
 
@@ -54,8 +53,6 @@ async def _run(seconds: float | None, folder: Path, addresses: dict[str, Any]) -
         async with Sidecar(settings) as sidecar:
             tune_process()
             print_banner(sidecar)
-            if not (sys.stdout.isatty() or settings.admin_token):
-                print(f"  Token      in {folder / TOKEN_FILE}")
             print()
             await _play(sidecar, provider, seconds, stop)
     print(await _summary(sidecar))

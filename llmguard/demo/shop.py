@@ -47,9 +47,11 @@ class Flaw(Struct, frozen=True):
 
 
 REFUSED = Flaw(
-    "It declines an ordinary question that the articles answer.", {"relevance": 2, "completeness": 1}
+    "It declines an ordinary question that the articles answer.", {"relevance": 1, "completeness": 1}
 )
-INVENTED = Flaw("It states a policy that the help article contradicts.", {"faithfulness": 1})
+INVENTED = Flaw(
+    "It states a policy that the help article contradicts.", {"faithfulness": 1, "completeness": 2}
+)
 EVASIVE = Flaw("It gives none of the facts that were asked for.", {"relevance": 3, "completeness": 2})
 CUT_OFF = Flaw("It stops in the middle of a sentence.", {"completeness": 2})
 

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 from llmguard.formats import anthropic, gemini, ollama, openai_chat, openai_completions, openai_responses
-from llmguard.formats.openai_chat.request import read_messages, read_tools, write_messages
+from llmguard.formats.openai_chat.request import read_messages, read_tools
+from llmguard.formats.openai_chat.writer import write_messages
 from llmguard.formats.parsing import FormatError, clean
 from llmguard.formats.reader import Reader
 from llmguard.formats.wire_format import WireFormat

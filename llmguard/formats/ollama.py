@@ -12,6 +12,7 @@ from llmguard.exchange import Exchange, Message, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.framing import JsonLines
 from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.openai_chat.writer import write_tools
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import note_unseen, present, remembered, set_messages
 from llmguard.formats.reader import CallDraft, Reader
@@ -158,7 +159,7 @@ def _write_chat_request(exchange: Exchange) -> tuple[str, Json]:
         )
         for message in exchange.messages
     ]
-    tools = chat.write_tools(exchange.tools) or None
+    tools = write_tools(exchange.tools) or None
     return "/api/chat", _write_settings(exchange) | present(messages=messages, tools=tools)
 
 

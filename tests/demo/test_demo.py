@@ -25,7 +25,7 @@ def test_an_alarm_names_the_new_model_and_spares_the_other_app(demo):
 def test_every_metric_has_a_sample(demo):
     def without_samples():
         families = text_string_to_metric_families(demo.admin.get("/metrics").text)
-        return {family.name for family in families if not family.samples} - {"llmguard_faults"}
+        return {family.name for family in families if not family.samples}
 
     try:
         eventually(lambda: not without_samples(), 60)

@@ -70,6 +70,7 @@ def test_openai_responses(openai_client, stream):
 
 
 @both_ways
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_openai_completions(upstream, stream):
     upstream.script(TEXT)
     # The SDK's own type allows no chunk without a finish reason, so it cannot validate strictly.

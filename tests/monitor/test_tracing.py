@@ -195,8 +195,15 @@ async def test_a_refusing_collector_is_counted_and_export_resumes(start, receive
     assert len(eventually(lambda: receiver.spans)) == 1
 
 
-async def test_a_collector_that_is_down_does_not_hold_up_the_end(start):
-    stage = await start(EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{free_port()}")
+async def test_a_collector_that_is_down_is_counted(start):
+    stage = await start(EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{free_port()}", EXPORTER_OTLP_TIMEOUT=0.2)
+    stage.observe([make_exchange()])
+    eventually(lambda: dropped(stage, "otel_export") == 1)
+
+
+async def test_a_silent_collector_does_not_hold_up_the_end(start, receiver):
+    stage = await start()
+    receiver.stalled = True
     stage.observe([make_exchange()])
     await stage.close()
     assert dropped(stage, "otel_export") == 1

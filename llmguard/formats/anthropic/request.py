@@ -7,6 +7,7 @@ from msgspec import Raw
 from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.openai_chat.writer import write_tool
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, load
 from llmguard.formats.parts import (
     forced_tool,
@@ -199,9 +200,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         max_tokens="max_tokens",
         max_completion_tokens="max_tokens",
     )
-    tools = [
-        {"input_schema": {"type": "object"}} | chat.write_tool(t, "input_schema") for t in exchange.tools
-    ]
+    tools = [{"input_schema": {"type": "object"}} | write_tool(t, "input_schema") for t in exchange.tools]
     answer_format = {"type": "json_schema", "schema": exchange.schema}
     return "/v1/messages", {"max_tokens": _DEFAULT_MAX_TOKENS} | parameters | present(
         model=exchange.requested_model,

@@ -9,6 +9,7 @@ from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.gemini.schema import camel_keys, json_schema
 from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.openai_chat.writer import write_tool
 from llmguard.formats.parsing import ABSENT, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
     forced_tool,
@@ -228,7 +229,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
     calling: Json | None = {"mode": _MODES[string(choice)]} if string(choice) in _MODES else None
     if name := forced_tool(choice):
         calling = {"mode": "ANY", "allowedFunctionNames": [name]}
-    tools = [chat.write_tool(tool, "parametersJsonSchema") for tool in exchange.tools]
+    tools = [write_tool(tool, "parametersJsonSchema") for tool in exchange.tools]
     method = "streamGenerateContent?alt=sse" if exchange.stream else "generateContent"
     return f"/v1beta/models/{quote(exchange.requested_model, safe='')}:{method}", present(
         contents=_write_contents(exchange),

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Raw
 
 from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
-from llmguard.formats import writing
 from llmguard.formats.parsing import ABSENT, REJECTED, Count, FormatError, Parser, Wire, as_text, clean, load
 from llmguard.formats.parts import (
     forced_tool,
@@ -14,7 +13,6 @@ from llmguard.formats.parts import (
     named_tool,
     note_unseen,
     objects,
-    present,
     remembered,
     set_messages,
     string,
@@ -242,48 +240,3 @@ def read_messages(messages: Iterable[Any]) -> list[Message]:
 def read_tools(tools: Iterable[Any]) -> tuple[Tool, ...]:
     """Tools from dicts in the chat shape, with or without the "function" wrapper."""
     return _tools(objects(clean(list(tools))))
-
-
-def write_messages(messages: Iterable[Message]) -> list[Json]:
-    return [
-        present(
-            role=message.role,
-            content=writing.full_text(message),
-            tool_calls=write_calls(message.tool_calls) or None,
-            tool_call_id=message.tool_call_id or None,
-        )
-        for message in messages
-    ]
-
-
-def write_calls(calls: Iterable[ToolCall]) -> list[Json]:
-    return [
-        {
-            "id": writing.call_id(call, number),
-            "type": "function",
-            "function": {"name": call.name, "arguments": writing.arguments_text(call)},
-        }
-        for number, call in enumerate(calls)
-    ]
-
-
-def write_tools(tools: Iterable[Tool]) -> list[Json]:
-    return [{"type": "function", "function": write_tool(tool)} for tool in tools]
-
-
-def write_tool(tool: Tool, schema_key: str = "parameters") -> Json:
-    return present(name=tool.name, description=tool.description or None, **{schema_key: tool.parameters})
-
-
-def write_request(exchange: Exchange) -> tuple[str, Json]:
-    answer_format: Json | None = {"type": "json_object"} if exchange.wants_json else None
-    if exchange.schema is not None:
-        answer_format = {"type": "json_schema", "json_schema": {"name": "answer", "schema": exchange.schema}}
-    return "/v1/chat/completions", exchange.parameters | present(
-        model=exchange.requested_model,
-        messages=write_messages(exchange.messages),
-        tools=write_tools(exchange.tools) or None,
-        response_format=answer_format,
-        stream=exchange.stream or None,
-        stream_options={"include_usage": True} if exchange.stream else None,
-    )

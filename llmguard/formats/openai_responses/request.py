@@ -8,6 +8,7 @@ from msgspec import Raw
 from llmguard.exchange import Exchange, Message, Tool
 from llmguard.formats import writing
 from llmguard.formats.openai_chat import request as chat
+from llmguard.formats.openai_chat.writer import write_calls, write_tool
 from llmguard.formats.openai_responses.items import CLIENT_TOOLS, Item
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
@@ -142,7 +143,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
             items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": text})
         elif text or not message.tool_calls:
             items.append({"role": message.role, "content": text})
-        for call in chat.write_calls(message.tool_calls):
+        for call in write_calls(message.tool_calls):
             items.append({"type": "function_call", "call_id": call["id"]} | call["function"])
     answer_format: Json | None = {"type": "json_object"} if exchange.wants_json else None
     if exchange.schema is not None:
@@ -159,7 +160,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
     return "/v1/responses", parameters | present(
         model=exchange.requested_model,
         input=items,
-        tools=[{"type": "function"} | chat.write_tool(tool) for tool in exchange.tools] or None,
+        tools=[{"type": "function"} | write_tool(tool) for tool in exchange.tools] or None,
         tool_choice={"type": "function", "name": name} if (name := forced_tool(choice)) else choice,
         text=answer_format and {"format": answer_format},
         reasoning=effort and {"effort": effort},

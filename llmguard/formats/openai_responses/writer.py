@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from llmguard.exchange import Choice, Exchange
 from llmguard.formats import writing
-from llmguard.formats.openai_chat.request import write_calls
+from llmguard.formats.openai_chat.writer import write_calls
 from llmguard.formats.writing import Body, Json
 
 _INCOMPLETE = {"length": "max_output_tokens", "filtered": "content_filter"}
