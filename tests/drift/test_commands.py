@@ -112,4 +112,5 @@ def test_serve_names_a_bad_model_and_accept_ends_the_alarm(tmp_path):
         assert sidecar.cli("drift", "accept", "nothing").returncode == 2
         assert "Accepted empty" in sidecar.cli("drift", "accept", "--all").stdout
         eventually(lambda: not sidecar.metric("llmguard_drift_alarm"))
+        assert f"{alarm['id']}  ended  {alarm['summary']}" in sidecar.cli("drift", "list").stdout
         assert sidecar.metric("llmguard_faults_total") == 0

@@ -88,7 +88,8 @@ def starts_line(text: str, start: int) -> bool:
 
 
 def parse(text: str) -> Parsed:
-    pieces, spans = [], []
+    pieces: list[Piece] = []
+    spans = []
     words: set[int] = set()
     in_data = in_tag = after_field = False
     for found in _SENTENCE.finditer(text):
