@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import httpx2
 import psutil
 
 from bench.upstream import LOAD_CORE, playing
@@ -51,6 +53,7 @@ class Proxy:
     upstream_port: int
     process: psutil.Process | None = None  # None: the load goes straight to the upstream
     headers: dict[str, str] = field(default_factory=dict)
+    admin_port: int = 0
 
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)] if self.process else []
@@ -58,6 +61,15 @@ class Proxy:
     def cpu_seconds(self) -> float:
         """Of every thread of every process, in user space and in the kernel."""
         return sum(sum(member.cpu_times()[:4]) for member in self._family())
+
+    def dropped(self) -> str:
+        """What llmguard says that it gave up, so that no figure is bought with lost work unseen."""
+        try:
+            metrics = httpx2.get(f"http://127.0.0.1:{self.admin_port}/metrics", timeout=60).text
+        except httpx2.ConnectError:
+            return ""
+        drops = re.findall(r'llmguard_dropped_total{reason="(\w+)"} ([1-9]\S*)', metrics)
+        return ", ".join(f"{float(count):,.0f} {reason}" for reason, count in drops)
 
     def megabytes(self) -> float:
         return sum(member.memory_info().rss for member in self._family()) / 2**20

@@ -51,7 +51,8 @@ def started(
 
         Path(folder, "config.yaml").write_text(filled(config))
         with on_its_own_core([*map(filled, command)], Path(folder), port, env) as process:
-            yield Proxy(port, upstream_port, process, {k: filled(v) for k, v in (headers or {}).items()})
+            headers = {k: filled(v) for k, v in (headers or {}).items()}
+            yield Proxy(port, upstream_port, process, headers, values["SPARE"])
 
 
 def llmguard(*flags: object, config: str = "", env: dict | None = None) -> AbstractContextManager[Proxy]:
