@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge
 from llmguard import privacy
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
-from llmguard.store import state
+from llmguard.store import erasures, state
 from llmguard.store.database import is_outage
 
 FLUSH_SECONDS = 0.25
@@ -37,7 +37,7 @@ class Recorder(Stage):
         self._stored = Counter("llmguard_stored", "Exchanges written to the store.", registry=registry)
         waiting = Gauge("llmguard_store_backlog", "Exchanges waiting to be written.", registry=registry)
         waiting.set_function(lambda: len(self._backlog) + len(self._batch))
-        for reason in ("store_backlog", "unstorable"):
+        for reason in ("store_backlog", "unstorable", "erased"):
             runtime.metrics.drop(reason, 0)
         runtime.keep, runtime.flush = self.keep, self.flush
 
@@ -112,9 +112,11 @@ class Recorder(Stage):
     async def _write(self, count: int) -> None:
         if count:
             async with self.runtime.store.write() as connection:
-                await self.runtime.add_exchanges(connection, self._batch[:count])
+                if allowed := await erasures.sift(connection, self._batch[:count]):
+                    await self.runtime.add_exchanges(connection, allowed)
             del self._batch[:count]
-            self._stored.inc(count)
+            self._stored.inc(len(allowed))
+            self.runtime.metrics.drop("erased", count - len(allowed))
 
     async def _write_one_by_one(self) -> None:
         while self._batch:

@@ -7,7 +7,7 @@ import time
 from prometheus_client import Counter, Gauge
 
 from llmguard.runtime import Runtime, Stage, log
-from llmguard.store import retention, state
+from llmguard.store import erasures, retention, state
 
 PERIOD_SECONDS = 30
 TURN = "retention"
@@ -52,6 +52,8 @@ class Retention(Stage):
         cutoff, limit = time.time() - self._settings.days * 86_400, self._settings.max_size
         while (pruned := await self._batch(cutoff)).rows:
             self._by_age.inc(pruned.rows)
+        async with self.runtime.store.write() as connection:
+            await erasures.forget(connection, cutoff)
 
         started = time.monotonic()
         size = await self._measure()

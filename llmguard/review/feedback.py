@@ -134,11 +134,13 @@ class Feedback(Stage):
         self._looking_since = since
 
         missing = {target for _, target, stored_id in waiting if stored_id is None}
-        self._brought_in &= missing
         for target in missing - self._brought_in:
             if exchange := self._recent.find(target):
                 self.runtime.keep(exchange)
                 self._brought_in.add(target)
+        if self._brought_in:
+            await self.runtime.flush()
+            self._brought_in.clear()
 
         ready = [(number, stored_id) for number, _, stored_id in waiting if stored_id]
         for start in range(0, len(ready), ATTACHED_AT_ONCE):

@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.privacy import pseudonym
-from llmguard.store import feedback, golden, reviews, state
+from llmguard.store import erasures, feedback, golden, reviews, state
 from llmguard.store.database import WAIT_SECONDS, Store
 from llmguard.store.exchanges import exchanges
 from llmguard.store.retention import BATCH_ROWS, REST_SECONDS
@@ -54,6 +54,10 @@ async def erase(
         erased = await _survey(connection, selection)
     if dry_run:
         return erased
+    async with store.write() as connection:
+        await erasures.record(
+            connection, selection.users, selection.sessions, selection.ids, selection.before
+        )
     erased.exchanges = 0
     while True:
         async with store.write() as connection:

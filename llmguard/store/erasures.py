@@ -1,0 +1,76 @@
+"""What has been erased, so that a copy in some process's memory is never stored afterwards."""
+
+import hashlib
+import re
+import time
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Column, Double, Table, Text, delete, func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.exchange import Exchange
+from llmguard.store import feedback
+from llmguard.store.tables import metadata, upsert
+
+LOCK = 7147
+ANYONE = "anyone"
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("mark", Text, primary_key=True),  # a hash of an id, or of a user's or session's keyed hash
+    Column("before", Double, nullable=False),  # later exchanges of the same user or session are stored
+)
+
+_PSEUDONYM = re.compile("[0-9a-f]{32}")
+
+
+def _marks(users: Iterable[str], sessions: Iterable[str], ids: Iterable[str]) -> set[str]:
+    # A name as the app sent it matches nothing stored, and could be guessed from a hash that has no key.
+    names = [f"user {user}" for user in users if _PSEUDONYM.fullmatch(user)]
+    names += [f"session {session}" for session in sessions if _PSEUDONYM.fullmatch(session)]
+    names += [f"id {exchange_id}" for exchange_id in ids]
+    return {hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32] for name in names}
+
+
+async def record(
+    connection: AsyncConnection,
+    users: Sequence[str],
+    sessions: Sequence[str],
+    ids: Sequence[str],
+    before: float | None,
+) -> None:
+    """Commit this before deleting: each of these exchanges is by then in the store, or will be refused."""
+    if connection.dialect.name == "postgresql":
+        await connection.execute(select(func.pg_advisory_xact_lock(LOCK)))
+    marks = _marks(users, sessions, ids) if users or sessions or ids else {ANYONE}
+    insert = upsert(connection, erasures).values(before=time.time() if before is None else before)
+    extending = insert.on_conflict_do_update(
+        index_elements=["mark"],
+        set_={"before": insert.excluded.before},
+        where=erasures.c.before < insert.excluded.before,
+    )
+    await connection.execute(extending, [{"mark": mark} for mark in marks])
+
+
+async def sift(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[Exchange]:
+    """Those that this transaction may store. Feedback that waits for one of the others is deleted."""
+    if connection.dialect.name == "postgresql":
+        await connection.execute(select(func.pg_advisory_xact_lock_shared(LOCK)))
+    marks = [_marks([e.user], [e.session], [e.id]) | {ANYONE} for e in batch]
+    found = await connection.execute(select(erasures).where(erasures.c.mark.in_(set().union(*marks))))
+    before = {row.mark: row.before for row in found}
+    allowed, refused = [], []
+    for exchange, its_marks in zip(batch, marks, strict=True):
+        if any(exchange.time < before[mark] for mark in its_marks if mark in before):
+            refused += [exchange.id, exchange.response_id]
+        else:
+            allowed.append(exchange)
+    if refused:
+        await feedback.erase(connection, refused)
+    return allowed
+
+
+async def forget(connection: AsyncConnection, before: float) -> None:
+    """For a time from before which retention deletes every exchange anyway."""
+    await connection.execute(delete(erasures).where(erasures.c.before < before))
