@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from collections.abc import Coroutine
 from concurrent.futures import Future
 
 from llmguard.runtime import Runtime, Stage
@@ -11,6 +12,17 @@ from llmguard_proxy.server import Server, new_event_loop
 SETTLE_SECONDS = 0.1
 CLOSE_SECONDS = 4  # to write out what is in memory; Kubernetes allows 30 in all, and draining may take 25
 RESTART_SECONDS = 5
+
+
+async def _until(deadline: float, work: Coroutine[None, None, None]) -> None:
+    """Cancels again and again, since a driver answers one cancellation by waiting for its silent server."""
+    task = asyncio.create_task(work)
+    await asyncio.wait([task], timeout=deadline - asyncio.get_running_loop().time())
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.01)
+    if task.cancelled():
+        raise TimeoutError
+    task.result()
 
 
 class Background:
@@ -48,8 +60,7 @@ class Background:
         deadline = asyncio.get_running_loop().time() + CLOSE_SECONDS - 1
         for stage in runtime.stages:
             try:
-                async with asyncio.timeout_at(deadline):
-                    await stage.close()
+                await _until(deadline, stage.close())
             except Exception as error:
                 runtime.metrics.fault(type(stage).__name__, error)
         await runtime.store.close()

@@ -1,0 +1,104 @@
+import resource
+
+import psutil
+import pytest
+
+from llmguard.monitor.recorder import BACKLOG_BYTES
+from tests.support.load import SECRET, assert_all_stored, balance
+from tests.support.outages import locked, silent, stopped
+from tests.support.servers import eventually
+
+MEGABYTE = "one more page of the manual, " * 36_000
+
+
+def has_stored(sidecar, count=5):
+    return eventually(lambda: sidecar.metric("llmguard_stored_total") >= count)
+
+
+def has_failed(sidecar):
+    return eventually(lambda: sidecar.metric("llmguard_faults_total", task="store"), 60)
+
+
+def feedback(sidecar, exchange_id):
+    given = {"id": exchange_id, "thumb": "down", "comment": f"Not my {SECRET}."}
+    return sidecar.admin.post("/api/feedback", json=given)
+
+
+def test_locked_for_longer_than_the_backlog_lasts(load, start):
+    sidecar = start()
+    memory = psutil.Process(sidecar.process.pid).memory_info
+    load.start(sidecar)
+    has_stored(sidecar)
+    with locked(sidecar):
+        while not sidecar.metric("llmguard_dropped_total", reason="store_backlog"):
+            for _ in range(10):
+                load.ask(sidecar, MEGABYTE)
+        when_full = memory().rss
+        for _ in range(BACKLOG_BYTES // len(MEGABYTE)):
+            load.ask(sidecar, MEGABYTE)
+        assert memory().rss - when_full < BACKLOG_BYTES / 2
+        eventually(lambda: sidecar.metric("llmguard_faults_total"))
+    load.stop()
+    balance(sidecar)
+    latest = load.ask(sidecar)
+
+    eventually(lambda: sidecar.admin.get(f"/api/exchanges/{latest}").is_success)
+    offered, stored, dropped = balance(sidecar)
+    assert len(load.answered) == offered == stored + dropped
+    assert len(sidecar.export()) == stored
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_full(load, start):
+    sidecar = start()
+    load.start(sidecar)
+    has_stored(sidecar)
+    # Room for the log, and for no page of the store.
+    usual = resource.prlimit(sidecar.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(sidecar.process.pid, resource.RLIMIT_FSIZE, (32 * 2**10, usual[1]))
+    has_failed(sidecar)
+    load.wait_for(30)
+    assert feedback(sidecar, load.answered[-1]).status_code == 503
+    resource.prlimit(sidecar.process.pid, resource.RLIMIT_FSIZE, usual)
+
+    assert feedback(sidecar, load.answered[-1]).status_code == 202
+    load.wait_for(10)
+    assert_all_stored(load, sidecar)
+
+
+def test_sqlites_folder_missing_at_start(load, start, tmp_path):
+    sidecar = start(database=f"sqlite:///{tmp_path}/volume/store.db")
+    load.start(sidecar)
+    has_failed(sidecar)
+    load.wait_for(20)
+    (tmp_path / "volume").mkdir()
+    assert_all_stored(load, sidecar)
+
+
+def test_postgresql_down_at_start_and_again_later(load, start, postgres):
+    database = postgres.new_database()
+    with stopped(postgres):
+        sidecar = start(database=database)
+        load.start(sidecar)
+        has_failed(sidecar)
+        load.wait_for(20)
+    has_stored(sidecar, len(load.answered))
+
+    with stopped(postgres):
+        load.wait_for(30)
+        assert feedback(sidecar, load.answered[-1]).status_code == 503
+    assert feedback(sidecar, load.answered[-1]).status_code == 202
+    assert_all_stored(load, sidecar)
+
+
+def test_postgresql_silent_at_start_and_again_later(load, start, postgres):
+    database = postgres.new_database()
+    with silent(postgres):
+        sidecar = start(database=database)
+        load.start(sidecar)
+        load.wait_for(20)
+    has_stored(sidecar, len(load.answered))
+    with silent(postgres):
+        load.wait_for(50)
+        assert sidecar.metric("llmguard_store_backlog")
+    assert_all_stored(load, sidecar)
