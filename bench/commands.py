@@ -52,9 +52,8 @@ def first_request() -> float:
 def main() -> None:
     random, texts = Random(1), workloads.texts()
     print("| Command | Seconds | Memory MB |\n| --- | --- | --- |")
-    print(
-        f"| `serve` on a new store, to the first answer | {statistics.median(first_request() for _ in range(5)):.2f} | |"
-    )
+    waited = statistics.median(first_request() for _ in range(5))
+    print(f"| `serve` on a new store, to the first answer | {waited:.2f} | |")
     timed("`--help`", "--help")
     for size in (100, 10_000):
         rows = [{"id": n, "question": f"Question {n}", "answer": random.choice(texts)} for n in range(size)]

@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="only the ways whose name holds this")
     arguments = parser.parse_args()
 
-    ways = {name: proxies.llmguard for name in FORMATS} | {
+    ways = dict.fromkeys(FORMATS, proxies.llmguard) | {
         "Enforcing rules": lambda: proxies.llmguard(config=ENFORCING),
         "`--sample-rate 0.05`": lambda: proxies.llmguard("--sample-rate", 0.05),
         "`--sample-rate 1`": lambda: proxies.llmguard("--sample-rate", 1),

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 from llmguard.checks import Block, Checker
 from llmguard.exchange import Exchange, Outcome
@@ -50,7 +51,7 @@ class Inspection:
         self._request: list[bytes] = []
         self._request_complete = self._request_read = self._enforcing = self._holding = False
         self._reading = False  # true while there is a successful response that can still be read
-        self._reader: Reader | None = None  # for streams
+        self._reader: Reader[Any] | None = None  # for streams
         self._decoder: Decoder | None = None
         self._unfed: list[bytes] = []
         self._request_size = self._response_size = self._reserved = self._feed_at = 0
@@ -172,7 +173,7 @@ class Inspection:
         data, self._unfed = b"".join(self._unfed), []
         return self._decoder.decode(data) if self._decoder else data
 
-    def _feed(self, reader: Reader) -> None:
+    def _feed(self, reader: Reader[Any]) -> None:
         try:
             reader.feed(self._take_unfed())
         except Exception as error:
