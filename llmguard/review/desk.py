@@ -14,11 +14,12 @@ from llmguard import privacy
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.judge.rubric import Rubric
-from llmguard.review.queue import DAY, ReviewQueue
+from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import exchanges, review_queue, review_turns
 from llmguard.store.review_turns import TurnRow
+from llmguard.store.rollups import DAY
 
 AUDIT_EVERY = 3
 LONGEST_NAME = 60
@@ -45,6 +46,7 @@ class Turn(Struct):
     copies: int
     note: str  # what was written before an undo
     corrected: str
+    labelled: bool  # an audit that was undone, whose first score still stands for calibration
 
 
 class Answer(Struct):
@@ -106,8 +108,9 @@ class Desk:
             exchange = await self._exchange(connection, turn)
             note, corrected = self._cleaned(exchange, note, corrected)
             score = _label(turn, points, note)
-            weight = turn.weight / turn.audit_probability if turn.kind == "audit" else None
-            await self._runtime.add_scores(connection, exchange, [score], weight)
+            if turn.criterion is None:
+                weight = turn.weight / turn.audit_probability if turn.kind == "audit" else None
+                await self._runtime.add_scores(connection, exchange, [score], weight)
             written = {"criterion": score.name, "points": points, "note": note, "corrected": corrected}
             turn = await review_turns.change(connection, turn, state="scored", time=time.time(), **written)
             answer = await self._answer(connection, turn)
@@ -122,11 +125,15 @@ class Desk:
             return await self._answer(connection, turn)
 
     async def undo(self, turn_id: int) -> Turn:
-        """Takes back a score or a skip, and makes that item the reviewer's next."""
+        """Takes back a score or a skip, and makes that item the reviewer's next.
+
+        An audit's label stays. The reviewer has seen the judge's score by now, and both changing the labels
+        that disagree with it and dropping them would flatter the judge.
+        """
         async with self._store.write() as connection:
             turn = await self._turn(connection, turn_id, unanswered=False)
-            if turn.state == "scored":
-                await review_turns.remove_label(connection, turn)
+            if turn.state == "scored" and turn.kind != "audit":
+                turn = await review_turns.remove_label(connection, turn)
             turn = await review_turns.change(connection, turn, state="held", time=time.time(), points=None)
             return await self._shown(connection, turn)
 
@@ -179,7 +186,8 @@ class Desk:
         clues = [s for s in exchange.scores if s.source == "user" or (s.source, s.passed) == ("check", False)]
         blind = msgspec.structs.replace(exchange, scores=[] if turn.kind == "audit" else clues)
         copies = await review_turns.copies(connection, turn)
-        return Turn(turn.id, turn.kind, _rubric(turn), blind, copies, turn.note, turn.corrected)
+        labelled = turn.criterion is not None
+        return Turn(turn.id, turn.kind, _rubric(turn), blind, copies, turn.note, turn.corrected, labelled)
 
     async def _answer(self, connection: AsyncConnection, turn: TurnRow) -> Answer:
         if turn.state != "scored":

@@ -15,9 +15,9 @@ from llmguard.review.duplicates import Group, Groups, family
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import review_queue
+from llmguard.store.rollups import DAY
 from llmguard.telemetry.review import ReviewMetrics
 
-DAY = 86_400
 AUDIT_SHARE = 0.25  # of the places in a full queue
 SWEEP_SECONDS = 600
 GROUPS_COMPARED = 500

@@ -53,6 +53,8 @@ def show(turn: Turn, left: int) -> None:
     say(f"\n{turn.rubric.name}: {turn.rubric.question}")
     for points, meaning in turn.rubric.levels.items():
         say(f"  {points}  {meaning}")
+    if turn.labelled:
+        say("Calibration keeps your first score, which you gave before you could see the judge's.")
 
 
 async def _lines() -> AsyncIterator[str]:

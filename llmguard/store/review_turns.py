@@ -12,6 +12,8 @@ from llmguard.store.reviews import has_members, is_open, items, members, turns, 
 
 TurnRow = Row[Any]
 
+_labelled = turns.c.criterion.is_not(None)
+
 
 def _by(reviewer: str) -> ColumnElement[bool]:
     """`Ana` in the browser and `ana` in the terminal are one person, who cannot give a second opinion."""
@@ -61,7 +63,7 @@ async def may_meet(connection: AsyncConnection, reviewer: str, exchange_id: str)
 async def release(connection: AsyncConnection, reviewer: str, before: float) -> None:
     """Give back the items that the reviewer opened before a time and never answered."""
     await connection.execute(
-        delete(turns).where(_by(reviewer), turns.c.state == "held", turns.c.time < before)
+        delete(turns).where(_by(reviewer), turns.c.state == "held", ~_labelled, turns.c.time < before)
     )
 
 
@@ -73,7 +75,7 @@ async def take(
     Audits come at random, since any order that followed their scores would bias calibration; those that
     wait for a second opinion come first.
     """
-    has_opinion = exists().where(turns.c.item_id == items.c.id, turns.c.state == "scored")
+    has_opinion = exists().where(turns.c.item_id == items.c.id, _labelled)
     order: tuple[Any, ...] = (usefulness.desc(), items.c.id)
     if kind == "audit":
         order = (has_opinion.desc(), func.random())
@@ -100,14 +102,15 @@ async def change(connection: AsyncConnection, turn: TurnRow, **values: Any) -> T
     """Update a turn, and keep its item's count of wanted reviews in step."""
     changing = update(turns).where(turns.c.id == turn.id).values(**values)
     changed = (await connection.execute(changing.returning(turns))).one()
-    if gained := (changed.state == "scored") - (turn.state == "scored"):
+    if gained := (changed.criterion is not None) - (turn.criterion is not None):
         item = update(items).where(items.c.id == turn.item_id)
         await connection.execute(item.values(wanted=items.c.wanted - gained, key=None))
     return changed
 
 
-async def remove_label(connection: AsyncConnection, turn: TurnRow) -> None:
+async def remove_label(connection: AsyncConnection, turn: TurnRow) -> TurnRow:
     label = (scores.c.exchange_id == turn.exchange_id, scores.c.source == "human")
     await connection.execute(
         delete(scores).where(*label, scores.c.name == turn.criterion, scores.c.reviewer == turn.reviewer)
     )
+    return await change(connection, turn, criterion=None)

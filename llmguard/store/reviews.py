@@ -65,7 +65,7 @@ turns = Table(
     Column("state", Text, nullable=False),  # "held", "skipped" or "scored"
     Column("time", Double, nullable=False),  # of the last change of state
     Column("kind", Text, nullable=False),
-    Column("criterion", Text),  # the name of the human score, once there is one
+    Column("criterion", Text),  # the name of the human score, while there is one
     Column("rubric", Text, nullable=False),
     Column("weight", Double),
     Column("audit_probability", Double),
@@ -112,7 +112,7 @@ async def audit_labels(connection: AsyncConnection, since: float = 0.0) -> list[
             *judge.c["judge", "value"],
             *turns.c["weight", "audit_probability"],
         )
-        .where(turns.c.kind == "audit", turns.c.state == "scored", human.c.time >= since)
+        .where(turns.c.kind == "audit", human.c.time >= since)
         .where(human.c.exchange_id == turns.c.exchange_id, human.c.source == "human")
         .where(human.c.name == turns.c.criterion, human.c.reviewer == turns.c.reviewer)
         .where(judge.c.exchange_id == turns.c.exchange_id, judge.c.source == "judge")

@@ -110,20 +110,37 @@ async def test_a_skipped_item_is_left_to_others(store, settings):
 
 
 async def test_undo_takes_the_label_back_and_returns_the_item_with_its_text(store, settings):
-    queue = Queue(store, settings, EVERY_ONE_ONCE)
-    await queue.add_judged(5), await queue.add_judged(5)
+    queue = Queue(store, settings)
+    await queue.add(failing(), failing())
     first = await queue.desk.next("ana")
     await queue.desk.score(first.id, 1, "a slip", "Lyon.")
     second = await queue.desk.next("ana")
     await queue.desk.undo(first.id)
-    assert await queue.labels() == await queue.human_scores(first.exchange) == []
+    assert await queue.human_scores(first.exchange) == []
     assert len(await queue.waiting()) == 2
 
     again = await queue.desk.next("ana")
     assert (again.id, again.note, again.corrected) == (first.id, "a slip", "Lyon.")
     await queue.desk.score(again.id, 5)
     assert (await queue.desk.next("ana")).id == second.id
-    assert [label.human for label in await queue.labels()] == [1.0]
+    assert [score.points for score in await queue.human_scores(first.exchange)] == [5]
+
+
+@pytest.mark.parametrize("then", ["score", "skip", "leave"])
+async def test_undo_after_seeing_the_judge_leaves_the_blind_label_for_calibration(store, settings, then):
+    queue = Queue(store, settings, EVERY_ONE_ONCE)
+    await queue.add_judged(5)
+    turn = await queue.desk.next("ana")
+    assert (await queue.desk.score(turn.id, 1)).judge.points == 5
+    assert (turn.labelled, (await queue.desk.undo(turn.id)).labelled) == (False, True)
+    if then == "skip":
+        await queue.desk.skip(turn.id)
+    else:
+        if then == "leave":
+            await queue.desk.leave("ana")
+        assert (await queue.desk.score((await queue.desk.next("ana")).id, 5)).score.points == 5
+    assert [label.human for label in await queue.labels()] == [0]
+    assert await queue.desk.next("bo") is None
 
 
 @pytest.mark.parametrize(("redact", "kept"), [(True, "[EMAIL_2]"), (False, "ana@gmail.com")])
