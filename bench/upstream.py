@@ -4,8 +4,8 @@ import asyncio
 import multiprocessing
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import cycle
 
 import httptools
@@ -16,7 +16,7 @@ from bench.workloads import Workload
 LOAD_CORE = 1
 
 
-def _on_the_wire(workload: Workload) -> list[list[bytes]]:
+def on_the_wire(workload: Workload) -> list[list[bytes]]:
     head = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n" % workload.content_type.encode()
     responses = []
     for chunks in workload.responses:
@@ -30,7 +30,9 @@ def _on_the_wire(workload: Workload) -> list[list[bytes]]:
     return responses
 
 
-class _Player(asyncio.Protocol):
+class Player(asyncio.Protocol):
+    """A response is a list of writes, in which an empty one drops the connection."""
+
     def __init__(self, responses: Iterator[list[bytes]], gap: float) -> None:
         self._responses, self._gap = responses, gap
         self._parser = httptools.HttpRequestParser(self)
@@ -42,31 +44,36 @@ class _Player(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_message_complete(self) -> None:
-        self._play(next(self._responses), 0)
+        self.play(next(self._responses))
 
-    def _play(self, writes: list[bytes], at: int) -> None:
-        if not self._transport.is_closing():
+    def play(self, writes: list[bytes], at: int = 0) -> None:
+        if not writes[at]:
+            self._transport.abort()
+        elif not self._transport.is_closing():
             self._transport.write(writes[at])
             if at + 1 < len(writes):
-                asyncio.get_running_loop().call_later(self._gap, self._play, writes, at + 1)
+                asyncio.get_running_loop().call_later(self._gap, self.play, writes, at + 1)
 
 
-async def _serve(listener: socket.socket, workload: Workload) -> None:
+async def _serve(listener: socket.socket, player: Callable[[], Player]) -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
-    responses = cycle(_on_the_wire(workload))
-    loop = asyncio.get_running_loop()
-    await loop.create_server(lambda: _Player(responses, workload.gap), sock=listener, backlog=4096)
+    await asyncio.get_running_loop().create_server(player, sock=listener, backlog=4096)
     await asyncio.Event().wait()
 
 
 @contextmanager
-def playing(workload: Workload, port: int) -> Iterator[None]:
+def serving(player: Callable[[], Player], port: int) -> Iterator[None]:
     with socket.create_server(("127.0.0.1", port), backlog=4096) as listener:
         fork = multiprocessing.get_context("fork")
-        process = fork.Process(target=lambda: uvloop.run(_serve(listener, workload)), daemon=True)
+        process = fork.Process(target=lambda: uvloop.run(_serve(listener, player)), daemon=True)
         process.start()
     try:
         yield
     finally:
         process.kill()
         process.join()
+
+
+def playing(workload: Workload, port: int) -> AbstractContextManager[None]:
+    responses = cycle(on_the_wire(workload))
+    return serving(lambda: Player(responses, workload.gap), port)
