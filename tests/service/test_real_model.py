@@ -31,11 +31,8 @@ def test_a_real_models_answers_are_stored_checked_and_judged(tmp_path):
         assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
         cut = ask("Tell a long story.", max_tokens=8).choices[0].message.content
 
-        def judged():
-            rows = sidecar.exported(3)
-            return all(any(score["source"] == "judge" for score in row["scores"]) for row in rows) and rows
-
-        rows = eventually(judged, 1500)
+        eventually(lambda: sidecar.metric("llmguard_judge_results_total", criterion="relevance") == 3, 1500)
+        rows = sidecar.export()
 
     for row in rows:
         print(f"\n{row['messages'][-1]['content']!r} -> {row['answer']!r} ({row['finish']})")
