@@ -97,6 +97,11 @@ QUIET: dict[str, tuple[float, Scenario]] = {
     "turns that fail together": (5, moody_sessions),
 }
 
+# Quality does fall in these, by as much as matters, but only for a part of each day.
+SWINGING: dict[str, tuple[float, Scenario]] = {
+    "failures swing by half each day": (5, lambda rng, days: checks(rng, days, daily(FAILS, 0.5))),
+}
+
 # Each with the day on which it changes.
 CHANGED: dict[str, tuple[float, Callable[[random.Random], Iterator[Observation]]]] = {
     "failures x2": (2, lambda rng: checks(rng, 2.5, step(2, 2))),
@@ -116,9 +121,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     rng, runs = random.Random(arguments.seed), range(arguments.runs)
-    for name, (days, scenario) in QUIET.items():
+    for name, (days, scenario) in (QUIET | SWINGING).items():
         raised, months = sum(len(alarms_in(scenario(rng, days))) for _ in runs), days * len(runs) / 30
-        print(f"{name:40} {raised} false alarms in {months:.1f} months", flush=True)
+        print(f"{name:40} {raised} alarms in {months:.1f} months", flush=True)
     for name, (day, history) in CHANGED.items():
         change = START + day * DAY
         times = ([alarm.time for alarm in alarms_in(history(rng)) if alarm.time >= change] for _ in runs)

@@ -10,7 +10,6 @@ from llmguard import datasets
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.buckets import SESSION_TURNS, Entry, Gatherer
 from llmguard.drift.detector import Detector
-from llmguard.drift.track import LEARNING_SCORES
 from llmguard.errors import LlmguardError
 from llmguard.score import Score
 from llmguard.store.alarms import Alarm
@@ -112,5 +111,6 @@ def replay(history: Iterable[Observation], settings: DriftSettings) -> Backtest:
     gatherer.close(float("inf"))
     if gatherer.closed:
         detect()
-    young = [key for key, stream in detector.streams.items() if stream.whole.count < LEARNING_SCORES]
+    alarms |= {alarm.id: alarm for alarm in detector.alarms_up().values()}
+    young = [key for key, stream in detector.streams.items() if stream.learning]
     return Backtest(scores, list(alarms.values()), [f"{signal} in {app}" for _, signal, _, app in young])

@@ -45,6 +45,10 @@ class Detector:
                 alarms.append(note)
         return alarms
 
+    def alarms_up(self) -> dict[Key, Alarm]:
+        """With their figures as they stand now."""
+        return {key: stream.trouble.alarm for key, stream in self.streams.items() if stream.trouble}
+
     def relearn(self, key: Key) -> None:
         """Drops the stream's alarm, and takes the scores that come next as its baseline."""
         self.streams[key].relearn()

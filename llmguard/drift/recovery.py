@@ -1,13 +1,18 @@
-"""Tells when the quality behind an alarm is back."""
+"""Follows an alarm that is up, until the quality behind it is back."""
 
+from collections.abc import Sequence
 from math import log
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL
+from llmguard.stats.sequential import divergence
+from llmguard.store.alarms import Alarm
 
 CONVINCING = 6.0  # nats
 FEWEST_SCORES = 100
+MISSED_SCORES = 10  # that a slice would have had by now, before it is taken to have left
 PLAINLY_WORSE = 0.01  # a rise that can be ruled out in under a thousand scores, however rare failures were
 
 
@@ -38,3 +43,30 @@ class Recovery(Struct, gc=False):
 
     def restart(self) -> None:
         self.count = self.loss = 0.0
+
+
+class Trouble(Struct, gc=False):
+    alarm: Alarm
+    suspects: Recovery  # of the slice that the alarm names, which is the whole app if it names none
+    others: Recovery  # of the rest, since the suspects were last seen
+    share: float  # the suspects' share of the scores
+
+    def step(self, suspects: Sequence[float], others: Sequence[float]) -> bool:
+        """Takes the count and loss of each. True once the slice is well, or has left and the rest is well."""
+        if not suspects[0]:
+            return self.others.step(*others) and self.others.count * self.share >= MISSED_SCORES
+        self.others.restart()
+        well = self.suspects.step(*suspects)
+        self._revise()
+        return well
+
+    def _revise(self) -> None:
+        """The scores that raise an alarm tend to be an unlucky run, so later ones correct its figure.
+
+        It is that of the stretch which best shows the fall, and so leaves out a recovery.
+        """
+        alarm, count = self.alarm, self.suspects.bad_count
+        after, before = 1 - self.suspects.bad_loss / count, min(alarm.before, 1 - LOWEST_NULL)
+        stronger = count * divergence(after, before) > alarm.count * divergence(alarm.after, before)
+        if after < before and stronger:
+            self.alarm = replace(alarm, after=after, count=round(count))

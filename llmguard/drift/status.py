@@ -39,7 +39,7 @@ class Watched(Struct):
     summary: str
 
 
-decode_brief = msgspec.json.Decoder(Brief).decode
+_decode_brief = msgspec.json.Decoder(Brief).decode
 
 
 def encode_brief(stream: Stream) -> str:
@@ -50,13 +50,17 @@ def encode_brief(stream: Stream) -> str:
     ).decode()
 
 
+async def latest_briefs(connection: AsyncConnection) -> dict[tuple[str, str, str], Brief]:
+    """By source, signal and app, in the version that was last seen."""
+    briefs = sorted(map(_decode_brief, await drift.briefs(connection)), key=lambda brief: brief.seen)
+    return {(brief.key[0], brief.key[1], brief.key[3]): brief for brief in briefs}
+
+
 async def read(connection: AsyncConnection, settings: Settings) -> list[Watched]:
-    """One for each signal in each app, in the version that was last seen."""
-    briefs = [decode_brief(brief) for brief in await drift.briefs(connection)]
+    briefs = await latest_briefs(connection)
     up = {(alarm.source, alarm.signal, alarm.app): alarm for alarm in await alarms.active(connection)}
-    latest = {(b.key[0], b.key[1], b.key[3]): b for b in sorted(briefs, key=lambda brief: brief.seen)}
     watched = []
-    for key, brief in sorted(latest.items(), key=lambda item: item[0]):
+    for key, brief in sorted(briefs.items(), key=lambda item: item[0]):
         learnt, baseline = min(brief.track.count / LEARNING_SCORES, 1), 1 - brief.track.baseline
         if alarm := up.get(key):
             watched.append(Watched(*key, "alarm", learnt, baseline, None, alarm.change))

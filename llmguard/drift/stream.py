@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.buckets import Bucket, Cell
 from llmguard.drift.cause import Part, find_cause
-from llmguard.drift.recovery import Recovery
+from llmguard.drift.recovery import Recovery, Trouble
 from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Totals, Track
 from llmguard.stats.sequential import Bets, divergence, total_loss
 from llmguard.store.alarms import Alarm, Ending, new_id
@@ -38,13 +38,6 @@ class Mark(Struct, gc=False, array_like=True):
 
     time: float
     totals: dict[int, Totals]
-
-
-class Trouble(Struct, gc=False):
-    alarm: Alarm
-    suspects: Recovery  # of the slice that the alarm names, which is the whole app if it names none
-    others: Recovery  # of the rest, since the suspects were last seen
-    share: float  # the suspects' share of the scores
 
 
 class Stream(Struct, tag=True):
@@ -93,6 +86,10 @@ class Stream(Struct, tag=True):
             if alarm := self._confirm(suspect, now, settings):
                 return alarm
         return None
+
+    @property
+    def learning(self) -> bool:
+        return self.whole.count < LEARNING_SCORES and not self.trouble
 
     def end(self, now: float, ending: Ending) -> Alarm | None:
         if self.trouble is None:
@@ -244,19 +241,13 @@ class Stream(Struct, tag=True):
     def _recover(
         self, trouble: Trouble, now: float, pairs: Sequence[Pair], evidence: Sequence[Sequence[float]]
     ) -> Alarm | None:
-        """An alarm ends when its slice is well again, or has left and the rest is well."""
         suspects, others = [0.0, 0.0], [0.0, 0.0]
         for pair, levels in zip(pairs, evidence, strict=True):
             pair.seen = max(pair.seen, now)
             totals = suspects if _named(pair, trouble.alarm.cause) else others
             totals[0] += sum(levels)
             totals[1] += total_loss(levels)
-        if suspects[0]:
-            trouble.others.restart()
-            well = trouble.suspects.step(*suspects)
-        else:
-            well = trouble.others.step(*others) and trouble.others.count * trouble.share >= 10
-        return self.end(now, "recovered") if well else None
+        return self.end(now, "recovered") if trouble.step(suspects, others) else None
 
 
 def _waited(last: float, now: float) -> float:

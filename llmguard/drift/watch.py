@@ -154,10 +154,11 @@ class DriftWatch(Stage):
                 cell.levels = [level if level > 1e-9 else 0.0 for level in cell.levels]
 
     async def _show(self, connection: AsyncConnection) -> None:
-        briefs = sorted(map(status.decode_brief, await drift.briefs(connection)), key=lambda b: b.seen)
-        tracks = {(brief.key[0], brief.key[1], brief.key[3]): brief.track for brief in briefs}
+        tracks = {key: brief.track for key, brief in (await status.latest_briefs(connection)).items()}
         firing: Samples = {(*key, "", ""): 0 for key in tracks}
+        learning: Samples = {key: track.count < LEARNING_SCORES for key, track in tracks.items()}
         for alarm in await alarms.active(connection):
+            learning[alarm.source, alarm.signal, alarm.app] = 0
             suspects = alarm.cause.get("model", ""), alarm.cause.get("prompt", "")
             firing[alarm.source, alarm.signal, alarm.app, *suspects] = 1
         mix_changes: Samples = dict.fromkeys(tracks, 0)
@@ -165,15 +166,14 @@ class DriftWatch(Stage):
             if alarm.kind == "mix":
                 mix_changes[alarm.source, alarm.signal, alarm.app] = alarm.time
         metrics = self._metrics
-        metrics.alarms, metrics.mix_changes = firing, mix_changes
-        metrics.learning = {key: track.count < LEARNING_SCORES for key, track in tracks.items()}
+        metrics.alarms, metrics.learning, metrics.mix_changes = firing, learning, mix_changes
         metrics.baselines = {key: 1 - track.baseline for key, track in tracks.items() if track.count}
         metrics.versions = {version[:3]: version.time for version in await versions.recent(connection)}
 
 
 async def _accepted(connection: AsyncConnection, detector: Detector) -> list[Alarm]:
     """The alarms that the detector has up, and that someone has since ended."""
-    ids = {stream.trouble.alarm.id for stream in detector.streams.values() if stream.trouble}
+    ids = {alarm.id for alarm in detector.alarms_up().values()}
     if ids:
         ids -= {alarm.id for alarm in await alarms.active(connection)}
     return [alarm for alarm_id in ids if (alarm := await alarms.get(connection, alarm_id))]
@@ -189,4 +189,7 @@ async def _save(connection: AsyncConnection, detector: Detector) -> None:
     saved += [(key, None, encode(mixes[key])) for key in changed & mixes.keys()]
     await drift.save_baselines(connection, saved)
     await drift.delete_baselines(connection, list(changed - streams.keys() - mixes.keys()))
+    for key, alarm in detector.alarms_up().items():
+        if key in changed:
+            await alarms.put(connection, alarm)
     changed.clear()

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
-from sqlalchemy import Column, ColumnElement, Double, Table, Text, select
+from sqlalchemy import Column, ColumnElement, Double, Table, Text, exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store import exchanges, state
+from llmguard.store import exchanges, feedback, state
 from llmguard.store.tables import metadata, upsert
 
 LOCK = "drift"  # the state that whoever changes an alarm locks first
@@ -38,7 +38,7 @@ class Alarm(Struct, kw_only=True):
     time: float  # when it was raised
     since: float  # when the change most likely began
     before: float  # the mean, from 0 to 1
-    after: float
+    after: float  # kept up to date while the alarm is up
     count: int  # scores behind `after`
     graded: bool = False  # whether scores take values between 0 and 1
     scale: tuple[int, int] | None = None
@@ -50,7 +50,8 @@ class Alarm(Struct, kw_only=True):
     def change(self) -> str:
         """From what to what, in the terms in which people see this signal."""
         if self.scale is None and not self.graded:
-            return f"failures rose from {1 - self.before:.1%} to {1 - self.after:.1%}"
+            what = "the rate" if self.of_conduct else "thumbs-down" if self.source == "user" else "failures"
+            return f"{what} rose from {1 - self.before:.1%} to {1 - self.after:.1%}"
         low, high = self.scale or (0, 1)
         before, after = (low + mean * (high - low) for mean in (self.before, self.after))
         return f"the mean fell from {before:.2f} to {after:.2f} of {high}"
@@ -70,6 +71,11 @@ class Alarm(Struct, kw_only=True):
             for what, when in moments.items()
             if what
         )
+
+    @property
+    def of_conduct(self) -> bool:
+        """Whether the signal is something that users did, which is counted but is no exchange's score."""
+        return self.source == "user" and self.signal != feedback.NAME
 
     def exported(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"summary": self.summary}
@@ -131,14 +137,19 @@ async def accept(connection: AsyncConnection, alarm_id: str) -> Alarm | None:
 
 
 async def worst_examples(connection: AsyncConnection, alarm: Alarm, limit: int = 5) -> list[str]:
-    """The ids of the stored exchanges that scored lowest in the alarm's slice since the change."""
+    """The ids of the stored exchanges that scored lowest in the alarm's slice since the change.
+
+    For users' conduct they are the latest that failed in any way.
+    """
     stored, scores = exchanges.exchanges.c, exchanges.scores.c
-    worst = (
+    in_slice = (
         select(stored.id)
-        .join(exchanges.scores)
-        .where(scores.source == alarm.source, scores.name == alarm.signal, scores.value < alarm.before)
         .where(stored.app == alarm.app, *(stored[name] == value for name, value in alarm.cause.items()))
         .where(stored.time >= alarm.since, stored.time <= (alarm.ended or alarm.time + 3_600))
-        .order_by(scores.value, stored.time.desc())
     )
-    return list(await connection.scalars(worst.limit(limit)))
+    if alarm.of_conduct:
+        worst = in_slice.where(exists().where(scores.exchange_id == stored.id, scores.passed.is_(False)))
+    else:
+        low = (scores.source == alarm.source, scores.name == alarm.signal, scores.value < alarm.before)
+        worst = in_slice.join(exchanges.scores).where(*low).order_by(scores.value)
+    return list(await connection.scalars(worst.order_by(stored.time.desc()).limit(limit)))

@@ -40,6 +40,17 @@ def test_an_alarm_says_what_fell_from_what_to_what_and_since_when():
     assert alarm.time < START + 30_600
 
 
+def test_later_scores_correct_the_unlucky_run_that_raised_an_alarm():
+    (alarm,) = alarms_in(history((3_000, 0.02), (8, 1), (3_000, 0.2), (2_000, 0.02)))
+    assert alarm.time < START + 30_100
+    assert (1 - alarm.after, alarm.ending) == (pytest.approx(0.2, abs=0.02), "recovered")
+
+
+def test_a_signal_in_alarm_is_not_said_to_be_learning():
+    result = replay(history((190, 0), (50, 1)), DriftSettings())
+    assert (len(result.alarms), result.learning) == (1, [])
+
+
 def test_a_burst_within_one_bucket_of_time_keeps_its_order():
     (alarm,) = alarms_in(history((3_000, 0), (100, 1), gap=0.0005))
     assert alarm.before == 1

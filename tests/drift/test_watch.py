@@ -3,6 +3,7 @@ import json
 import random
 import time
 
+import msgspec
 import pytest
 from starlette.requests import Request
 from starlette.responses import Response
@@ -71,7 +72,7 @@ async def test_a_bad_model_raises_one_alarm_that_outlives_a_restart_until_it_is_
 
     three = Replica(settings, store)
     await three.answer(300, FAIL, model="model-b")
-    assert await ask(store, alarms.recent) == [alarm]
+    assert await ask(store, alarms.recent) == [msgspec.structs.replace(alarm, count=330)]
     assert three.samples("llmguard_drift_alarm")["check", "refusal", "default", "model-b", ""] == 1
 
     async with store.write() as connection:
@@ -81,6 +82,22 @@ async def test_a_bad_model_raises_one_alarm_that_outlives_a_restart_until_it_is_
     assert three.samples("llmguard_drift_alarm") == {("check", "refusal", "default", "", ""): 0}
     assert three.samples("llmguard_drift_baseline") == {("check", "refusal", "default"): 0}
     assert (await total(store)).count == 1_880
+
+
+async def test_an_alarm_on_users_conduct_shows_answers_that_failed_in_its_slice(settings, store):
+    replica = Replica(settings, store)
+    for count, model, ok in ((600, "model-a", True), (30, "model-b", False)):
+        score = Score("regeneration", "user", "scored", float(ok), ok, None)
+        for _ in range(count):
+            replica.runtime.signal(make_exchange(model=model), score)
+        await replica.answer(0)
+    kinds = (("model-b", FAIL), ("model-b", PASS), ("model-a", FAIL))
+    stored = [make_exchange(model=model, scores=[score], time=time.time()) for model, score in kinds]
+    async with store.write() as connection:
+        await replica.runtime.add_exchanges(connection, stored)
+    (alarm,) = await ask(store, alarms.active)
+    assert alarm.change == "the rate rose from 0.0% to 100.0%"
+    assert await ask(store, alarms.worst_examples, alarm) == [stored[0].id]
 
 
 async def test_replicas_share_one_verdict_and_count_a_storm_once(settings, store, monkeypatch):
