@@ -42,6 +42,10 @@ def number(value: float | None, decimals: int = 0) -> str:
     return UNKNOWN if value is None else f"{value:,.{decimals}f}"
 
 
+def signed(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:+z.2f}"
+
+
 def percent(share: float | None, decimals: int = 0) -> str:
     return UNKNOWN if share is None else f"{share:.{decimals}%}"
 
@@ -61,5 +65,5 @@ def pretty(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     function.__name__: function
-    for function in (when, field_time, duration, step, ago, number, percent, dollars, snippet, pretty)
+    for function in (when, field_time, duration, step, ago, number, signed, percent, dollars, snippet, pretty)
 }

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -25,10 +25,6 @@ NEW_VERSIONS = 20
 class View(Struct):
     period: Literal["1h", "24h", "7d", "30d", "90d"] = "7d"
     app: str | None = None
-
-
-def _alarm(alarm: alarms.Alarm) -> dict[str, Any]:
-    return structs.asdict(alarm) | {"summary": alarm.summary}
 
 
 def _replacements(newest_first: list[versions.Version], since: float) -> list[versions.Version]:
@@ -67,7 +63,7 @@ async def overview_page(request: Request) -> Response:
 
 async def overview_json(request: Request) -> Response:
     found = await _overview(request, web.read_fields(request.query_params, View))
-    return web.json(found | {name: list(map(_alarm, found[name])) for name in ("alarms", "past_alarms")})
+    return web.json(found | {name: [a.exported() for a in found[name]] for name in ("alarms", "past_alarms")})
 
 
 async def _one_alarm(request: Request) -> tuple[alarms.Alarm, list[Exchange]]:
@@ -96,7 +92,7 @@ async def alarm_page(request: Request) -> Response:
 
 async def alarm_json(request: Request) -> Response:
     alarm, examples = await _one_alarm(request)
-    return web.json(_alarm(alarm) | {"examples": [exchange.id for exchange in examples]})
+    return web.json(alarm.exported() | {"examples": [exchange.id for exchange in examples]})
 
 
 async def accept(request: Request) -> Response:
@@ -104,7 +100,7 @@ async def accept(request: Request) -> Response:
         alarm = await alarms.accept(connection, request.path_params["id"])
     if alarm is None:
         raise HTTPException(409, "No such alarm is up.")
-    return web.json(_alarm(alarm)) if web.is_api(request) else web.redirect(alarm.path)
+    return web.json(alarm.exported()) if web.is_api(request) else web.redirect(alarm.path)
 
 
 routes = [

@@ -66,7 +66,7 @@ def _level(measure: str, sums: Sums) -> Estimate:
         effective = sums.w**2 / sums.ww
         found = estimate.wilson(effective * min(sums.failed / sums.w, 1), effective)
     else:
-        found = estimate.Sums(sums.count, sums.w, sums.wv, sums.ww, sums.wwv, sums.wwvv).estimate()
+        found = sums.moments.estimate()
     assert found is not None  # a roll-up is never empty
     low, high = sums.scale if measure == "score" and sums.scale else (0, 1)
     mean, least, most = (low + value * (high - low) for value in (found.mean, found.low, found.high))

@@ -15,7 +15,6 @@ from llmguard.review.calibration_report import ENOUGH_LABELS, Criterion, Rated, 
 from llmguard.review.calibration_shift import Round
 from llmguard.score import Score
 from llmguard.stats.agreement import concordance
-from llmguard.stats.estimate import Sums
 from llmguard.store import calibration, exchanges, feedback, reviews, rollups
 from llmguard.store.reviews import AuditLabel
 
@@ -44,7 +43,7 @@ class LiveReport(Struct, frozen=True):
 
 async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
     """Of each criterion's present rubric and judge only, since other versions measure something else."""
-    since = time.time() - settings.calibration.days * 86_400
+    since = time.time() - settings.calibration.days * rollups.DAY
     labels = await reviews.audit_labels(connection)
     totals = await rollups.totals(connection, since, by=["signal", "version"], source="judge")
     latest = {
@@ -60,8 +59,7 @@ async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
             own = [
                 label for label in labels if (label.criterion, label.version, label.judge_model) == present
             ]
-            s = totals.get((name, rollups.version_of(score)), rollups.Sums())
-            judged = Sums(s.count, s.w, s.wv, s.ww, s.wwv, s.wwvv)
+            judged = totals.get((name, rollups.version_of(score)), rollups.Sums()).moments
             criteria[name] = assess(await _rated(connection, own, since), judged, score.scale or (0, 1))
 
     line_ups = await _line_ups(connection, since, latest)

@@ -13,6 +13,7 @@ from llmguard.judge import Judge
 from llmguard.review.calibration_shift import LEAST_MEMBERS, Round, compare
 from llmguard.store import Store, calibration, exchanges, reviews, state
 from llmguard.store.budget import DailyBudget
+from llmguard.store.rollups import DAY
 
 STATE = "rejudging"
 REPEATS = 2
@@ -69,7 +70,7 @@ async def _start(connection: AsyncConnection, rejudging: Rejudging, settings: Se
 
 async def start_when_due(store: Store, settings: Settings, now: float) -> None:
     """The first round comes one period after there were enough labels to freeze a set."""
-    if not (period := settings.calibration.rejudge_days * 86_400):
+    if not (period := settings.calibration.rejudge_days * DAY):
         return
     async with store.write() as connection:
         rejudging = await _lock(connection)

@@ -41,9 +41,9 @@ def _criterion(name: str, found: Criterion) -> str:
     facts.append(("judge and humans", _kappas(found.kappa, found.weighted_kappa, found.exact)))
     if among.pairs:
         facts.append(("among humans", _kappas(among.kappa, among.weighted_kappa, among.exact)))
-    facts.append(("bias", f"{found.bias:+.2f} (the judge minus humans)"))
+    facts.append(("bias", f"{found.bias:+z.2f} (the judge minus humans)"))
     if found.length_bias.mean is not None:
-        facts.append(("length bias", f"{_interval(found.length_bias, '+.2f')} for each doubling"))
+        facts.append(("length bias", f"{_interval(found.length_bias, '+z.2f')} for each doubling"))
     parts = [table(facts)]
     if counts := matrix(found):
         rows = [(f"{level:g}", *row) for level, row in counts.items()]
@@ -74,7 +74,7 @@ def _round(last: "Round") -> str:
             name,
             f"{s.before:.2f}",
             f"{s.after:.2f}",
-            _interval(s.change, "+.2f"),
+            _interval(s.change, "+z.2f"),
             "changed" if s.changed else "",
         )
         for name, s in last.criteria.items()

@@ -19,6 +19,7 @@ from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import Store, exchanges, state
 from llmguard.store import feedback as inbox
+from llmguard.store.rollups import DAY
 from llmguard.telemetry.feedback import FeedbackMetrics
 
 POLL_SECONDS = 0.5
@@ -180,7 +181,7 @@ class Feedback(Stage):
             return
         async with self.runtime.store.write() as connection:
             lost = await inbox.give_up(connection, overdue)
-            await inbox.prune(connection, now - self.runtime.settings.retention.days * 86_400, MOST_UNMATCHED)
+            await inbox.prune(connection, now - self.runtime.settings.retention.days * DAY, MOST_UNMATCHED)
         self._metrics.unmatched.inc(len(lost))
         for entry in lost:
             if entry.value is not None:

@@ -26,6 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.score import Score
+from llmguard.stats import estimate
 from llmguard.store.tables import metadata, upsert
 
 MINUTE, HOUR, DAY, MONTH = 60, 3_600, 86_400, 30 * 86_400
@@ -73,6 +74,10 @@ class Sums(Struct, gc=False, array_like=True):
     @property
     def mean(self) -> float:
         return self.wv / self.w
+
+    @property
+    def moments(self) -> estimate.Sums:
+        return estimate.Sums(self.count, self.w, self.wv, self.ww, self.wwv, self.wwvv)
 
     @property
     def scale(self) -> tuple[int, int] | None:

@@ -9,7 +9,7 @@ from llmguard.console import app, exchanges
 from llmguard.store import search
 from tests.support.exchanges import make_exchange
 from tests.support.needs import ROOT
-from tests.support.reviews import JUDGE_REASON, Queue, failing
+from tests.support.reviews import JUDGE_REASON, Queue, failing, unlike_any_other
 
 
 @pytest.fixture
@@ -63,6 +63,15 @@ async def test_no_page_shows_a_reviewer_the_judges_score_for_their_open_item(que
     await queue.desk.score((await queue.desk.next("Zoë")).id, 2)
     for path in paths:
         assert re.search("own words|1/5", (await browser.get(path)).text), path
+
+
+async def test_a_category_is_one_in_any_letter_case(queue):
+    api = queue.client()
+    for category in ("Mail", "mail", "post"):
+        exchange = await queue.add(failing(question=f"About {category}: {unlike_any_other()}"))
+        await api.post(f"/api/exchanges/{exchange.id}/promote", json={"by": "ana", "category": category})
+    page = (await api.get("/golden?category=MAIL")).text
+    assert set(re.findall(r">About (\w+):", page)) == {"Mail", "mail"}
 
 
 async def test_a_refused_promotion_keeps_what_was_typed(queue):
