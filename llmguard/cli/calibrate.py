@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from llmguard.cli import options
+from llmguard.cli.printing import show
+from llmguard.errors import LlmguardError
 
 commands = Typer()
 
@@ -24,10 +26,10 @@ def calibrate(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Compare the judge with humans, and estimate the score that humans would give."""
-    import msgspec
+    """Compare the judge with humans.
 
-    from llmguard.errors import LlmguardError
+    Also estimates the score that humans would give to all traffic.
+    """
     from llmguard.review import calibration_text
 
     if file:
@@ -36,26 +38,17 @@ def calibrate(
 
         if rejudge:
             raise LlmguardError("--rejudge works on the store's frozen set, so it takes no FILE")
-        read = calibration_file.read(file, parse_map(field_map))
-        print(msgspec.json.encode(read).decode() if as_json else calibration_text.of_file(read))
+        show(calibration_file.read(file, parse_map(field_map)), calibration_text.of_file, as_json)
         return
 
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.review import calibration_live, calibration_rejudge
-    from llmguard.store import Store
 
-    judge = {"model": judge_model, "url": judge_url}
-    settings = load_settings(config, data_dir=data_dir, database=database, judge=judge)
-
-    async def work(store: Store) -> calibration_live.LiveReport:
-        if rejudge:
-            await calibration_rejudge.carry_on(store, settings, retries=4, start=True)
-        async with store.read() as connection:
-            return await calibration_live.read(connection, settings)
-
-    report = with_store(settings, work)
-    print(msgspec.json.encode(report).decode() if as_json else calibration_text.of_store(report))
+    stored = Stored(config, data_dir, database, judge={"model": judge_model, "url": judge_url})
+    if rejudge:
+        stored.use(lambda store: calibration_rejudge.carry_on(store, stored.settings, retries=4, start=True))
+    report = stored.read(lambda connection: calibration_live.read(connection, stored.settings))
+    show(report, calibration_text.of_store, as_json)
 
 
 @commands.command("feedback-token")
@@ -63,9 +56,8 @@ def feedback_token(
     config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
 ) -> None:
     """Print the token with which your app posts feedback. It can do nothing else."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.review import feedback
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    print(with_store(settings, lambda store: feedback.feedback_token(settings, store)))
+    stored = Stored(config, data_dir, database)
+    print(stored.use(lambda store: feedback.feedback_token(stored.settings, store)))

@@ -20,7 +20,7 @@ def check(
     strict: Annotated[bool, Option("--strict", help="Exit 1 if any answer fails a check.")] = False,
     config: options.Config = None,
 ) -> None:
-    """Run the checks over a file of answers, and print one result a row."""
+    """Run the checks over a file of answers. Prints one result a row."""
     import msgspec
 
     from llmguard.checks import Checker

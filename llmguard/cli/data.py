@@ -40,14 +40,13 @@ def erase(
     """Delete exchanges, with their scores, reviews and feedback. Each flag but the age can be repeated."""
     import msgspec
 
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.store.erase import Selection, erase
 
     before = None if older_than is None else time.time() - older_than
     selection = Selection(users=user or (), sessions=session or (), ids=ids or (), before=before)
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    erased = with_store(settings, lambda store: erase(store, selection, settings.hash_key, dry_run=dry_run))
+    stored = Stored(config, data_dir, database)
+    erased = stored.use(lambda store: erase(store, selection, stored.settings.hash_key, dry_run=dry_run))
     if as_json:
         print(msgspec.json.encode(erased).decode())
         return
@@ -70,16 +69,13 @@ def backup(
     database: options.Database = None,
 ) -> None:
     """Copy the store into one SQLite file. It is safe while llmguard serves, and from PostgreSQL too."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.store import Store
     from llmguard.store.backup import back_up_postgres, back_up_sqlite
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    file = Store(settings).file
-    path = (
-        back_up_sqlite(file, to) if file else with_store(settings, lambda store: back_up_postgres(store, to))
-    )
+    stored = Stored(config, data_dir, database)
+    file = Store(stored.settings).file
+    path = back_up_sqlite(file, to) if file else stored.use(lambda store: back_up_postgres(store, to))
     print(f"Wrote {path} ({path.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -91,11 +87,9 @@ def move(
     database: options.Database = None,
 ) -> None:
     """Copy the whole store to PostgreSQL, or back. Stop llmguard first. The source is left as it is."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.store.move import copy
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    rows = with_store(settings, lambda store: copy(store, to))
+    rows = Stored(config, data_dir, database).use(lambda store: copy(store, to))
     print(f"Copied {rows['exchanges']:,} exchanges, {sum(rows.values()):,} rows in all.")
     print("Start llmguard with --database or LLMGUARD_DATABASE set to the new URL.")

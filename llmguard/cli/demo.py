@@ -17,7 +17,7 @@ def demo(
     admin_host: options.AdminHost = None,
     admin_port: options.AdminPort = None,
 ) -> None:
-    """Watch the whole loop on simulated traffic, with no key and no network."""
+    """Watch the whole loop on simulated traffic. It needs no key and no network."""
     from llmguard.demo.run import run
 
     run(seconds, host=host, port=port, admin_host=admin_host, admin_port=admin_port)

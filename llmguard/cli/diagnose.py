@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from llmguard.cli import options
+from llmguard.cli.printing import show
 
 commands = Typer()
 judge_commands = Typer(help="The judge's queue.", no_args_is_help=True)
@@ -20,7 +21,7 @@ def doctor(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Try the upstream, the store and the judge, and say what to fix. Exits 1 if anything needs it."""
+    """Try the upstream, the store and the judge. Says what to fix, and exits 1 if anything needs it."""
     import asyncio
 
     from llmguard.config import load_settings
@@ -48,21 +49,11 @@ def status(
     database: options.Database = None,
 ) -> None:
     """Show quality, alarms, queues and spend."""
-    import msgspec
+    from llmguard.cli.stored import Stored
+    from llmguard.diagnose.status import describe, read
 
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.diagnose.status import Status, describe, read
-    from llmguard.store import Store
-
-    settings = load_settings(config, data_dir=data_dir, database=database)
-
-    async def work(store: Store) -> Status:
-        async with store.read() as connection:
-            return await read(connection, settings, hours)
-
-    found = with_store(settings, work)
-    print(msgspec.json.encode(found).decode() if as_json else describe(found))
+    stored = Stored(config, data_dir, database)
+    show(stored.read(lambda connection: read(connection, stored.settings, hours)), describe, as_json)
 
 
 @commands.command()
@@ -85,13 +76,10 @@ def retry(
     """Queue again every exchange that the judge failed to score."""
     import time
 
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.store import Store, jobs
+    from llmguard.cli.stored import Stored
+    from llmguard.store import jobs
 
-    async def work(store: Store) -> int:
-        async with store.write() as connection:
-            return await jobs.retry_failed(connection, time.time())
-
-    count = with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    count = Stored(config, data_dir, database).write(
+        lambda connection: jobs.retry_failed(connection, time.time())
+    )
     print(f"Queued {count:,} again, within the daily budget." if count else "Nothing has failed.")

@@ -36,12 +36,10 @@ def list_alarms(
     as_json: AsJson = False, config: Config = None, data_dir: DataDir = None, database: Database = None
 ) -> None:
     """Show the alarms that are up, and those that ended lately."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.drift.commands import show_alarms
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    with_store(settings, lambda store: show_alarms(store, as_json))
+    Stored(config, data_dir, database).use(lambda store: show_alarms(store, as_json))
 
 
 @drift.command()
@@ -55,9 +53,7 @@ def accept(
     database: Database = None,
 ) -> None:
     """End an alarm, and make today's quality the new baseline."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.drift.commands import accept_alarms
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    with_store(settings, lambda store: accept_alarms(store, ids or [], every))
+    Stored(config, data_dir, database).use(lambda store: accept_alarms(store, ids or [], every))

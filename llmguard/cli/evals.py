@@ -1,3 +1,5 @@
+"""`eval` and `compare`."""
+
 from pathlib import Path
 from typing import Annotated
 

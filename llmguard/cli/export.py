@@ -24,14 +24,13 @@ def export(
 ) -> None:
     """Print the stored exchanges as JSON Lines."""
     import msgspec
+    from sqlalchemy.ext.asyncio import AsyncConnection
 
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.store import Store, exchanges, reviews
+    from llmguard.cli.stored import Stored
+    from llmguard.store import exchanges, reviews
 
-    async def write(store: Store) -> None:
-        async with store.read() as connection:
-            async for exchange in reviews.waiting(connection) if queue else exchanges.scan(connection):
-                sys.stdout.buffer.write(msgspec.json.encode(exchange.exported()) + b"\n")
+    async def write(connection: AsyncConnection) -> None:
+        async for exchange in reviews.waiting(connection) if queue else exchanges.scan(connection):
+            sys.stdout.buffer.write(msgspec.json.encode(exchange.exported()) + b"\n")
 
-    with_store(load_settings(config, data_dir=data_dir, database=database), write)
+    Stored(config, data_dir, database).read(write)

@@ -8,6 +8,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from llmguard.cli import options
+from llmguard.cli.printing import show
+from llmguard.errors import LlmguardError
 
 commands = Typer()
 group = Typer(help="The golden set: cases to replay before a change ships.", no_args_is_help=True)
@@ -46,27 +48,26 @@ def promote(
     database: options.Database = None,
 ) -> None:
     """Make a case of a stored exchange. The reference is the reviewer's correction, if there is one."""
+    from sqlalchemy.ext.asyncio import AsyncConnection
+
     from llmguard import golden
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.golden import text
-    from llmguard.store import Store
 
-    async def work(store: Store) -> golden.Draft:
-        async with store.write() as connection:
-            return await golden.promote(
-                connection,
-                await golden.stored_exchange(connection, exchange_id),
-                by=_author(by),
-                reason=reason,
-                reference=reference,
-                category=category,
-                difficulty=difficulty,
-                criteria=criterion,
-                keep_answer=keep_answer,
-            )
+    async def change(connection: AsyncConnection) -> golden.Draft:
+        return await golden.promote(
+            connection,
+            await golden.stored_exchange(connection, exchange_id),
+            by=_author(by),
+            reason=reason,
+            reference=reference,
+            category=category,
+            difficulty=difficulty,
+            criteria=criterion,
+            keep_answer=keep_answer,
+        )
 
-    print(text.added(with_store(load_settings(config, data_dir=data_dir, database=database), work)))
+    print(text.added(Stored(config, data_dir, database).write(change)))
 
 
 @group.command()
@@ -87,12 +88,10 @@ def add(
 ) -> None:
     """Add a case of your own."""
     from llmguard import golden
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.datasets import Case
     from llmguard.exchange import Message
     from llmguard.golden import text
-    from llmguard.store import Store
 
     case = Case(
         id=case_id,
@@ -104,13 +103,10 @@ def add(
         criteria=tuple(criterion or ()),
         change_reason=reason or "added",
     )
-
-    async def work(store: Store) -> golden.Draft:
-        async with store.write() as connection:
-            return await golden.add(connection, case, by=_author(by))
-
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    print(text.added(with_store(settings, work, create=True)))
+    stored = Stored(config, data_dir, database)
+    print(
+        text.added(stored.write(lambda connection: golden.add(connection, case, by=_author(by)), create=True))
+    )
 
 
 @group.command("list")
@@ -123,18 +119,13 @@ def list_cases(
     database: options.Database = None,
 ) -> None:
     """List the cases, one a line."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.datasets import Case, parse_map
+    from llmguard.cli.stored import Stored
+    from llmguard.datasets import parse_map
     from llmguard.golden import files, text
-    from llmguard.store import Store, golden
+    from llmguard.store import golden
 
-    async def work(store: Store) -> list[Case]:
-        async with store.read() as connection:
-            return await golden.cases(connection)
-
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    cases = files.read(file, parse_map(field_map)) if file else with_store(settings, work)
+    stored = Stored(config, data_dir, database)
+    cases = files.read(file, parse_map(field_map)) if file else stored.read(golden.cases)
     if as_json:
         sys.stdout.buffer.writelines(files.lines(cases))
     else:
@@ -151,17 +142,16 @@ def remove(
     database: options.Database = None,
 ) -> None:
     """Remove cases. If one of them is not there, none is removed."""
+    from sqlalchemy.ext.asyncio import AsyncConnection
+
     from llmguard import golden
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.store import Store
+    from llmguard.cli.stored import Stored
 
-    async def work(store: Store) -> None:
-        async with store.write() as connection:
-            for case_id in dict.fromkeys(ids):
-                await golden.remove(connection, case_id, by=_author(by), reason=reason)
+    async def change(connection: AsyncConnection) -> None:
+        for case_id in dict.fromkeys(ids):
+            await golden.remove(connection, case_id, by=_author(by), reason=reason)
 
-    with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    Stored(config, data_dir, database).write(change)
     print(f"Removed {len(set(ids))} from the golden set.")
 
 
@@ -177,19 +167,17 @@ def import_cases(
 ) -> None:
     """Add a file's cases, and update those whose id is in the set. If a row is bad, nothing changes."""
     from llmguard import golden
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.datasets import parse_map
     from llmguard.golden import files, text
-    from llmguard.store import Store
 
-    cases = files.read(file, parse_map(field_map))
-
-    async def work(store: Store) -> str:
-        async with store.write() as connection:
-            return text.imported(await golden.put(connection, cases, by=_author(by), reason=reason))
-
-    print(with_store(load_settings(config, data_dir=data_dir, database=database), work, create=True))
+    stored = Stored(config, data_dir, database)
+    if not (cases := files.read(file, parse_map(field_map))):
+        raise LlmguardError(f"{file} has no cases to import")
+    imported = stored.write(
+        lambda connection: golden.put(connection, cases, by=_author(by), reason=reason), create=True
+    )
+    print(text.imported(imported))
 
 
 @group.command()
@@ -202,20 +190,15 @@ def export(
     database: options.Database = None,
 ) -> None:
     """Write the set as JSON Lines, for git and for `llmguard eval`."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
-    from llmguard.datasets import Case
+    from llmguard.cli.stored import Stored
     from llmguard.golden import files, text
-    from llmguard.store import Store, golden
+    from llmguard.store import golden
 
-    async def work(store: Store) -> tuple[list[Case], list[golden.Change]]:
-        async with store.read() as connection:
-            return await golden.cases(connection), await golden.changes(connection)
-
-    cases, history = with_store(load_settings(config, data_dir=data_dir, database=database), work)
+    stored = Stored(config, data_dir, database)
+    cases = stored.read(golden.cases)
     if (path := file or out) and str(path) != "-":
         if not force:
-            files.refuse_to_overwrite_edits(path, history)
+            files.refuse_to_overwrite_edits(path, stored.read(golden.changes))
         files.write(path, cases)
         print(text.exported(cases, path))
     else:
@@ -231,26 +214,20 @@ def summary(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Count the cases by category and difficulty, and say what the set lacks."""
-    import msgspec
-
+    """Count the cases, and say what the set lacks."""
     from llmguard import golden
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.datasets import parse_map
     from llmguard.golden import files, text
-    from llmguard.store.database import FILE_NAME, Store
+    from llmguard.store.database import FILE_NAME
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
+    stored = Stored(config, data_dir, database)
     cases = files.read(file, parse_map(field_map)) if file else None
-
-    async def work(store: Store) -> golden.Summary:
-        async with store.read() as connection:
-            return await golden.summarise(connection, cases)
-
-    has_store = settings.database or data_dir or (settings.data_dir / FILE_NAME).exists()
-    found = with_store(settings, work) if cases is None or has_store else golden.describe(cases)
-    print(msgspec.json.encode(found).decode() if as_json else text.summary(found))
+    has_store = stored.settings.database or data_dir or (stored.settings.data_dir / FILE_NAME).exists()
+    if cases is None or has_store:
+        show(stored.read(lambda connection: golden.summarise(connection, cases)), text.summary, as_json)
+    else:
+        show(golden.describe(cases), text.summary, as_json)
 
 
 @group.command()
@@ -258,13 +235,8 @@ def log(
     config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
 ) -> None:
     """Show who changed which case and why, the newest first."""
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.golden import text
-    from llmguard.store import Store, golden
+    from llmguard.store import golden
 
-    async def work(store: Store) -> list[golden.Change]:
-        async with store.read() as connection:
-            return await golden.changes(connection)
-
-    print(text.history(with_store(load_settings(config, data_dir=data_dir, database=database), work)))
+    print(text.history(Stored(config, data_dir, database).read(golden.changes)))

@@ -18,13 +18,13 @@ def review(
 ) -> None:
     """Score the answers that wait for review.
 
-    Each line of input is a score with an optional note, or a command: s skips, u undoes, c ANSWER sets a
-    corrected answer, p promotes to the golden set, q quits. Input may be piped.
+    Each line of input is a score with an optional note, which moves on to the next answer, or a command:
+    c ANSWER sets a corrected answer, p promotes the answer shown to the golden set, s skips, u undoes and
+    q quits. Input may be piped.
     """
-    from llmguard.cli.running import with_store
-    from llmguard.config import load_settings
+    from llmguard.cli.stored import Stored
     from llmguard.review.terminal import Sitting
     from llmguard.runtime import Runtime
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    with_store(settings, lambda store: Sitting(Runtime(settings, store), reviewer).run())
+    stored = Stored(config, data_dir, database)
+    stored.use(lambda store: Sitting(Runtime(stored.settings, store), reviewer).run())

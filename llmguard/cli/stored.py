@@ -1,0 +1,68 @@
+"""Runs a command's work against the store that its flags name."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.config import load_settings
+from llmguard.errors import LlmguardError, Unavailable
+from llmguard.store import Store
+
+T = TypeVar("T")
+
+
+class Stored:
+    """Without `create`, a missing store is an error: it nearly always means the wrong folder."""
+
+    def __init__(
+        self, config: Path | None, data_dir: Path | None, database: str | None, **flags: Any
+    ) -> None:
+        self.settings = load_settings(config, data_dir=data_dir, database=database, **flags)
+
+    def use(self, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:
+        async def run() -> T:
+            async with Store(self.settings) as store:
+                await _open(store, create)
+                try:
+                    return await work(store)
+                except DBAPIError as error:
+                    raise Unavailable(f"the store at {store.name} failed: {error.orig}") from None
+
+        return asyncio.run(run())
+
+    def read(self, query: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+        async def work(store: Store) -> T:
+            async with store.read() as connection:
+                return await query(connection)
+
+        return self.use(work)
+
+    def write(self, change: Callable[[AsyncConnection], Awaitable[T]], *, create: bool = False) -> T:
+        async def work(store: Store) -> T:
+            async with store.write() as connection:
+                return await change(connection)
+
+        return self.use(work, create=create)
+
+
+async def _open(store: Store, create: bool) -> None:
+    if store.file and store.file.is_dir():
+        raise LlmguardError(f"{store.name} is a folder; --database names a file, and --data-dir a folder")
+    if store.file and not store.file.exists() and not create:
+        raise LlmguardError(
+            f"there is no store at {store.name}; `llmguard serve` makes one, "
+            "and --data-dir or --database names another"
+        )
+    try:
+        await store.open()
+    except LlmguardError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "orig", error)
+        raise Unavailable(
+            f"cannot open the store at {store.name}: {cause}; check --data-dir or --database"
+        ) from None
