@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, TypeAdapter
+from pydantic import AfterValidator, Field, PositiveFloat, SecretStr
 
-from llmguard.config.proxy import HttpUrl
+from llmguard.config.proxy import http_url
 from llmguard.config.section import Section
 
 
 def _secret_url(url: SecretStr) -> SecretStr:
-    TypeAdapter(HttpUrl).validate_python(url.get_secret_value())
+    http_url(url.get_secret_value())
     return url
 
 

@@ -1,19 +1,18 @@
 """Settings from flags, then `LLMGUARD_*` variables, then `llmguard.yaml`."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from llmguard.config.mistakes import PREFIX, check_variables, explain
 from llmguard.config.settings import Settings
 from llmguard.errors import LlmguardError
 
-PREFIX = "LLMGUARD_"
 DEFAULT_FILE = Path("llmguard.yaml")
 
 
@@ -37,9 +36,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problems = [_explain(problem) for problem in error.errors(include_input=False)]
-        sources = f"the flags, {PREFIX}* variables" + (f" or {config}" if config else "")
-        raise LlmguardError("\n  ".join([f"bad settings in {sources}:", *problems])) from None
+        problems = [_origin(problem["loc"], flags, config) + explain(problem) for problem in error.errors()]
+        raise LlmguardError("\n  ".join(["bad settings:", *problems])) from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -58,16 +56,12 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _read_environment() -> dict[str, Any]:
-    known = ["CONFIG", *(name.replace(".", "_").upper() for name in _dotted_names(Settings))]
-    for variable in os.environ:
-        name = variable.removeprefix(PREFIX)
-        # Only near misses are errors: Kubernetes adds LLMGUARD_SERVICE_HOST and the like by itself.
-        if name != variable and name not in known and (near := get_close_matches(name, known, 1, 0.8)):
-            raise LlmguardError(f"unknown variable {variable}; did you mean {PREFIX}{near[0]}?")
+    check_variables(os.environ)
     try:
         values = EnvSettingsSource(_Environment)()
     except SettingsError as error:
-        raise LlmguardError(f"{error}: a list or a mapping in a variable must be JSON") from None
+        field = str(error).split('"')[1].upper()
+        raise LlmguardError(f"{PREFIX}{field} holds a list or a mapping, so it must be JSON") from None
     if values.get("port", "").startswith("tcp://"):  # Kubernetes again, beside a Service named llmguard
         del values["port"]
     return values
@@ -84,32 +78,13 @@ def _overlay(base: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _models(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models(argument)
-
-
-def _dotted_names(model: type[BaseModel]) -> Iterator[str]:
-    for name, field in model.model_fields.items():
-        yield name
-        for inner in _models(field.annotation):
-            yield from (f"{name}.{below}" for below in _dotted_names(inner))
-
-
-def _nearest(location: Sequence[int | str]) -> str | None:
-    names = list(_dotted_names(Settings))
-    typed = ".".join(part for part in location if isinstance(part, str))
-    # A known key in the wrong section is as common a mistake as a misspelt one.
-    misplaced = [name for name in names if name.rpartition(".")[2] == location[-1]]
-    found = get_close_matches(typed, names, 1, 0.8) or misplaced or get_close_matches(typed, names, 1, 0.5)
-    return found[0] if found else None
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"]))
-    if problem["type"] != "extra_forbidden":
-        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
-    nearest = _nearest(problem["loc"])
-    return f"unknown key `{key}`" + (f"; did you mean `{nearest}`?" if nearest else "")
+def _origin(location: Sequence[int | str], flags: Mapping[str, Any], config: Path | None) -> str:
+    """Where the value that won was set. A flag needs no saying, having just been typed."""
+    flag = flags.get(str(location[0]))
+    if isinstance(flag, Mapping) and len(location) > 1:
+        flag = flag.get(location[1])
+    if flag is not None:
+        return ""
+    variables = [PREFIX + "_".join(map(str, location[:depth])).upper() for depth in (2, 1)]
+    origin = next((name for name in variables if os.environ.get(name)), config)
+    return f"in {origin}: " if origin else ""

@@ -1,5 +1,6 @@
 """Settings of the forwarding hop."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -7,15 +8,33 @@ from pydantic import AfterValidator, ByteSize, FilePath, PositiveFloat, Positive
 
 from llmguard.config.section import Section
 
+# What the SDKs add to a base URL by themselves.
+_ENDPOINT = re.compile(
+    r"(/(chat/)?completions|/responses|(?<=/v1)/messages|/api/(chat|generate)"
+    r"|/models/[^/]+:(stream)?generateContent)/*$",
+    re.IGNORECASE,
+)
+
 
 def http_url(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be a full http:// or https:// URL, such as https://api.openai.com/v1")
+    try:
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message quotes the "port", which may be a password
+        raise ValueError("the port in the URL must be a number up to 65535") from None
+    if not is_valid:
+        raise ValueError("must be a full http:// or https:// URL, with its scheme and host")
+    return url
+
+
+def base_url(url: str) -> str:
+    if endpoint := _ENDPOINT.search(urlsplit(http_url(url)).path):
+        raise ValueError(f"must be the API's base URL; leave out {endpoint[1]}, which your app's SDK adds")
     return url
 
 
 HttpUrl = Annotated[str, AfterValidator(http_url)]
+BaseUrl = Annotated[str, AfterValidator(base_url)]
 
 
 class ProxySettings(Section):

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ByteSize
 from pydantic_core import to_jsonable_python
 
-from llmguard.config.proxy import http_url
+from llmguard.config.proxy import base_url
 from llmguard.config.settings import Settings
 from llmguard.errors import LlmguardError
 
@@ -63,7 +63,7 @@ def commented_config(upstream: str | None) -> str:
 
 def write_config(path: Path, upstream: str | None) -> None:
     try:
-        text = commented_config(upstream and http_url(upstream))
+        text = commented_config(upstream and base_url(upstream))
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except ValueError as error:

@@ -12,7 +12,7 @@ from llmguard.config.evals import EvalSettings
 from llmguard.config.feedback import FeedbackSettings
 from llmguard.config.judge import JudgeSettings
 from llmguard.config.prices import Price
-from llmguard.config.proxy import HttpUrl, ProxySettings
+from llmguard.config.proxy import BaseUrl, HttpUrl, ProxySettings
 from llmguard.config.retention import RetentionSettings
 from llmguard.config.review import ReviewSettings
 from llmguard.config.sampling import SamplingSettings
@@ -23,9 +23,9 @@ PathPrefix = Annotated[str, StringConstraints(pattern=r"^/[^/]")]
 
 
 class Settings(Section):
-    upstream: HttpUrl | None = None
-    """The LLM API to forward to."""
-    upstreams: dict[PathPrefix, HttpUrl] = Field(default_factory=dict)
+    upstream: BaseUrl | None = None
+    """The base URL of the LLM API to forward to, such as `https://api.openai.com/v1`."""
+    upstreams: dict[PathPrefix, BaseUrl] = Field(default_factory=dict)
     """More upstreams by path prefix, such as `/anthropic: https://api.anthropic.com`. The prefix is cut."""
     host: str = "127.0.0.1"
     """The address that both ports listen on."""

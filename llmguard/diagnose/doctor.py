@@ -29,10 +29,9 @@ async def examine(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("problem", "settings", str(error))
         return
     yield Finding("ok", "settings", "valid")
-    upstreams = [url for url in (settings.upstream, *settings.upstreams.values()) if url]
-    for url in upstreams:
+    for url in settings.routes.values():
         yield await _try_upstream(url, settings)
-    if not upstreams:
+    if not settings.routes:
         yield Finding("warning", "upstream", "none is named; `llmguard serve` needs --upstream")
     async with runtime.store as store:
         finding, models, running_judge = await _try_store(store)
@@ -40,6 +39,8 @@ async def examine(settings: Settings) -> AsyncIterator[Finding]:
     if settings.judge.model:
         async for finding in try_judge(settings, models):
             yield finding
+    elif settings.judge.url:
+        yield Finding("warning", "judge", "off, since it has a URL but no model; name one with --judge-model")
     elif running_judge:
         advice = "to try it, give the doctor the same --judge-model and --judge-url"
         yield Finding("warning", "judge", f"{running_judge} is set up in another process only; {advice}")

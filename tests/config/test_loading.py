@@ -5,7 +5,9 @@ import pytest
 
 from llmguard.config import Settings, load_settings
 from llmguard.errors import LlmguardError
+from llmguard.formats import FORMATS
 from tests.support.servers import run_cli
+from tests.support.upstream import request_for
 
 FILE = Path("llmguard.yaml")
 
@@ -31,13 +33,51 @@ def test_flags_go_before_variables_and_variables_before_the_file(monkeypatch):
         ("port: eighty", "port: Input should be a valid integer"),
         ("port: [", "line 1: not valid YAML"),
         ("- port", "must hold `key: value` lines"),
-        ("judge: gpt", "judge: Input should be a valid dictionary"),
+        ("judge: gpt", "judge: must hold `key: value` lines"),
+        ("upstream: localhost:8000", "in llmguard.yaml: upstream: must be a full http://"),
+        ("upstream: http://localhost:eighty", "the port in the URL must be a number"),
+        ("drift: {webhook: hooks}", "drift.webhook: must be a full http://"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(text, message):
     FILE.write_text(text)
     with pytest.raises(LlmguardError, match=re.escape(message)):
         load_settings(judge={"model": None})
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_an_endpoint_given_as_the_upstream_is_named(name):
+    path, _ = request_for(name)
+    with pytest.raises(LlmguardError, match="base URL; leave out") as raised:
+        load_settings(upstream=f"http://localhost{path}")
+    ending = re.search(r"leave out (\S+),", str(raised.value))[1]
+    load_settings(upstream=f"http://localhost{path.removesuffix(ending)}")
+
+
+def test_each_bad_value_says_where_it_was_set(monkeypatch):
+    FILE.write_text("port: x\nadmin_port: x\njudge: {timeout: x, repeats: x}")
+    monkeypatch.setenv("LLMGUARD_JUDGE_TIMEOUT", "y")
+    with pytest.raises(LlmguardError) as raised:
+        load_settings(port=-1, judge={"timeout": None})
+    assert [line.partition(": Input")[0].strip() for line in str(raised.value).splitlines()[1:]] == [
+        "port",
+        "in llmguard.yaml: admin_port",
+        "in LLMGUARD_JUDGE_TIMEOUT: judge.timeout",
+        "in llmguard.yaml: judge.repeats",
+    ]
+
+
+@pytest.mark.parametrize("name", ["LLMGUARD_UPSTREAMS", "LLMGUARD_JUDGE"])
+def test_a_variable_that_must_be_json_is_named(monkeypatch, name):
+    monkeypatch.setenv(name, "plain")
+    with pytest.raises(LlmguardError, match=f"^{name} holds a list or a mapping"):
+        load_settings()
+
+
+def test_a_variable_without_its_section_gets_a_warning(monkeypatch, caplog):
+    monkeypatch.setenv("LLMGUARD_API_KEY", "key")
+    assert load_settings() == Settings()
+    assert "did you mean LLMGUARD_EVAL_API_KEY or LLMGUARD_JUDGE_API_KEY?" in caplog.text
 
 
 def test_a_missing_file_is_named():

@@ -96,3 +96,7 @@ def test_the_command_exits_1_only_when_something_needs_fixing(mock):
     broken = run_cli("doctor", "--upstream", f"http://u:hunter2@127.0.0.1:{free_port()}/v1?key=hunter2")
     assert (broken.returncode, "cannot reach" in broken.stdout) == (1, True)
     assert "hunter2" not in broken.stdout + broken.stderr
+
+
+async def test_a_judge_with_a_url_but_no_model_is_a_warning(mock):
+    assert any("a URL but no model" in text for text in await findings(mock.settings(model=None), "warning"))
