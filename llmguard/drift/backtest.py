@@ -1,10 +1,13 @@
 """The live detector, run over a file of past scores."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from llmguard import datasets
 from llmguard.config.drift import DriftSettings
@@ -56,17 +59,12 @@ def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] 
     """The scores in time order. A row with no value was not scored, and is left out."""
     low, high = scale or (0, 1)
     history: list[Observation] = []
-    spellings: dict[str, str] = {}
-
-    @cache
-    def first_spelling(signal: str) -> str:
-        return spellings.setdefault(folded(signal).rstrip(".:"), signal)
-
+    spellings = Counter[str]()
     for row in datasets.read_rows(path, FIELDS, mapping, required=["time", "signal", "value"]):
         if (value := row.number("value")) is None:
             continue
         time, label, weight = row.time("time"), row.label, row.number("weight")
-        if time is None or not (signal := first_spelling(label("signal"))):
+        if time is None or not (signal := label("signal")):
             raise row.error(f"`{'time' if time is None else 'signal'}` is empty")
         if not low <= value <= high:
             raise row.error(
@@ -80,11 +78,30 @@ def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] 
             )
         value, app, session = (value - low) / (high - low), label("app"), label("session")
         entry = entry_of(signal, value, app, label("model"), label("prompt"), weight, label("version"), scale)
-        history.append((time, entry, hash((signal, app, session)) if session else None))
+        history.append((time, entry, hash((_plain(signal), app, session)) if session else None))
+        spellings[signal] += 1
     if not history:
         raise LlmguardError(f"{path} has no scores")
     history.sort(key=itemgetter(0))
-    return history
+    return _in_usual_spelling(history, spellings)
+
+
+@lru_cache(maxsize=4_096)
+def _plain(signal: str) -> str:
+    return folded(signal).rstrip(".:")
+
+
+def _in_usual_spelling(history: list[Observation], spellings: Counter[str]) -> list[Observation]:
+    usual = {_plain(signal): signal for signal, _ in reversed(spellings.most_common())}
+    if len(usual) == len(spellings):
+        return history
+
+    @cache
+    def respelt(entry: Entry) -> Entry:
+        (score,) = entry.scores
+        return replace(entry, scores=(replace(score, name=usual[_plain(score.name)]),))
+
+    return [(time, respelt(entry), session) for time, entry, session in history]
 
 
 def replay(history: Iterable[Observation], settings: DriftSettings) -> Backtest:

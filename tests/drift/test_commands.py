@@ -33,7 +33,7 @@ def test_backtest_gives_a_line_a_file_however_the_file_was_saved(tmp_path):
         for row in ROWS
     ]
     random.Random(1).shuffle(lines)
-    lines[500:] = [line.replace("refusal", "Refusal") for line in lines[500:]]
+    lines[:500] = [line.replace("refusal", "Refusal") for line in lines[:500]]
     sheet = tmp_path / "sheet.csv"
     sheet.write_text("\n".join(["Timestamp;Check;Score;Model", "2027-01-01;refusal;;old", *lines]))
     files = [
