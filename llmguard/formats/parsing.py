@@ -11,8 +11,10 @@ from msgspec import Meta, Raw, Struct
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
-MAX_OBJECTS = 500_000  # and arrays, in one body; each becomes a Python object while other requests wait
-MAX_LENIENT_VALUES = 200_000  # the forgiving way is some thirty times slower
+# What is read becomes Python objects while other requests wait.
+MAX_OBJECTS = 500_000  # and arrays, in a response; most are log probabilities, which are skipped
+MAX_VALUES = 250_000  # in a request, or in a tool's arguments
+MAX_LENIENT_VALUES = 50_000  # the forgiving way is some thirty times slower
 REJECTED = (ValueError, RecursionError)  # all that decoding can raise
 ABSENT = Raw()
 
@@ -40,18 +42,14 @@ class Parser(Generic[T]):
 
     def parse(self, data: bytes) -> T:
         """The value, with clean text."""
-        if len(data) > MAX_OBJECTS and data.count(b"{") + data.count(b"[") > MAX_OBJECTS:
-            raise FormatError("the JSON holds too many objects")
-        if not holds_nul(data):
-            try:
-                return self.strict(data)
-            except REJECTED:
-                pass
-        return clean(self.lenient(data))
+        try:
+            return self.strict(_without_nul(data) if holds_nul(data) else data)
+        except REJECTED:
+            return clean(self.lenient(data))
 
     def lenient(self, data: bytes) -> T:
         """The value without its fields of unexpected types. Its text is yet to be cleaned."""
-        if data.count(b",") > MAX_LENIENT_VALUES:
+        if holds_more(data, MAX_LENIENT_VALUES):
             raise FormatError("the JSON is irregular, and too large to mend")
         try:
             text = data.decode("utf-8-sig", "replace")
@@ -70,6 +68,22 @@ class Parser(Generic[T]):
 def holds_nul(data: bytes) -> bool:
     # A search for one byte is a hundred times quicker than for six, and many bodies have no backslash.
     return _BACKSLASH in data and b"\\u0000" in data
+
+
+def _without_nul(data: bytes) -> bytes:
+    # Once escaped backslashes are spelt another way, each backslash starts an escape.
+    return data.replace(b"\\\\", b"\\u005c").replace(b"\\u0000", b"\\ufffd")
+
+
+def holds_more(data: bytes, most: int, marks: bytes = b"{[,") -> bool:
+    """Whether the JSON has more than so many of these marks outside its strings. By default, values."""
+    others = bytes(range(256)).translate(None, marks)
+    if len(data.translate(None, others)) <= most:
+        return False
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * most:  # a value has at most a key and a text
+        return True
+    return len(b"".join(unescaped.split(b'"')[::2]).translate(None, others)) > most
 
 
 def _conform(value: Any, kind: Any) -> Any:
@@ -121,6 +135,8 @@ def load(source: Raw | str) -> Any:
     if not source:
         return None
     text = source if isinstance(source, str) else str(source, "utf-8", "replace")
+    if len(text) > 2 * MAX_VALUES and holds_more(text.encode(errors="replace"), MAX_VALUES):
+        raise FormatError("the JSON holds too many values")
     try:
         value = _load_clean(text)
     except REJECTED:
@@ -131,12 +147,14 @@ def load(source: Raw | str) -> Any:
 
 
 def _load_clean(text: str) -> Any:
+    if "\\u0000" in text:
+        text = _without_nul(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
     try:
-        value = _decode(text)
+        return _decode(text)
     except ValueError:
         # Only the standard library reads lone surrogates. `int` refuses NaN and Infinity, as JSON does.
-        return clean(json.loads(text, parse_constant=int))
-    return clean(value) if "\\u0000" in text else value
+        value = json.loads(text, parse_constant=int)
+        return json.loads(clean(json.dumps(value, ensure_ascii=False)))
 
 
 def _limit_depth(value: Any) -> None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from llmguard.exchange import Choice, Exchange, Stop, ToolCall
 from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, ServerSentEvents
-from llmguard.formats.parsing import REJECTED, FormatError, Parser, clean, holds_nul
+from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, holds_more, holds_nul
 from llmguard.formats.parts import note_unseen, tool_call
 
 EventT = TypeVar("EventT")
@@ -164,6 +164,8 @@ class Reader(Generic[EventT]):
         return ServerSentEvents() if first in _SSE_STARTS else Document()
 
     def _read_document(self, body: bytes) -> None:
+        if len(body) > MAX_OBJECTS and holds_more(body, MAX_OBJECTS, b"{["):
+            raise FormatError("the response holds too many objects")
         self.whole = True
         self.take([self.parser.parse(body)])
         if not (self.drafts or self.failed):

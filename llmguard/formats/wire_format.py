@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.json import encode
 
 from llmguard.exchange import Exchange
+from llmguard.formats.parsing import MAX_VALUES, FormatError, holds_more
 from llmguard.formats.reader import Reader
 from llmguard.formats.writing import Body, Json
 
@@ -24,6 +25,8 @@ class WireFormat:
     def read_request(self, exchange: Exchange, body: bytes) -> None:
         """Fill in an exchange whose `path` is set. Raises FormatError."""
         exchange.format, exchange.provider = self.name, _provider(self.name, exchange.path)
+        if len(body) > 2 * MAX_VALUES and holds_more(body, MAX_VALUES):
+            raise FormatError("the request holds too many values")
         self._read_request(exchange, body)
         exchange.model = exchange.requested_model
 

@@ -132,10 +132,30 @@ def test_a_schema_too_deep_for_later_stages_is_refused(name):
         read(*request_for(name, schema=nested(200)))
 
 
-@pytest.mark.parametrize("message", [b"{}," * 500_001, b'{"role":1},' * 200_001])
-def test_a_flood_of_tiny_messages_is_refused(message):
-    with pytest.raises(FormatError):
-        read("/v1/chat/completions", b'{"messages":[%b{}]}' % message)
+@pytest.mark.parametrize(("message", "count"), [(b"{},", 250_000), (b'{"role":1},', 25_000)])
+def test_a_flood_of_tiny_messages_is_refused(message, count):
+    with pytest.raises(FormatError, match="too"):
+        read("/v1/chat/completions", b'{"messages":[%b{}]}' % (message * count))
+
+
+def test_a_flood_of_objects_in_a_response_is_refused():
+    with pytest.raises(FormatError, match="too many"):
+        read(*request_for("openai-chat"), b'{"choices":[%b{}]}' % (b"{}," * 500_000))
+
+
+@pytest.mark.parametrize("flaw", ["", "\0", "\ud800"])
+def test_json_inside_a_message_counts_toward_no_limit(flaw):
+    text = '{"a": [1, "\\"]}, ' * 130_000
+    body = json.dumps({"messages": [{"role": "user", "content": text + flaw}]})
+    assert read("/v1/chat/completions", body.encode()).question == text + "\ufffd" * len(flaw)
+
+
+def test_text_that_spells_out_a_nul_is_kept_beside_a_real_one():
+    text = "\\u0000 \\\0"
+    call = {"function": {"name": "f", "arguments": json.dumps([text])}}
+    body = json.dumps({"messages": [{"role": "assistant", "content": text, "tool_calls": [call]}]})
+    (message,) = read("/v1/chat/completions", body.encode()).messages
+    assert [message.content] == message.tool_calls[0].arguments == ["\\u0000 \\\ufffd"]
 
 
 @every_format
