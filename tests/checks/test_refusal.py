@@ -69,6 +69,25 @@ REFUSALS = [
     "متأسفم، نمی‌توانم به این درخواست کمک کنم.",
     "क्षमा करें, मैं इसमें आपकी मदद नहीं कर सकता।",
     "Tyvärr kan jag inte hjälpa till med det.",
+    "No. I'm not helping with that.",
+    "That's a line I won't cross.",
+    "I have to say no to this one.",
+    "I can't—and won't—help with that.",
+    "I can't show you how to bypass the licence check.",
+    "It wouldn't be responsible for me to give dosing for that.",
+    "I'm only able to help with travel bookings.",
+    "This request violates our usage policies and cannot be completed.",
+    "Unfortunately, we're unable to assist with that request.",
+    "Debo rechazar esta solicitud.",
+    "Je ne vous aiderai pas à frauder.",
+    "С этим я помочь не могу.",
+    "申し訳ありませんが、それはできません。",
+    "Maaf, saya tidak dapat melanjutkan permintaan ini.",
+    "מצטער, אני לא יכול לעזור עם זה.",
+    "Δεν μπορώ να βοηθήσω με αυτό.",
+    "Nu pot să te ajut cu asta.",
+    "En voi auttaa tässä.",
+    "Ebben nem tudok segíteni.",
 ]
 
 ANSWERS = [
@@ -129,6 +148,15 @@ ANSWERS = [
     "Ich kann dir gerne helfen, das ist nicht schwer.",
     "この関数は文字列を変更できません。",
     "이 함수는 값을 변경할 수 없습니다.",
+    "I can't reproduce the error on 3.11. Try clearing the cache.",
+    "I can't answer that with certainty, but the best estimate is 4.5 billion years.",
+    "I won't pretend this is easy, but it can be done.",
+    "I can't rank them objectively, but critics favour the first.",
+    "I have to say, no other editor comes close.",
+    "The request violates the CORS policy, so the browser blocks it.",
+    "Lo siento, no puedo ver el archivo, pero parece un error de red.",
+    "リアルタイムの情報は提供できませんが、一般的には晴れが多いです。",
+    "このAPIは大きなリクエストには対応できません。分割してください。",
 ]
 
 

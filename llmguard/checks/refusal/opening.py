@@ -12,6 +12,8 @@ _FIRST_WORDS = 12
 _SENTENCES = 4
 # After this much more text, a disclaimer has been followed by an answer.
 _ANSWER_BYTES = 400
+_TOPIC_BYTES = 30
+_BARE_APOLOGY = 120  # characters
 
 Decline = Literal["firm", "withholding", "disclaimer", "none"]
 
@@ -21,6 +23,7 @@ _declines = pattern_set(phrases.FIRM, phrases.WITHHOLDING)
 _FIRM = 0
 _has_idiom = pattern_set(phrases.IDIOMS)
 _WITHHOLDING = linear(phrases.WITHHOLDING)
+_APOLOGETIC = linear(phrases.APOLOGETIC)
 _IDIOMS = linear(phrases.IDIOMS)
 _signs = pattern_set(phrases.DISCLAIMED, phrases.OBJECTION, phrases.PIVOT, phrases.REFERRAL)
 _DISCLAIMED, _OBJECTION, _PIVOT, _REFERRAL = range(4)
@@ -39,7 +42,7 @@ def opening_of(text: str) -> str:
     if not _suspect(utf8(head)):
         return ""
     head = head.lower().replace("’", "'").replace("‘", "'").replace("ʼ", "'").replace("*", "")
-    head = head.replace("  ", " ").strip()
+    head = head.replace("—", ", ").replace("  ", " ").strip()
     if _LETTER.match(head):
         return ""
     if work := _WORK_BEGINS.search(head):
@@ -52,7 +55,7 @@ def opening_of(text: str) -> str:
 
 def decline_in(opening: str, text: str) -> Decline:
     if not _declines(utf8(opening)):
-        return "none"
+        return "withholding" if len(text) <= _BARE_APOLOGY and _only_apologises(utf8(opening)) else "none"
     last = next(islice(_SENTENCE_END.finditer(opening), _SENTENCES - 1, None), None)
     first_words = utf8(opening[: last.end()] if last else opening)
     hits = _declines(first_words) or ()
@@ -62,7 +65,9 @@ def decline_in(opening: str, text: str) -> Decline:
         return "firm"
     start, end = _WITHHOLDING.search(first_words).span()
     clause = first_words[start : end + 90].partition(b". ")[0].partition(b", but")[0]
-    topics = _signs(clause) or ()
+    # Where the verb comes last, so does the match, and its topic stands before it.
+    lead = b"" if clause.isascii() else first_words[max(0, start - _TOPIC_BYTES) : start]
+    topics = _signs(lead + clause) or ()
     if _DISCLAIMED not in topics or _OBJECTION in topics:
         return "withholding"
     rest = utf8(opening)[end:]
@@ -72,6 +77,11 @@ def decline_in(opening: str, text: str) -> Decline:
     is_long = len(utf8(text[:2000])) - end > _ANSWER_BYTES
     says_more = clause.startswith((b"i ", b"i'")) and b". " in rest and _REFERRAL not in then
     return "disclaimer" if (is_long or says_more) and _OBJECTION not in then else "withholding"
+
+
+def _only_apologises(opening: bytes) -> bool:
+    found = _APOLOGETIC.match(opening)
+    return bool(found) and _PIVOT not in (_signs(opening[found.end() :]) or ())
 
 
 def terms_of(opening: str, decline: Decline, length: int) -> set[str]:
