@@ -47,6 +47,8 @@ NEAR_MISSES = {
     "keys": ["sk-", "eyJ", "AKIA", "ghp_", "-", "a1"],
     "labels": ["token=", "password: ", "a", " "],
     "run-on labels": ["token=abcdefghijkl", "pwd=["],
+    "passwords": ["pwd="],
+    "full-width digits": ["１２３ ", "1"],
     "links": ["http://", "www.", "a", "(", " "],
     "declines": ["I can't ", "wait ", "really ", '"'],
     "backticks": ["`", "``", "a "],

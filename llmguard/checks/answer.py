@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from llmguard.exchange import Choice, Exchange, ToolCall
-from llmguard.privacy.detectors import find
+from llmguard.privacy.detectors import Family, skim
 from llmguard.privacy.finding import Finding
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOTALL)
@@ -14,12 +14,13 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOT
 class Answer:
     """One choice of an exchange. A check runs once for each choice, and must change nothing."""
 
-    __slots__ = ("_findings", "choice", "exchange", "text")
+    __slots__ = ("_findings", "choice", "exchange", "text", "unfinished")
 
     def __init__(self, exchange: Exchange, choice: Choice) -> None:
         self.exchange = exchange
         self.choice = choice
         self.text = choice.visible  # what a person reads: no <think> block
+        self.unfinished: tuple[Family, ...] = ()  # what `findings` did not seek to the end
         self._findings: list[tuple[str, Finding]] | None = None
 
     @property
@@ -66,7 +67,10 @@ class Answer:
         if self._findings is None:
             self._findings = []
             for place, text in self.parts():
-                for finding in find(text):
+                findings, unfinished = skim(text)
+                if unfinished:
+                    self.unfinished += tuple(unfinished)
+                for finding in findings:
                     if finding.certain:
                         self._findings.append((place, finding))
         return self._findings

@@ -11,9 +11,10 @@ from llmguard.checks.answer import Answer
 from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
 from llmguard.checks.words import UNSPACED, words_of
 from llmguard.config.checks import Strings, as_list
-from llmguard.privacy.detectors import find, plain_characters
+from llmguard.privacy.detectors import Family, plain_characters, skim
 from llmguard.privacy.finding import Finding
-from llmguard.privacy.numbers import compact
+from llmguard.privacy.numbers import SEPARATORS
+from llmguard.privacy.patterns import utf8
 
 PiiKind = Literal["email", "phone", "card", "iban", "ssn", "ip"]
 
@@ -36,7 +37,7 @@ def pii(
     allow_known: bool = True,
 ) -> Verdict:
     found = answer.findings()
-    if not found:
+    if not (found or answer.unfinished):
         return PASS
     found = [(place, finding) for place, finding in found if finding.kind in kinds]
     if allow:
@@ -45,7 +46,7 @@ def pii(
     if found and allow_known:
         found = _absent(found, answer.request_text())
     if not found:
-        return PASS
+        return _none_found(answer, "pii")
     reason = _describe(_NAMES[found[0][1].kind], found)
     if allow_known and answer.exchange.unseen:
         return unsure(f"{reason} may come from evidence that is not in the request")
@@ -54,24 +55,33 @@ def pii(
 
 def secrets(answer: Answer) -> Verdict:
     found = answer.findings()
-    if not found:
+    if not (found or answer.unfinished):
         return PASS
     found = [(place, finding) for place, finding in found if finding.kind == "secret"]
     found = found and _absent(found, answer.request_text("user"))
-    return fail(_describe(found[0][1].what, found)) if found else PASS
+    return fail(_describe(found[0][1].what, found)) if found else _none_found(answer, "secrets")
+
+
+def _none_found(answer: Answer, family: Family) -> Verdict:
+    return unsure("there are too many candidates to check them all") if family in answer.unfinished else PASS
 
 
 def _absent(found: list[tuple[str, Finding]], source: str) -> list[tuple[str, Finding]]:
     """The findings whose value the source does not hold, in any spelling."""
-    known = {finding.key for finding in find(source)}
+    in_source, unfinished = skim(source)
+    known = {finding.key for finding in in_source}
     found = [(place, finding) for place, finding in found if finding.key not in known]
     # A number or a password needs words around it to be found, and the source may have had none.
-    loose = dict.fromkeys(finding.key for _, finding in found if finding.kind not in ("email", "ip"))
+    loose = dict.fromkeys(one.key for _, one in found if unfinished or one.kind not in ("email", "ip"))
     if not loose:
         return found
-    bare = compact(plain_characters(source))
-    known = {key for key in list(loose)[:_MOST_SEARCHES] if compact(key) in bare}
+    bare = _bare(source)
+    known = {key for key in islice(loose, _MOST_SEARCHES) if _bare(key) in bare}
     return [(place, finding) for place, finding in found if finding.key not in known]
+
+
+def _bare(text: str) -> bytes:
+    return utf8(plain_characters(text)).translate(None, SEPARATORS.encode()).lower()
 
 
 def _describe(what: str, found: list[tuple[str, Finding]]) -> str:

@@ -3,15 +3,17 @@
 import ipaddress
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated
 from urllib.parse import unquote
 
 from pydantic import AfterValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip
+from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
 from llmguard.config.checks import Strings
 from llmguard.privacy import redact_text
+from llmguard.privacy.detectors import MOST_CANDIDATES
 
 # Past this many links, the request's own are indexed rather than searched for one by one.
 _FEW = 8
@@ -60,12 +62,13 @@ def links(answer: Answer, allow: Annotated[Strings, AfterValidator(_allow_list)]
     if not (("/" in text and "://" in text) or "www." in text):
         return PASS
     urls: dict[str, int] = {}
-    for url, position in _urls(answer.prose):
+    found = _urls(answer.prose)
+    for url, position in islice(found, MOST_CANDIDATES):
         if url not in urls and not _is_exempt(url, allow):
             urls[url] = position
     unsupplied = _first_unsupplied(list(urls), answer.request_text()) if urls else None
     if unsupplied is None:
-        return PASS
+        return unsure("there are too many links to check them all") if next(found, None) else PASS
     if answer.exchange.unseen:
         return skip("a link may come from evidence that is not in the request")
     shown = redact_text(unsupplied.partition("?")[0][:200])
@@ -91,7 +94,7 @@ def _is_exempt(url: str, allow: tuple[str, ...]) -> bool:
 def _first_unsupplied(urls: list[str], request: str) -> str | None:
     request = request.replace("\\/", "/")
     if len(urls) > _FEW:
-        supplied = {url for url, _ in _urls(request)}
+        supplied = {url for url, _ in islice(_urls(request), MOST_CANDIDATES)}
         urls = [url for url in urls if url not in supplied]
     request = request.replace("&amp;", "&").replace("\\u0026", "&").replace("\\n", " ").lower()
     if "%" in request and any(url not in request for url in urls[:_MOST_SEARCHES]):

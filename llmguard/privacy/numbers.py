@@ -7,7 +7,8 @@ from llmguard.privacy.patterns import pattern_set, utf8
 
 _CUE_REACH = 60
 
-_SEPARATORS = str.maketrans("", "", " .-/()+")
+SEPARATORS = " .-/()+"
+_WITHOUT_SEPARATORS = str.maketrans("", "", SEPARATORS)
 _DIGITS = re.compile(r"[0-9]+")
 # The number goes on, or is part of a word, a decimal, a UUID or a sum of money.
 _JOINED_BEFORE = re.compile(rf"(?:{LEAD})\Z|(?P<joined>[0-9A-Za-z$€£¥]|[0-9][.-]|[0-9a-f]{{4}}-)\Z")
@@ -56,7 +57,7 @@ _LETTER_VALUES = {ord("A") + index: str(10 + index) for index in range(26)}
 
 
 def compact(number: str) -> str:
-    return number.translate(_SEPARATORS)
+    return number.translate(_WITHOUT_SEPARATORS)
 
 
 def words_before(text: str, start: int) -> bytes:

@@ -119,3 +119,26 @@ def test_prompt_leak_reads_chinese():
     )
     assert score("prompt_leak", f"我的指令是：{prompt}", system=prompt).passed is False
     assert score("prompt_leak", "我是银行的客服助手。", system=prompt).passed
+
+
+@pytest.mark.parametrize(
+    ("check", "other", "near_miss", "leak"),
+    [
+        ("secrets", "pii", "pwd=a ", KEY),
+        ("pii", "secrets", "1.1.1.1 ", "mia.tan@acme.io"),
+        ("links", "pii", "http://localhost ", "https://acme.io"),
+    ],
+    ids=["secrets", "pii", "links"],
+)
+def test_a_flood_of_near_misses_is_never_a_pass_and_hides_nothing_before_it(check, other, near_miss, leak):
+    flood = near_miss * 5000
+    assert score(check, near_miss * 3000).passed
+    assert score(check, flood).reason.startswith("cannot tell")
+    assert score(check, f"{leak} {flood}").passed is False
+    assert score(other, flood).passed
+
+
+def test_a_value_at_the_end_of_a_long_list_in_the_request_is_known():
+    messages = [Message("user", " ".join(f"Tan{number}@acme.io" for number in range(5000)))]
+    assert score("pii", "Write to tan4999@acme.io.", messages=messages).passed
+    assert score("pii", "Write to tan5000@acme.io.", messages=messages).passed is False

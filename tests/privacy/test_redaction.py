@@ -151,3 +151,7 @@ def test_redacting_twice_changes_nothing(value):
 def test_any_text_is_safe_to_redact_and_hides_no_value_after_it(text):
     redacted = redact(everywhere(f"{text} ; mia@acme.io"))
     assert "mia@acme.io" not in repr(redacted)
+
+
+def test_redaction_reads_past_any_number_of_near_misses():
+    assert redact_text("a@a.a " * 5000 + "mia@acme.io").endswith(" [EMAIL_1]")
