@@ -7,13 +7,13 @@ import pytest
 
 from llmguard.errors import LlmguardError
 from llmguard.evals.files import write_atomically
-from llmguard.evals.run import Attempt, read_attempts, read_run
+from llmguard.evals.run import Attempt, case_record, read_attempts, read_run, write_run
 from tests.support.evals import graded, run_rows
 
 FORMAT_1 = Path(__file__).with_name("run-format-1.json")
 
 
-def test_the_first_format_still_opens():
+def test_the_first_format_still_opens_whole():
     """Never write this fixture again: it stands for the baselines that users have committed."""
     run = read_run(FORMAT_1)
     assert (run.verdict, run.metrics["accuracy"].mean, run.labels) == ("fail", 3.5, {"index": "v2"})
@@ -21,8 +21,11 @@ def test_the_first_format_still_opens():
         ("q0", False, False),
         ("q1", True, True),
     ]
-    attempts = msgspec.json.decode(read_attempts(FORMAT_1)["q1"], type=list[Attempt])
-    assert [attempt.exchange.answer for attempt in attempts] == ["This deserves 2."] * 2
+    attempts = {
+        id: msgspec.json.decode(raw, type=list[Attempt]) for id, raw in read_attempts(FORMAT_1).items()
+    }
+    write_run(Path("again.json"), run, [case_record(case, attempts[case.id]) for case in run.cases])
+    assert json.loads(Path("again.json").read_bytes()) == json.loads(FORMAT_1.read_bytes())
 
 
 @pytest.mark.parametrize(
