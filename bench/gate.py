@@ -5,20 +5,25 @@ from collections import Counter
 from statistics import fmean
 
 from llmguard.config.evals import EvalSettings
+from llmguard.evals import relapse
 from llmguard.evals.compare import compare
-from llmguard.evals.run import Run
+from llmguard.evals.measures import passed
+from llmguard.evals.run import Attempt, Run
+from llmguard.exchange import Exchange
+from llmguard.score import Score
 from tests.support.evals import made_run
 
 LEVELS, SHARES = (1, 2, 3, 4, 5), (2, 4, 12, 36, 46)
 CRITERIA = ("accuracy", "relevance", "completeness")
 
 
+def redrawn(scores: list[int], draw: random.Random) -> list[int]:
+    return [draw.choices(LEVELS, SHARES)[0] if draw.random() < 0.5 else score for score in scores]
+
+
 def rerun(scores: dict[str, list[int]], draw: random.Random, drop: float = 0) -> Run:
     """Half of the scores are drawn again, and the first criterion's mean falls by `drop`."""
-    columns = {
-        name: [draw.choices(LEVELS, SHARES)[0] if draw.random() < 0.5 else score for score in column]
-        for name, column in scores.items()
-    }
+    columns = {name: redrawn(column, draw) for name, column in scores.items()}
     chance = drop / (1 - SHARES[0] / 100)  # a score of 1 cannot fall
     columns[CRITERIA[0]] = [max(score - (draw.random() < chance), 1) for score in columns[CRITERIA[0]]]
     cases = list(zip(*columns.values(), strict=True))
@@ -36,18 +41,33 @@ def share_of_verdicts(cases: int, drop: float, trials: int) -> Counter[str]:
     return shares
 
 
-def chance_of_relapse(repeats: int, cases: int = 20_000) -> float:
-    """That an unchanged promoted case passes each try of the baseline and fails each of the new run."""
-    draw = random.Random(7)
-    scores = {name: draw.choices(LEVELS, SHARES, k=cases) for name in CRITERIA}
-    wanted = [1] * repeats + [0] * max(repeats, 2)
-    tries = zip(*(rerun(scores, draw).cases for _ in wanted), strict=True)
-    return fmean([result.values["pass_rate"] for result in results] == wanted for results in tries)
+def chance_of_relapse(cases: int) -> tuple[float, float]:
+    """That an unchanged promoted case is called a relapse, and the mean number of its tries."""
+    draw, relapses, tries = random.Random(7), 0, 0
+
+    def attempt(levels: list[int]) -> Attempt:
+        scores = [
+            Score(name, "judge", "scored", (level - 1) / 4, level > 3, None)
+            for name, level in zip(CRITERIA, redrawn(levels, draw), strict=True)
+        ]
+        return Attempt(Exchange(scores=scores))
+
+    for _ in range(cases):
+        levels = draw.choices(LEVELS, SHARES, k=len(CRITERIA))
+        attempts = [attempt(levels)]
+        while relapse.needs_another_try(attempts):
+            attempts.append(attempt(levels))
+        relapses += bool(relapse.always_fails(attempts) and passed(attempt(levels)))
+        tries += len(attempts)
+    return relapses / cases, tries / cases
 
 
 if __name__ == "__main__":
-    for repeats in (1, 3, 5):
-        print(f"A promoted case with --repeats {repeats} relapses: {chance_of_relapse(repeats):.2%}")
+    print(
+        "An unchanged promoted case relapses {:.3%} of the time, in {:.2f} tries".format(
+            *chance_of_relapse(200_000)
+        )
+    )
     for cases, drop in ((50, 0), (100, 0), (500, 0), (50, 0.5), (100, 0.5), (500, 0.3)):
         shares = share_of_verdicts(cases, drop, 2000)
         print(f"{cases} cases, drop {drop}:", ", ".join(f"{k} {v:.1%}" for k, v in sorted(shares.items())))

@@ -51,8 +51,7 @@ class Measures:
             question=_excerpt(question),
             values={name: round(fsum(values) / len(values), 12) for name, values in samples.items()},
             latencies={name: samples[name] for name in ("latency", "retrieval_latency") if name in samples},
-            always_fails=len(attempts) > 1 and all(passed(attempt) is False for attempt in attempts),
-            unscored=next(filter(None, map(_unscored, attempts)), ""),
+            unscored=next(filter(None, map(_unscored, attempts[: self._repeats])), ""),
             error=error,
         )
         if attempts:

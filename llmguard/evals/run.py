@@ -42,7 +42,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     values: dict[str, float] = field(default_factory=dict)
     latencies: dict[str, list[float]] = field(default_factory=dict)  # of every repeat, for percentiles
     failures: tuple[Failure, ...] = ()
-    always_fails: bool = False  # on at least two tries
+    always_fails: bool = False  # in one way, on at least two tries
     evidence: str = ""  # a digest of the context and the retrieved ids
     unscored: str = ""  # why a score is missing
     error: str = ""  # why the case could not be run

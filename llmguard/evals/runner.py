@@ -13,12 +13,12 @@ from llmguard import privacy
 from llmguard.config import Settings
 from llmguard.datasets import Case
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.evals import gates, judging
+from llmguard.evals import gates, judging, relapse
 from llmguard.evals.caseload import Caseload
 from llmguard.evals.compare import compare
 from llmguard.evals.functions import UserFunction
 from llmguard.evals.journal import Journal, digest
-from llmguard.evals.measures import Measures, passed
+from llmguard.evals.measures import Measures
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.purse import Bought, NotMeasured, Purse, each
 from llmguard.evals.run import Attempt, CaseResult, Run, Spend, case_record, write_run
@@ -56,6 +56,9 @@ class Runner:
         self._purse = Purse(settings.eval, self._journal)
         self._yardstick = Yardstick()
         self._models: set[str] = set()
+        # These cannot relapse, so no more tries are bought for them.
+        earlier = job.baseline.cases if job.baseline else []
+        self._failed_before = {case.id for case in earlier if case.values.get("pass_rate") != 1}
         self.details = self._purse.details  # others' words on what went wrong, which no file gets
 
     async def run(self, progress: Progress = lambda *_: None) -> Outcome:
@@ -153,8 +156,7 @@ class Runner:
         try:
             for _ in range(self._options.repeats):
                 await self._attempt(case, attempts)
-            # One relapse of a case from production fails a comparison, so it must not be a fluke.
-            if case.origin and len(attempts) == 1 and passed(attempts[0]) is False:
+            while case.origin and case.id not in self._failed_before and relapse.needs_another_try(attempts):
                 await self._attempt(case, attempts)
         except NotMeasured as cause:
             error = str(cause)
@@ -163,6 +165,7 @@ class Runner:
         else:
             question = privacy.redact_text(case.question) if self._settings.redact else case.question
         result = self._measures.result(case, attempts, error, question)
+        result.always_fails = relapse.always_fails(attempts) and not relapse.needs_another_try(attempts)
         self._journal.put(f"case-{index}", case_record(result, attempts))
         return result
 

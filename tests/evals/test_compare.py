@@ -1,12 +1,12 @@
 import pytest
 
-from bench.gate import share_of_verdicts
+from bench.gate import chance_of_relapse, share_of_verdicts
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
 from llmguard.evals.compare import compare
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.reports.words import reasons
-from tests.support.evals import graded, made_run, questions, run_rows
+from tests.support.evals import grade_in_answer, graded, made_run, questions, run_rows
 
 DEFAULTS = EvalSettings()
 
@@ -128,13 +128,15 @@ async def test_says_whether_retrieval_or_generation_is_at_fault(judge):
 @pytest.mark.parametrize(
     ("before", "tries", "promoted", "verdict"),
     [
-        ("Zero.", ["", ""], True, "regression"),
+        ("Zero.", [""] * 5, True, "regression"),
+        ("Zero.", ["", " "] * 6, True, "regression"),
+        ("Zero.", ["", " "] * 5 + ["Zero."], True, "inconclusive"),
         ("Zero.", ["", "Zero."], True, "inconclusive"),
         ("Zero.", [""], False, "inconclusive"),
-        ("", ["", ""], True, "pass"),
+        ("", [""], True, "pass"),
     ],
 )
-async def test_one_promoted_case_that_relapses_twice_is_a_regression(before, tries, promoted, verdict):
+async def test_one_promoted_case_that_relapses_on_every_try_is_a_regression(before, tries, promoted, verdict):
     rows = questions(10)
     rows[0] |= {"origin": {"exchange": "live-1"}} if promoted else {}
     base = await run_rows(rows, job={"target": lambda case: before if case.id == "q0" else "Fine."})
@@ -142,4 +144,18 @@ async def test_one_promoted_case_that_relapses_twice_is_a_regression(before, tri
     job = {"target": lambda case: tries.pop(0) if case.id == "q0" else "Fine.", "baseline": base.run}
     outcome = await run_rows(rows, job=job)
     assert (outcome.verdict, tries) == (verdict, [])
-    assert outcome.run.metrics["pass_rate"].mean == 0.9  # the second try enters no mean
+    assert outcome.run.metrics["pass_rate"].mean == 0.9  # later tries enter no mean
+
+
+async def test_an_unusable_verdict_on_a_repeat_does_not_hide_a_relapse(judge):
+    judge.score = grade_in_answer
+    base = await run_rows(graded([5], origin={"exchange": "live-1"}), judge)
+    judge.reply = lambda _call: "No idea." if len(judge.calls) == 3 else None
+    rows = graded([1], origin={"exchange": "live-1"})
+    outcome = await run_rows(rows, judge, job={"baseline": base.run})
+    assert outcome.comparison.relapsed == ["q0"]
+
+
+def test_noise_alone_seldom_makes_any_of_fifty_promoted_cases_relapse():
+    chance, _tries = chance_of_relapse(20_000)
+    assert 1 - (1 - chance) ** 50 < 0.03

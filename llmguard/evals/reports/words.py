@@ -75,7 +75,7 @@ def change_sentence(name: str, change: Change) -> str:
 
 
 def relapse_sentence(case: str) -> str:
-    return f"The promoted case {case} passed in the baseline and now fails, on a repeat too."
+    return f"The promoted case {case} passed in the baseline and now fails, on every repeat too."
 
 
 def reasons(outcome: Outcome) -> list[str]:
