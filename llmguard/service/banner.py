@@ -6,10 +6,12 @@ from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.console.app import login_path
 from llmguard.console.auth import TOKEN_FILE
-from llmguard.judge import public_url
+from llmguard.errors import LlmguardError
+from llmguard.judge import base_url, public_url
 from llmguard.monitor.retention import Retention
 from llmguard.monitor.tracing import Tracing
 from llmguard.service.run import Sidecar
+from llmguard.store.folder import prepare_folder
 
 
 def _sampling(settings: Settings) -> str:
@@ -26,6 +28,23 @@ def _privacy(settings: Settings) -> str:
     )
 
 
+def _judge(settings: Settings) -> str:
+    if not settings.judge.model:
+        return "off; turn it on with --judge-model"
+    # A process that is no worker only queues, and need not know where the judge is.
+    return settings.judge.model + (f" at {public_url(base_url(settings))}" if settings.worker else "")
+
+
+def _store(settings: Settings, name: str) -> str:
+    """The proxy serves without a store, so an unusable folder would otherwise show only in the log."""
+    if settings.database is None:
+        try:
+            prepare_folder(settings.data_dir)
+        except LlmguardError as error:
+            return f"NONE, so nothing is stored or judged: {error}"
+    return name
+
+
 def describe(sidecar: Sidecar, *, with_login: bool) -> str:
     runtime, settings = sidecar.runtime, sidecar.runtime.settings
     rows = []
@@ -36,9 +55,9 @@ def describe(sidecar: Sidecar, *, with_login: bool) -> str:
         rows.append(("Sampling", _sampling(settings)))
         rows.append(("Redaction", _privacy(settings)))
     rows += [
-        ("Judge", settings.judge.model or "off; turn it on with --judge-model"),
+        ("Judge", _judge(settings)),
         ("Tracing", runtime.stage(Tracing).describe()),
-        ("Store", runtime.store.name),
+        ("Store", _store(settings, runtime.store.name)),
         ("Retention", runtime.stage(Retention).describe()),
         ("Metrics", f"{sidecar.admin_url}/metrics"),
         ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
