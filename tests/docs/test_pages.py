@@ -90,7 +90,7 @@ def test_settings_and_variables_exist(page):
 @each_page
 def test_metrics_exist(page):
     reference = (ROOT / "docs" / "metrics.md").read_text()
-    for name in re.findall(r"\bllmguard_(?!proxy\b|process_)\w+(?![\w*])", page.read_text()):
+    for name in re.findall(r"\bllmguard_(?!process_)\w+_\w+(?![\w*])", page.read_text()):
         assert f"| `{re.sub(r'_(bucket|count|sum)$', '', name)}` |" in reference, name
 
 
