@@ -1,7 +1,10 @@
 """Users' text, made fit to compare and to show on a terminal."""
 
+import hashlib
 import unicodedata
 from collections.abc import Sequence
+
+import msgspec
 
 
 def printable(text: str) -> str:
@@ -12,6 +15,11 @@ def printable(text: str) -> str:
 def folded(text: str) -> str:
     """Without the differences of letter case, spacing and Unicode form, for comparing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def digest(*parts: object) -> str:
+    """Ids and versions in users' files come from this, so it must never change."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

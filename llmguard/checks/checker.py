@@ -51,7 +51,6 @@ class Checker:
         self._enforcing = [entry for entry in self._rules if entry[0].settings.action != "observe"]
         self.versions = {rule.name: rule.version for rule in rules}
         self.names = tuple(self.versions)
-        self.needs_cost = any(rule.settings.check == "cost" for rule in rules)
 
     def run(self, exchange: Exchange) -> list[Score]:
         """One Score for each rule in scope, and none where nothing was generated. Never raises."""

@@ -10,10 +10,10 @@ from llmguard.checks.answer import Answer
 from llmguard.checks.schemas import Schema, UnusableSchema, schema_of
 from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, skip
 from llmguard.exchange import Exchange, ToolCall
+from llmguard.formats.parts import MEDIA
 
 _NOT_ASKED = skip("the request did not ask for JSON")
 _NO_CALLS = skip("the answer calls no tool")
-_MEDIA = frozenset(("image", "audio", "video", "file"))
 
 
 def _configured_schema(value: Any) -> Schema:
@@ -93,7 +93,7 @@ def _one_call(exchange: Exchange, call: ToolCall) -> Verdict:
             break
     else:
         # A row of a log has no wire format, and often leaves the tools out.
-        if not _MEDIA.issuperset(exchange.unseen) or not (exchange.tools or exchange.format):
+        if not MEDIA.issuperset(exchange.unseen) or not (exchange.tools or exchange.format):
             return skip("the tools that were offered are not all in the request")
         return fail("no such tool was offered")
     try:

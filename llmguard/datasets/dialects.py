@@ -1,6 +1,5 @@
 """Cases from the files that people bring: plain ones, our exports, and those of other evaluation tools."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +16,7 @@ from llmguard.datasets.rows import Row, RowError, as_text, quoted
 from llmguard.datasets.source import read_rows
 from llmguard.exchange import Choice, Exchange, Stop
 from llmguard.formats.reader import STOPS
+from llmguard.text import digest
 
 T = TypeVar("T")
 
@@ -77,9 +77,9 @@ def read_cases(path: Path | str, mapping: Mapping[str, str] | None = None) -> It
         try:
             case = _case(row)
             if not case.id:
-                digest = _digest(case)
-                repeats[digest] += 1
-                case.id = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
+                name = _own_id(case)
+                repeats[name] += 1
+                case.id = name if repeats[name] == 1 else f"{name}-{repeats[name]}"
             if case.id in lines:
                 raise row.error(f"the id {quoted(case.id)} is already on line {lines[case.id]}")
             lines[case.id] = row.line
@@ -88,11 +88,10 @@ def read_cases(path: Path | str, mapping: Mapping[str, str] | None = None) -> It
             yield error
 
 
-def _digest(case: Case) -> str:
+def _own_id(case: Case) -> str:
     """Leaves out the context, which a retriever changes between two runs of the same case."""
     asked = [[message.role, message.content] for message in case.messages if message.role != "system"]
-    variables = sorted(pair for pair in case.variables.items() if pair[0].lower() != "context")
-    return hashlib.sha256(msgspec.json.encode([asked, dict(variables)])).hexdigest()[:12]
+    return digest(asked, {key: text for key, text in case.variables.items() if key.lower() != "context"})[:12]
 
 
 def _exchange(row: Row) -> Exchange:

@@ -7,14 +7,15 @@ from tempfile import TemporaryFile
 
 import msgspec
 
-from llmguard import golden
 from llmguard.datasets import Case, RowError, read_cases
+from llmguard.datasets.identity import content_version
+from llmguard.datasets.weaknesses import warnings
 from llmguard.errors import LlmguardError
-from llmguard.evals.journal import digest
 from llmguard.evals.judging import split_criteria
 from llmguard.evals.run import Dataset
 from llmguard.evals.subject import Subject
 from llmguard.judge import Judge
+from llmguard.text import digest
 
 SHOWN_ERRORS = 10
 
@@ -66,7 +67,7 @@ class Caseload:
                 f"there is nothing to measure in {path}: it needs an `answer` or a --target for each case, "
                 "or `relevant_doc_ids` with `retrieved_doc_ids` or a --retriever"
             )
-        return Dataset(path.name, golden.content_version(self), self.counts["cases"])
+        return Dataset(path.name, content_version(self), self.counts["cases"])
 
     @property
     def answers(self) -> bool:
@@ -97,7 +98,7 @@ class Caseload:
         expected |= set() if self.retrieves else {"unlabelled"}
         counted = [name for name in _NOTES if self.counts[name] and name not in expected]
         notes = [f"{_NOTES[name]}: {self.counts[name]:,} of {total:,}." for name in counted]
-        return notes + golden.warnings(self, filter(None, [self._subject.template.text]))
+        return notes + warnings(self, filter(None, [self._subject.template.text]))
 
     def _fault(self, case: Case) -> str | None:
         subject = self._subject

@@ -18,9 +18,9 @@ import msgspec
 from llmguard import formats
 from llmguard.checks.catalog import load_function
 from llmguard.errors import LlmguardError
-from llmguard.evals.journal import digest
 from llmguard.evals.purse import NotMeasured
 from llmguard.exchange import Choice, Exchange, ToolCall
+from llmguard.text import digest
 
 UserFunction = str | Callable[..., Any]
 

@@ -1,7 +1,6 @@
 """What an unfinished run has paid for, kept beside its run file so that it is paid for once."""
 
 import fcntl
-import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -15,10 +14,6 @@ from llmguard.evals.files import is_stream
 T = TypeVar("T")
 
 _HEADER = b"llmguard journal 1\n"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:32]
 
 
 class Journal:

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from llmguard.config import Settings
 from llmguard.datasets import Case
-from llmguard.evals.journal import digest
 from llmguard.evals.purse import Bought, NotMeasured, spend_of
 from llmguard.evals.yardstick import Yardstick
 from llmguard.exchange import Exchange
 from llmguard.judge import OVERALL, Judge, JudgeUnavailable, Rubric
 from llmguard.score import Score
+from llmguard.text import digest
 
 _NAME = re.compile(r"[\w-]+", re.ASCII)
 

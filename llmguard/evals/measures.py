@@ -6,12 +6,11 @@ from math import ceil, fsum, isfinite
 from statistics import mode
 
 from llmguard.datasets import Case
-from llmguard.evals.journal import digest
 from llmguard.evals.run import Attempt, CaseResult, Failure, Kind, Metric
 from llmguard.score import Score
 from llmguard.stats.estimate import weighted_mean, wilson
 from llmguard.stats.retrieval import RETRIEVAL_METRICS, retrieval_metrics
-from llmguard.text import folded
+from llmguard.text import digest, folded
 
 EXCERPT = 600
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}

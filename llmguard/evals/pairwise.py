@@ -9,13 +9,14 @@ import msgspec
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.evals.compare import Comparison, compare
-from llmguard.evals.journal import Journal, digest
+from llmguard.evals.journal import Journal
 from llmguard.evals.judging import make_judge, outage_as_not_measured
 from llmguard.evals.purse import Bought, NotMeasured, Purse, each, spend_of
 from llmguard.evals.run import Attempt, Run, read_attempts
 from llmguard.evals.runner import Progress
 from llmguard.exchange import Exchange
 from llmguard.judge import Judge
+from llmguard.text import digest
 
 _SIDES = {"a": -1, "tie": 0, "b": 1}
 

@@ -17,7 +17,7 @@ from llmguard.evals import gates, judging, relapse
 from llmguard.evals.caseload import Caseload
 from llmguard.evals.compare import compare
 from llmguard.evals.functions import UserFunction
-from llmguard.evals.journal import Journal, digest
+from llmguard.evals.journal import Journal
 from llmguard.evals.measures import Measures
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.purse import Bought, NotMeasured, Purse, each
@@ -27,6 +27,7 @@ from llmguard.evals.yardstick import Yardstick, require_same_yardstick
 from llmguard.judge import OVERALL, load_rubrics
 from llmguard.score import Score
 from llmguard.stats.retrieval import RETRIEVAL_METRICS
+from llmguard.text import digest
 
 Progress = Callable[[int, int, Spend], None]  # cases done, cases in all, the spend so far
 

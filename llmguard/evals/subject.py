@@ -10,11 +10,11 @@ from llmguard.config import Settings
 from llmguard.datasets import Case
 from llmguard.errors import LlmguardError
 from llmguard.evals.functions import Function, UserFunction, read_documents, read_reply
-from llmguard.evals.journal import digest
 from llmguard.evals.purse import Bought, Purse, spend_of
 from llmguard.evals.run import Attempt, Spend
 from llmguard.evals.template import Template
 from llmguard.exchange import Exchange
+from llmguard.text import digest
 
 Documents = tuple[tuple[str, ...], tuple[str, ...], float]  # ids, texts, seconds
 

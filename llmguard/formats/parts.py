@@ -12,6 +12,7 @@ from llmguard.formats.parsing import FormatError, clean, load
 
 T = TypeVar("T")
 
+MEDIA = frozenset(("image", "audio", "video", "file"))
 _LARGEST_REMEMBERED = 128 * 1024
 
 
@@ -37,7 +38,7 @@ def set_messages(exchange: Exchange, messages: list[Message]) -> None:
 
 def media_kind(media_type: str | None) -> str:
     kind = (media_type or "").partition("/")[0]
-    return kind if kind in ("image", "audio", "video") else "file"
+    return kind if kind in MEDIA else "file"
 
 
 def remembered(read: Callable[[Any], T]) -> Callable[[Raw], T]:

@@ -1,16 +1,9 @@
 """The golden set: cases that are replayed before each change ships."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from llmguard.golden.identity import content_version
-from llmguard.golden.weaknesses import warnings
-
-if TYPE_CHECKING:
-    from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, put, remove
-    from llmguard.golden.files import lines
-    from llmguard.golden.promotion import draft, promote, stored_exchange
-    from llmguard.golden.summary import Summary, describe, summarise
+from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, put, remove
+from llmguard.golden.files import lines
+from llmguard.golden.promotion import draft, promote, stored_exchange
+from llmguard.golden.summary import Summary, describe, summarise
 
 __all__ = [
     "DIFFICULTIES",
@@ -18,7 +11,6 @@ __all__ = [
     "Duplicate",
     "Summary",
     "add",
-    "content_version",
     "describe",
     "draft",
     "lines",
@@ -27,13 +19,4 @@ __all__ = [
     "remove",
     "stored_exchange",
     "summarise",
-    "warnings",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """The rest needs the store, which `llmguard eval` should not wait for."""
-    if name not in __all__:
-        raise AttributeError(f"module 'llmguard.golden' has no attribute {name!r}")
-    homes = (import_module(f"{__name__}.{home}") for home in ("editing", "files", "promotion", "summary"))
-    return next(getattr(home, name) for home in homes if hasattr(home, name))

@@ -10,9 +10,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard import privacy
 from llmguard.datasets import Case
+from llmguard.datasets.identity import content_digest, conversation_digest, request_digest, some
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
-from llmguard.golden.identity import content_digest, conversation_digest, request_digest, some
 from llmguard.store import golden as stored
 from llmguard.store import state
 

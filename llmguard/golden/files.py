@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from llmguard.datasets import Case, RowError, case_row, read_cases
+from llmguard.datasets.identity import content_digest, some
 from llmguard.errors import LlmguardError
-from llmguard.golden.identity import content_digest, some
 from llmguard.store.golden import Change
 
 SHOWN_ERRORS = 10

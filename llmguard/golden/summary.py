@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case
+from llmguard.datasets.identity import content_version
+from llmguard.datasets.weaknesses import MOST_PROMPTS, warnings
 from llmguard.exchange import Exchange
 from llmguard.golden.coverage import Gap, under_covered
-from llmguard.golden.identity import content_version
-from llmguard.golden.weaknesses import MOST_PROMPTS, warnings
 from llmguard.store import golden as stored
 from llmguard.text import folded
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from llmguard.datasets import Case
+from llmguard.datasets.identity import content_version
 from llmguard.golden.editing import Draft, Imported
-from llmguard.golden.identity import content_version
 from llmguard.golden.summary import Summary
 from llmguard.store.golden import Change
 from llmguard.text import printable, table

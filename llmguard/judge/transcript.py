@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from llmguard.config.judge import JudgeSettings
 from llmguard.exchange import Exchange, Message, ToolCall
+from llmguard.formats.parts import MEDIA
 from llmguard.judge.context import holds_context
 from llmguard.judge.rubric import Evidence, Rubric
 
@@ -27,7 +28,6 @@ NOUNS: dict[Evidence, str] = {
     "reference": "the reference answer",
     "tools": "the tool definitions",
 }
-MEDIA = ("image", "audio", "video", "file")
 
 
 class Part(Struct):

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from llmguard.datasets.identity import content_version
 from llmguard.golden import files
-from llmguard.golden.identity import content_version
 
 FORMAT_1 = Path(__file__).with_name("golden-format-1.jsonl")
 

@@ -3,6 +3,8 @@ from msgspec.structs import replace
 
 from llmguard import golden
 from llmguard.datasets import Case
+from llmguard.datasets.identity import content_version
+from llmguard.datasets.weaknesses import warnings
 from llmguard.exchange import Message, Tool
 from tests.support.exchanges import make_exchange
 from tests.support.stores import put
@@ -16,23 +18,23 @@ def case(question, system="", **fields):
 
 
 def leaked(cases, prompts=()):
-    return [warning for warning in golden.warnings(cases, prompts) if "leaked" in warning]
+    return [warning for warning in warnings(cases, prompts) if "leaked" in warning]
 
 
 def test_the_version_follows_what_is_asked_and_expected():
     one, two = case("One?"), case("Two?")
-    version = golden.content_version([one, two])
-    assert golden.content_version([two, replace(one, answer="1", change_reason="x", line=3)]) == version
+    version = content_version([one, two])
+    assert content_version([two, replace(one, answer="1", change_reason="x", line=3)]) == version
     edits = [{"reference": "1"}, {"criteria": ("tone",)}, {"context": ("c",)}, {"id": "other"}]
-    versions = {golden.content_version([replace(one, **edit), two]) for edit in edits}
-    assert len(versions | {version, golden.content_version([one])}) == 6
+    versions = {content_version([replace(one, **edit), two]) for edit in edits}
+    assert len(versions | {version, content_version([one])}) == 6
 
 
 @pytest.mark.parametrize(
     ("count", "easy", "expected"), [(49, 0, ["49 of the 50"]), (50, 25, []), (50, 26, ["mostly easy"])]
 )
 def test_small_and_easy_sets_are_warned_of(count, easy, expected):
-    found = golden.warnings(case(f"{n}?", difficulty="easy" if n < easy else "") for n in range(count))
+    found = warnings(case(f"{n}?", difficulty="easy" if n < easy else "") for n in range(count))
     assert len(found) == len(expected)
     assert all(words in warning for words, warning in zip(expected, found, strict=True))
 

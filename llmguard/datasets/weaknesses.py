@@ -1,9 +1,9 @@
-"""Ways in which a golden set would flatter the app."""
+"""Ways in which a set of cases would flatter the app."""
 
 from collections.abc import Iterable
 
-from llmguard.datasets import Case
-from llmguard.golden.identity import some
+from llmguard.datasets.cases import Case
+from llmguard.datasets.identity import some
 from llmguard.text import folded
 
 ENOUGH_CASES = 50

@@ -1,18 +1,13 @@
 """What makes two cases, or two sets, the same."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from llmguard.datasets import Case
+from llmguard.datasets.cases import Case
 from llmguard.datasets.rows import quoted
 from llmguard.exchange import Message
-from llmguard.text import folded
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+from llmguard.text import digest, folded
 
 
 def some(ids: Sequence[str]) -> str:
@@ -31,23 +26,23 @@ def request_digest(case: Case) -> str:
     """The same for two cases that ask a model the same thing."""
     # A case with nothing but an answer asks nothing, and is told apart by that answer.
     asked = [_turn(message) for message in case.messages] or case.variables or case.answer
-    return _digest(asked, case.context, case.variables, case.tools, case.schema)
+    return digest(asked, case.context, case.variables, case.tools, case.schema)
 
 
 def conversation_digest(case: Case) -> str:
     """The same for two cases in which the user says the same, whatever the system prompt and context."""
-    return _digest([folded(message.content) for message in case.messages if message.role == "user"])
+    return digest([folded(message.content) for message in case.messages if message.role == "user"])
 
 
 def content_digest(case: Case) -> str:
     """Changes with any edit to a case, other than to its reason or to what the reader works out."""
-    return _digest(msgspec.structs.replace(case, change_reason="", stop="unknown", line=0))[:16]
+    return digest(msgspec.structs.replace(case, change_reason="", stop="unknown", line=0))[:16]
 
 
 def content_version(cases: Iterable[Case]) -> str:
     """Changes with what the cases ask and expect; not with their order, answers or history."""
     digests = [
-        _digest(
+        digest(
             *(case.id, case.category, case.difficulty, case.tags),
             *(case.messages, case.context, case.variables, case.tools),
             *(case.wants_json, case.schema, case.parameters),
@@ -55,4 +50,4 @@ def content_version(cases: Iterable[Case]) -> str:
         )
         for case in cases
     ]
-    return _digest(sorted(digests))[:12]
+    return digest(sorted(digests))[:12]
