@@ -118,6 +118,7 @@ class _Forwarding:
             in_flight.discard(self)
             if self._listener:
                 self._listener.cancel()
+                self._listener = None  # its traceback points back here, and would keep the exchange in memory
             if self._hop:
                 self._hop.end(complete)
         if complete:
