@@ -31,6 +31,7 @@ class Recorder(Stage):
         self._lock = threading.Lock()
         self._batch: list[Exchange] = []  # redacted, and kept until the store has it
         self._flushing = asyncio.Lock()
+        self._filling: asyncio.Future[int] | None = None
         self._hash_key = b""
         registry = runtime.metrics.registry
         self._offered = Counter("llmguard_sampled", "Exchanges picked for the store.", registry=registry)
@@ -75,11 +76,15 @@ class Recorder(Stage):
             async with self.runtime.store.write() as connection:
                 key = await state.hash_key(connection, self.runtime.settings.hash_key)
             self._hash_key = key
+        if self._filling:  # a flush that was cancelled may have left its thread at work
+            await asyncio.shield(self._filling)
         # What comes meanwhile waits for the next turn, and so for a batch that is worth its transaction.
         due = len(self._backlog)
         while self._batch or due > 0:
             if not self._batch:
-                due -= self._fill_batch()
+                # Redacting a huge exchange takes seconds, which health checks on this loop must not wait.
+                self._filling = asyncio.get_running_loop().run_in_executor(None, self._fill_batch)
+                due -= await asyncio.shield(self._filling)
             try:
                 await self._write(len(self._batch))
             except Exception as error:

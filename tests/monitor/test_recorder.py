@@ -1,5 +1,9 @@
+import asyncio
+import threading
+
 import pytest
 
+from llmguard import privacy
 from llmguard.config import Settings
 from llmguard.monitor import recorder
 from llmguard.monitor.ledger import Ledger
@@ -44,6 +48,26 @@ async def test_with_the_store_down_the_backlog_is_bounded_and_then_written(tmp_p
     stored, dropped = count(runtime, "stored"), count(runtime, "dropped", reason="store_backlog")
     assert 0 < stored < 50
     assert stored + dropped == count(runtime, "sampled") == 100
+
+
+async def test_a_slow_redaction_holds_up_no_other_task_and_survives_shutdown(settings, store, monkeypatch):
+    begun, may_end = threading.Event(), threading.Event()
+
+    def slow(exchange):
+        begun.set()
+        assert may_end.wait(30)
+        return exchange
+
+    monkeypatch.setattr(privacy, "redact", slow)
+    runtime = Runtime(settings, store)
+    stage = recorder.Recorder(runtime)
+    runtime.keep(make_exchange())
+    running = asyncio.create_task(stage.run())
+    await asyncio.to_thread(begun.wait)
+    running.cancel()
+    asyncio.get_running_loop().call_later(0.05, may_end.set)
+    await stage.close()
+    assert count(runtime, "stored") == 1
 
 
 def test_a_stage_that_raises_does_not_keep_the_batch_from_the_next():
