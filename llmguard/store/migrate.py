@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, MetaData, inspect
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 
 import llmguard.store
 from llmguard.errors import LlmguardError
@@ -18,6 +18,8 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 FORMATS = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 POSTGRES_LOCK = 0x6C6C6D67  # any number that other users of the database are unlikely to lock
 
+_stamp = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+
 
 def all_tables() -> MetaData:
     """The metadata, once every module has declared its tables."""
@@ -27,16 +29,19 @@ def all_tables() -> MetaData:
 
 
 def is_current(connection: Connection) -> bool:
-    """Only reads, and spares a store that is up to date the import of Alembic."""
-    if not inspect(connection).has_table("alembic_version"):
-        return False
-    found = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    return _format(connection) == FORMATS[-1]
+
+
+def _format(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(_stamp.name):
+        return None
+    found: str | None = connection.scalar(_stamp.select())
     if found and found not in FORMATS:
         raise LlmguardError(
             f"the store has format {found}, from a newer llmguard; this one reads up to {FORMATS[-1]}. "
             "Upgrade llmguard, or restore a backup. The store was not changed"
         )
-    return bool(found == FORMATS[-1])
+    return found
 
 
 def alembic_config(connection: Connection) -> "Config":
@@ -49,9 +54,15 @@ def alembic_config(connection: Connection) -> "Config":
 
 def migrate(connection: Connection) -> None:
     """Runs in one write transaction, so replicas that start together take turns."""
-    from alembic import command
-
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({POSTGRES_LOCK})")
-    if not is_current(connection):
+    found = _format(connection)
+    if found is None:
+        # What the migrations would give, without Alembic's 7 MB staying in the server's memory.
+        all_tables().create_all(connection, checkfirst=False)
+        _stamp.create(connection)
+        connection.execute(_stamp.insert().values(version_num=FORMATS[-1]))
+    elif found != FORMATS[-1]:
+        from alembic import command
+
         command.upgrade(alembic_config(connection), "head")

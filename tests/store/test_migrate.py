@@ -3,22 +3,28 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store import Store, state
-from llmguard.store.migrate import all_tables
+from llmguard.store.migrate import FORMATS, alembic_config, all_tables
 from tests.support.servers import run_cli
 
 
 async def test_the_migrations_give_the_tables_that_the_code_declares(store):
-    async with store.read() as connection:
-        differences = await connection.run_sync(
-            lambda sync: compare_metadata(MigrationContext.configure(sync), all_tables())
-        )
-    assert differences == [], "run scripts/new_migration.py"
+    def rebuild_by_migrations(connection):
+        config = alembic_config(connection)
+        assert MigrationContext.configure(connection).get_current_heads() == (FORMATS[-1],)
+        all_tables().drop_all(connection)
+        command.stamp(config, "base")
+        command.upgrade(config, "head")
+        return compare_metadata(MigrationContext.configure(connection), all_tables())
+
+    async with store.write() as connection:
+        assert await connection.run_sync(rebuild_by_migrations) == [], "run scripts/new_migration.py"
 
 
 async def test_replicas_that_start_together_migrate_once(settings):
