@@ -1,4 +1,7 @@
-"""Means of weighted samples, with intervals. Pure Python, because serving processes use it."""
+"""Means of weighted samples, with intervals.
+
+The tests hold Student's t to scipy's. Importing that here would add 27 MB to every serving process.
+"""
 
 import math
 from collections.abc import Iterable
