@@ -35,7 +35,13 @@ def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings
             JUDGE: {"input": 0.1, "output": 0.4},
         },
         checks={"rules": [{"check": "json", "app": TRIAGE, "action": "retry", "then": "pass"}]},
-        judge={"model": JUDGE, "criteria": _CRITERIA, "daily_calls": 1_000_000, "concurrency": 8},
+        judge={
+            "model": JUDGE,
+            "criteria": _CRITERIA,
+            "weights": dict.fromkeys(_CRITERIA, 1),
+            "daily_calls": 1_000_000,
+            "concurrency": 8,
+        },
         # What takes days in production has a minute here.
         drift={"bucket_seconds": 0.5},
         calibration={"frozen_size": 10},
