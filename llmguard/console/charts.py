@@ -53,8 +53,9 @@ class Chart(NamedTuple):
 
 def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4, outliers: int = 0) -> Axis:
     """Holds every mean, and every interval but the widest `outliers`, which would flatten the rest."""
-    low = min(sorted(level.low for level in levels)[outliers], *(level.mean for level in levels))
-    high = max(sorted(level.high for level in levels)[-1 - outliers], *(level.mean for level in levels))
+    narrow = sorted(levels, key=lambda level: level.low - level.high)[outliers:]
+    held = [*(level.mean for level in levels), *(end for level in narrow for end in (level.low, level.high))]
+    low, high = min(held), max(held)
     low = 0 if signal.measure == "failing" else low
     rough = max(high - low, 1e-6) / ticks
     power = 10 ** math.floor(math.log10(rough))

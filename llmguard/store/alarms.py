@@ -50,7 +50,9 @@ class Alarm(Struct, kw_only=True):
     def change(self) -> str:
         """From what to what, in the terms in which people see this signal."""
         if self.scale is None and not self.graded:
-            what = "the rate" if self.of_conduct else "thumbs-down" if self.source == "user" else "failures"
+            if self.source == "user" and not self.of_conduct:
+                return f"positive ratings fell from {self.before:.1%} to {self.after:.1%}"
+            what = "the rate" if self.of_conduct else "failures"
             return f"{what} rose from {1 - self.before:.1%} to {1 - self.after:.1%}"
         low, high = self.scale or (0, 1)
         before, after = (low + mean * (high - low) for mean in (self.before, self.after))

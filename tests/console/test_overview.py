@@ -116,3 +116,11 @@ def test_a_charts_axis_holds_every_mean_with_a_few_ticks(intervals, kind):
     assert all(axis.low - 1e-9 <= level.mean <= axis.high + 1e-9 for level in levels)
     assert axis.low < axis.high
     assert 1 <= len(axis.ticks) <= 7
+
+
+def test_a_charts_axis_does_not_clip_the_interval_of_a_sharp_fall():
+    vague, steady, fallen = (
+        Estimate(*e, 9, 9) for e in ((0.02, 0, 0.15), (0.02, 0.01, 0.03), (0.2, 0.18, 0.22))
+    )
+    signal = Signal("check", "refusal", "", "failing", (0, 1), steady, fallen, 0, [])
+    assert charts.value_axis(signal, [vague, steady, fallen], outliers=1).high >= 0.22

@@ -97,6 +97,8 @@ async def test_an_alarm_on_users_conduct_shows_answers_that_failed_in_its_slice(
         await replica.runtime.add_exchanges(connection, stored)
     (alarm,) = await ask(store, alarms.active)
     assert alarm.change == "the rate rose from 0.0% to 100.0%"
+    rated = msgspec.structs.replace(alarm, signal="feedback")
+    assert rated.change == "positive ratings fell from 100.0% to 0.0%"
     assert await ask(store, alarms.worst_examples, alarm) == [stored[0].id]
 
 
