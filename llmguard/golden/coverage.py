@@ -14,6 +14,7 @@ MOST_TOPICS = 5
 LONG_REQUEST = 8_000  # characters
 
 _WORD = re.compile(r"[^\W\d_]{4,20}")
+_NOT_ASKED = re.compile(r"(?s)<(context|documents?|passages?|sources?)\b.*?(?:</\1>|$)|https?://\S+")
 _OTHER_SCRIPT = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 _COMMON = re.compile(
     "about|after|also|been|before|could|does|email|explain|from|give|have|hello|help|here|into|just|know|like|"
@@ -43,7 +44,7 @@ def _traits(exchange: Exchange) -> Iterable[str]:
 
 
 def _words(exchange: Exchange) -> Iterable[str]:
-    return set(_WORD.findall(exchange.question[:300].casefold()))
+    return set(_WORD.findall(_NOT_ASKED.sub(" ", exchange.question.casefold())[:300]))
 
 
 def _by_kind(

@@ -58,11 +58,12 @@ def test_a_question_filled_into_a_template_or_asked_in_an_earlier_turn_has_not()
 
 async def test_the_summary_compares_the_set_with_live_traffic(store):
     prompt = f"Example: {RESET}"
+    retrieved = "<context>Administratively speaking...</context> https://internationalisation.example/terms"
     await put(
         store,
         [make_exchange(question=f"Where is order {n}?", system=prompt, app="shop") for n in range(30)]
         + [
-            make_exchange(question="Cancel my subscription", app="billing", probability=0.25)
+            make_exchange(question=f"{retrieved} Cancel my subscription", app="billing", probability=0.25)
             for _ in range(5)
         ]
         + [make_exchange(question="Where is order 1?", app="shop", tools=(Tool("t"),)) for _ in range(10)]
