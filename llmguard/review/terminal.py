@@ -21,7 +21,7 @@ from llmguard.text import printable
 COMMANDS = """\
   SCORE [NOTE]   score it, as in: 2 wrong city
   c ANSWER       set the corrected answer, before you score (\\n starts a new line)
-  p [WHY]        promote it to the golden set, with the corrected answer as the reference
+  p [WHY]        promote it to the golden set, before you score; the corrected answer is its reference
   s skip   u undo   q quit"""
 
 
