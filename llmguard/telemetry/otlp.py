@@ -32,13 +32,20 @@ _LOGS_ADVICE = (
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
 
+class _OneResource(Resource):
+    """The exporters hash the resource of every record, and the SDK's hash writes it out as JSON each time."""
+
+    __hash__ = object.__hash__
+
+
 class Exporters:
     def __init__(self, settings: OtelSettings) -> None:
         self._settings = settings
         self._traces = [_load("traces", name) for name in settings.exporters("traces")]
         self._logs = [_load("logs", name) for name in settings.exporters("logs")]
         named = SERVICE_NAME in OTELResourceDetector().detect().attributes
-        self._resource = Resource.create({} if named else {SERVICE_NAME: "llmguard"})
+        resource = Resource.create({} if named else {SERVICE_NAME: "llmguard"})
+        self._resource = _OneResource(resource.attributes, resource.schema_url)
         self._scope = InstrumentationScope("llmguard", version("llmguard"))
 
     def send(self, batch: Sequence[Finished]) -> None:
