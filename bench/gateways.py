@@ -37,13 +37,21 @@ def latency(proxy: Proxy, seconds: int) -> Figures:
 def streams(proxy: Proxy, seconds: int) -> Figures:
     # A stream takes just over 2 s, so this ends when few are part-way: their events would cost and not count.
     workload = workloads.stream(gap=0.019)
-    result = measure(proxy, workload, 100, seconds // 2 * 2, warm_up=0)
+    for connections in (100, 5):  # fewer for a gateway that cannot keep up
+        result = measure(proxy, workload, connections, seconds // 2 * 2, warm_up=0)
+        if result.worked and result.median < 2.5e6:
+            break
+        proxy.wait_until_idle()
     yield "CPU a stream event, µs", result, result.cpu / workload.events
 
 
 def large(proxy: Proxy, seconds: int) -> Figures:
     for name, workload in LARGE.items():
         result = measure(proxy, workload(), 1, seconds // 2, warm_up=1)
+        if result.requests < 2 and not result.errors:
+            proxy.wait_until_idle()
+            result = measure(proxy, workload(), 1, seconds * 8, warm_up=0)
+        proxy.wait_until_idle()
         yield f"{name}, CPU ms", result, result.cpu / 1000
     yield "Memory after the large ones, MB", result, result.megabytes
 

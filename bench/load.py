@@ -62,6 +62,13 @@ class Proxy:
         """Of every thread of every process, in user space and in the kernel."""
         return sum(sum(member.cpu_times()[:4]) for member in self._family())
 
+    def wait_until_idle(self) -> None:
+        """A gateway may still be at work on requests whose client has left."""
+        before = -1.0
+        while (now := self.cpu_seconds()) - before > 0.1:
+            before = now
+            time.sleep(0.25)
+
     def dropped(self) -> str:
         """What llmguard says that it gave up, so that no figure is bought with lost work unseen."""
         try:

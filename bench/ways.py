@@ -1,6 +1,7 @@
 """What a request costs through each other way in, at the usual size and at ten times that."""
 
 import argparse
+import statistics
 import sys
 import threading
 from collections.abc import Iterator
@@ -63,7 +64,7 @@ def traced() -> Iterator[Proxy]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", help="an empty PostgreSQL database, to measure that too")
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--only", default="", help="only the ways whose name holds this")
     arguments = parser.parse_args()
 
@@ -88,8 +89,9 @@ def main() -> None:
             for scale in SCALES:
                 workload = workloads.chat(name if name in FORMATS else "openai-chat", scale)
                 workload.path = f"/{scale}{workload.path}"
-                result = measure(proxy, workload, 64, arguments.seconds)
-                costs.append(f"{result.cpu:,.0f}" if result.worked else "failed")
+                results = [measure(proxy, workload, 64, arguments.seconds, warm_up=1) for _ in range(3)]
+                median = statistics.median(result.cpu for result in results)
+                costs.append(f"{median:,.0f}" if all(result.worked for result in results) else "failed")
             print(f"| {name} |", " | ".join(costs), f"| {proxy.dropped()} |", flush=True)
 
 
