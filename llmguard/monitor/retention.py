@@ -50,8 +50,12 @@ class Retention(Stage):
 
     async def prune(self) -> None:
         cutoff, limit = time.time() - self._settings.days * 86_400, self._settings.max_size
-        while (pruned := await self._batch(cutoff)).rows:
+        while True:
+            started = time.monotonic()
+            if not (pruned := await self._batch(cutoff)).rows:
+                break
             self._by_age.inc(pruned.rows)
+            await asyncio.sleep(min(3 * (time.monotonic() - started), 1))  # unlike size, age is in no hurry
         async with self.runtime.store.write() as connection:
             await erasures.forget(connection, cutoff)
 

@@ -1,6 +1,9 @@
 """Connections to the store, opened and migrated on first use."""
 
 import asyncio
+import os
+import sqlite3
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
@@ -54,13 +57,22 @@ def is_outage(error: Exception) -> bool:
     return from_driver or isinstance(error, OSError | PoolTimeout | LlmguardError)
 
 
-def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
+class _Yielding(sqlite3.Connection):
+    """The driver makes it on the thread that will run its queries, which then give way to the proxy."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if sys.platform == "linux":  # elsewhere, a priority is the whole process's
+            os.nice(10)
+
+
+def _sqlite_engine(url: URL, begin: str, connections: int, kind: type[sqlite3.Connection]) -> AsyncEngine:
     engine = create_async_engine(
         url,
         pool_size=connections,
         max_overflow=0,
         hide_parameters=True,
-        connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},
+        connect_args={"timeout": WAIT_SECONDS, "isolation_level": None, "factory": kind},
     )
 
     @event.listens_for(engine.sync_engine, "connect")
@@ -87,8 +99,8 @@ class Store:
         self._migrated = False
         self._migrating = asyncio.Lock()
         if self.file:
-            self._writer = _sqlite_engine(self.url, "BEGIN IMMEDIATE", connections=1)
-            self._reader = _sqlite_engine(self.url, "BEGIN", connections=4)
+            self._writer = _sqlite_engine(self.url, "BEGIN IMMEDIATE", connections=1, kind=sqlite3.Connection)
+            self._reader = _sqlite_engine(self.url, "BEGIN", connections=4, kind=_Yielding)
         else:
             self._writer = self._reader = create_async_engine(
                 self.url,
