@@ -2,7 +2,7 @@
 
     python -m bench.console [--rows 1000000] [--data-dir DIR] [--database URL]
 
-A store that is already in DIR is used again. Exits 1 if the median of any page is over 200 ms.
+An SQLite store that is already in DIR is used again. Exits 1 if the median of any page is over 200 ms.
 """
 
 import argparse
@@ -78,12 +78,9 @@ def milliseconds(admin: httpx2.Client, path: str) -> float:
 
 def measure(folder: Path, rows: int, database: str | None) -> bool:
     settings = Settings(data_dir=folder, database=database)
-    built = folder / "built"
-    if not built.exists():
+    if not (folder / "llmguard.db").exists():
         start = time.perf_counter()
         asyncio.run(big_store.build(settings, rows))
-        folder.mkdir(exist_ok=True)
-        built.touch()
         print(f"Built {rows:,} exchanges in {time.perf_counter() - start:.0f} s")
     config = {"data_dir": str(folder), "database": database, "retention": {"max_size": "1TB", "days": 3650}}
     slowest = 0.0

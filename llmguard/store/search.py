@@ -32,6 +32,7 @@ from llmguard.store.exchanges import exchanges, get_many, scores
 
 SECONDS = 0.09
 FIRST_STRETCH = 200
+LONGEST_STRETCH = 800  # any one may be the first to leave the cache for the disk
 MOST_CHOICES = 200
 ANY_CHECK = "any"
 
@@ -188,7 +189,7 @@ async def find(connection: AsyncConnection, wanted: Filter, limit: int, start: P
         if now > deadline:
             return Found(matches, place)
         if len(places) <= limit and now - began < SECONDS / 8:
-            stretch *= 2
+            stretch = min(2 * stretch, LONGEST_STRETCH)
 
 
 async def _with_id(connection: AsyncConnection, given: str, limit: int) -> list[Exchange]:
