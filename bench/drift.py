@@ -1,16 +1,20 @@
 """False alarms and delays of the drift detector on simulated histories whose truth is known.
 
-python -m bench.drift [--runs N] [--seed N]
+python -m bench.drift [--runs N] [--seed N] [--only steady|cycles]
 """
 
 import argparse
 import math
 import random
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.backtest import Observation, entry_of, replay
+from llmguard.drift.buckets import Bucket, Count, cells_of
+from llmguard.drift.detector import Detector
 from llmguard.store.alarms import Alarm
 
 START, DAY = 1.8e9, 86_400
@@ -97,11 +101,6 @@ QUIET: dict[str, tuple[float, Scenario]] = {
     "turns that fail together": (5, moody_sessions),
 }
 
-# Quality does fall in these, by as much as matters, but only for a part of each day.
-SWINGING: dict[str, tuple[float, Scenario]] = {
-    "failures swing by half each day": (5, lambda rng, days: checks(rng, days, daily(FAILS, 0.5))),
-}
-
 # Each with the day on which it changes.
 CHANGED: dict[str, tuple[float, Callable[[random.Random], Iterator[Observation]]]] = {
     "failures x2": (2, lambda rng: checks(rng, 2.5, step(2, 2))),
@@ -115,24 +114,143 @@ CHANGED: dict[str, tuple[float, Callable[[random.Random], Iterator[Observation]]
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=1)
-    arguments = parser.parse_args()
-    rng, runs = random.Random(arguments.seed), range(arguments.runs)
-    for name, (days, scenario) in (QUIET | SWINGING).items():
+class Daily(NamedTuple):
+    """A history with a daily cycle. It is drawn as sums, since weeks of heavy traffic are too many scores."""
+
+    swing: float  # of the failure rate; a judge's mean swings by as many smallest drops, so 0.5 is 0.1 points
+    per_second: float = 0.1
+    judge: bool = False
+    traffic_swing: float = 0.0  # if negative, quality is worst when traffic is lightest
+
+    def buckets(
+        self, rng: random.Random, start: float, end: float, factor: Curve = lambda _: 1, seconds: float = 120
+    ) -> Iterator[Bucket]:
+        """Quality is best as each day begins. `factor` multiplies the failures on top of the cycle."""
+        quality, traffic = daily(1, self.swing), daily(self.per_second * seconds, self.traffic_swing)
+        for n in range(round((end - start) * DAY / seconds)):
+            day = start + n * seconds / DAY
+            level = quality(day) * factor(day)
+            shares = _verdicts(0.2 * (level - 1)) if self.judge else [FAILS * level, 1 - FAILS * level]
+            counts = {
+                entry_of("signal", value / (len(shares) - 1)): Count(False, count, count)
+                for value, share in enumerate(shares)
+                if (count := _poisson(rng, traffic(day) * share))
+            }
+            if counts:
+                yield Bucket(START + day * DAY, START + day * DAY + seconds, cells_of(counts))
+
+
+def _verdicts(drop: float) -> list[float]:
+    """The judge's shares, mixed with their mirror image until the mean is `drop` points lower."""
+    mirrored = drop / sum(share * (2 * level - 4) for level, share in enumerate(VERDICTS))
+    return [a + mirrored * (b - a) for a, b in zip(VERDICTS, VERDICTS[::-1], strict=True)]
+
+
+def _poisson(rng: random.Random, mean: float) -> int:
+    if mean > 100:
+        return round(rng.gauss(mean, math.sqrt(mean)))
+    count, product, floor = 0, rng.random(), math.exp(-mean)
+    while product > floor:
+        count, product = count + 1, product * rng.random()
+    return count
+
+
+def alarm_days(buckets: Iterable[Bucket], detector: Detector | None = None) -> Iterator[float]:
+    detector = detector or Detector(DriftSettings())
+    for bucket in buckets:
+        yield from ((alarm.time - START) / DAY for alarm in detector.feed(bucket) if alarm.ended is None)
+
+
+def stepped(factor: float, start: float, day: float) -> float:
+    return factor if day >= start else 1
+
+
+def nightly(factor: float, hours: float) -> Curve:
+    """It begins at an odd hour, which splits a short fall between two of the cycle's parts."""
+    return lambda day: factor if 13 <= day % 1 * 24 < 13 + hours else 1
+
+
+SETTLING, SETTLED = 4, 10  # days of a history with a cycle, counted apart
+CYCLES = {
+    f"{'judge' if judge else 'check'} ±{swing:.0%} at {per_second:g}/s": Daily(swing, per_second, judge)
+    for judge, rates in ((False, (0.1, 1, 10)), (True, (0.01, 1)))
+    for per_second in rates
+    for swing in (0.3, 0.5)
+} | {
+    "check with no cycle at 0.1/s": Daily(0),
+    "check ±50% at 0.1/s, worst when busy": Daily(0.5, traffic_swing=0.9),
+    "check ±50% at 10/s, worst when idle": Daily(0.5, 10, traffic_swing=-0.9),
+}
+
+# Each with the day on which it changes, and the days in which to find that.
+CYCLE_FALLS: dict[str, tuple[Daily, float, float, Curve]] = {
+    f"x2 at the {name} of ±{swing:.0%} at {per_second:g}/s": (
+        Daily(swing, per_second),
+        day,
+        1,
+        partial(stepped, 2, day),
+    )
+    for swing, per_second in ((0, 0.1), (0.3, 0.1), (0.5, 0.1), (0.5, 10))
+    for name, day in (("peak", 6.5), ("trough", 6))
+    if swing or name == "peak"
+} | {
+    "ramp with no cycle at 0.1/s": (Daily(0), 4, 12, lambda day: ramp(4, 10)(day) / FAILS),
+    "ramp under ±30% at 0.1/s": (Daily(0.3), 4, 12, lambda day: ramp(4, 10)(day) / FAILS),
+    "ramp under ±50% at 10/s": (Daily(0.5, 10), 4, 12, lambda day: ramp(4, 10)(day) / FAILS),
+    "x3 for 4 hours, 8th night, at 0.1/s": (Daily(0), 7 + 13 / 24, 0.25, nightly(3, 4)),
+    "x3 for 2 hours, 8th night, at 0.1/s": (Daily(0), 7 + 13 / 24, 0.25, nightly(3, 2)),
+    "x3 for 8 hours, 8th night, at 10/s": (Daily(0, 10), 7 + 13 / 24, 0.4, nightly(3, 8)),
+}
+
+
+def report_delays(name: str, delays: list[float]) -> None:
+    found = sum(map(math.isfinite, delays))
+    print(
+        f"{name:40} found in {found} of {len(delays)}, median {statistics.median(delays):,.0f} s", flush=True
+    )
+
+
+def cycles(rng: random.Random, runs: range) -> None:
+    """The histories start at hours spread evenly over the day."""
+    starts = [run / len(runs) for run in runs]
+    for name, cycle in CYCLES.items():
+        ages = [
+            day - start
+            for start in starts
+            for day in alarm_days(cycle.buckets(rng, start, start + SETTLING + SETTLED))
+        ]
+        early = sum(age < SETTLING for age in ages)
+        print(
+            f"{name:40} {early / len(runs):.1f} alarms in the first {SETTLING} days, "
+            f"then {len(ages) - early} in {SETTLED * len(runs) / 30:.1f} months",
+            flush=True,
+        )
+    for name, (cycle, change, days, factor) in CYCLE_FALLS.items():
+        raised = (alarm_days(cycle.buckets(rng, start, change + days, factor)) for start in starts)
+        firsts = [next((day for day in alarms if day >= change), math.inf) for alarms in raised]
+        report_delays(name, [(day - change) * DAY for day in firsts])
+
+
+def steady(rng: random.Random, runs: range) -> None:
+    for name, (days, scenario) in QUIET.items():
         raised, months = sum(len(alarms_in(scenario(rng, days))) for _ in runs), days * len(runs) / 30
         print(f"{name:40} {raised} alarms in {months:.1f} months", flush=True)
     for name, (day, history) in CHANGED.items():
         change = START + day * DAY
         times = ([alarm.time for alarm in alarms_in(history(rng)) if alarm.time >= change] for _ in runs)
-        delays = [min(found, default=math.inf) - change for found in times]
-        found = sum(map(math.isfinite, delays))
-        print(
-            f"{name:40} found in {found} of {len(runs)}, median {statistics.median(delays):,.0f} s",
-            flush=True,
-        )
+        report_delays(name, [min(found, default=math.inf) - change for found in times])
+
+
+def main() -> None:
+    parts = {"steady": steady, "cycles": cycles}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=parts)
+    arguments = parser.parse_args()
+    for name, part in parts.items():
+        if arguments.only in (None, name):
+            part(random.Random(arguments.seed), range(arguments.runs))
 
 
 if __name__ == "__main__":

@@ -26,23 +26,26 @@ class Recovery(Struct, gc=False):
     bad_loss: float
     count: float = 0.0  # and those of that run
     loss: float = 0.0
+    excused: float = 0.0  # the part of its loss that is usual for the time of day
 
-    def step(self, count: float, loss: float) -> bool:
+    def step(self, count: float, loss: float, lift: float) -> bool:
         self.count += count
         self.loss += loss
+        self.excused += count * lift * self.smallest
         good = min(max(self.baseline, LOWEST_NULL), HIGHEST_NULL)
         risen = self.bad_loss / self.bad_count - good
         bad = good + max(self.smallest, min(risen / 2, max(2 * self.smallest, PLAINLY_WORSE)))
-        evidence = (self.count - self.loss) * log((1 - good) / (1 - bad)) - self.loss * log(bad / good)
+        net = self.loss - self.excused
+        evidence = (self.count - net) * log((1 - good) / (1 - bad)) - net * log(bad / good)
         if evidence <= 0:
             self.bad_count += self.count
             self.bad_loss += self.loss
             self.restart()
         convinced = evidence / self.spread >= CONVINCING and self.count >= FEWEST_SCORES
-        return convinced and self.loss <= (good + self.smallest / 2) * self.count
+        return convinced and net <= (good + self.smallest / 2) * self.count
 
     def restart(self) -> None:
-        self.count = self.loss = 0.0
+        self.count = self.loss = self.excused = 0.0
 
 
 class Trouble(Struct, gc=False):
@@ -51,12 +54,15 @@ class Trouble(Struct, gc=False):
     others: Recovery  # of the rest, since the suspects were last seen
     share: float  # the suspects' share of the scores
 
-    def step(self, suspects: Sequence[float], others: Sequence[float]) -> bool:
+    def step(self, suspects: Sequence[float], others: Sequence[float], lift: float) -> bool:
         """Takes the count and loss of each. True once the slice is well, or has left and the rest is well."""
         if not suspects[0]:
-            return self.others.step(*others) and self.others.count * self.share >= MISSED_SCORES
+            return (
+                self.others.step(others[0], others[1], lift)
+                and self.others.count * self.share >= MISSED_SCORES
+            )
         self.others.restart()
-        well = self.suspects.step(*suspects)
+        well = self.suspects.step(suspects[0], suspects[1], lift)
         self._revise()
         return well
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.buckets import Bucket, Cell
 from llmguard.drift.cause import Part, find_cause
+from llmguard.drift.cycle import Cycle
 from llmguard.drift.recovery import Recovery, Trouble
 from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Totals, Track
 from llmguard.stats.sequential import Bets, divergence, total_loss
@@ -55,6 +56,7 @@ class Stream(Struct, tag=True):
     heaviest_before: float = 0.0
     weighed: int = 0
     daily: float = 0.0  # scores, fading over a day
+    cycle: Cycle = field(default_factory=Cycle)
 
     def step(
         self, bucket: Bucket, cells: Sequence[Cell], per_second: float, settings: DriftSettings
@@ -65,6 +67,7 @@ class Stream(Struct, tag=True):
         evidence = self._weigh(cells)
         levels = evidence[0] if len(cells) == 1 else [sum(level) for level in zip(*evidence, strict=True)]
         waited = self._tick(now, sum(levels))
+        self.cycle.step(sum(levels), total_loss(levels), now, self.whole, settings)
         if self.trouble:
             return self._recover(self.trouble, now, pairs, evidence)
         if any(
@@ -73,13 +76,13 @@ class Stream(Struct, tag=True):
         ):
             self._mark(bucket.start)
 
-        several = len(self.pairs) > 1
+        several, lift = len(self.pairs) > 1, self.cycle.lift
         fallen: list[Pair | None] = []
-        if self.whole.step(levels, now, waited * per_second * (1 - PAIRS_SHARE * several), settings):
+        if self.whole.step(levels, now, waited * per_second * (1 - PAIRS_SHARE * several), lift, settings):
             fallen.append(None)
         per_pair = per_second * PAIRS_SHARE / len(self.pairs) * several
         for pair, own in zip(pairs, evidence, strict=True):
-            if pair.track.step(own, now, _waited(pair.seen, now) * per_pair, settings):
+            if pair.track.step(own, now, _waited(pair.seen, now) * per_pair, lift, settings):
                 fallen.append(pair)
             pair.seen = max(pair.seen, now)
         for suspect in fallen:
@@ -100,6 +103,7 @@ class Stream(Struct, tag=True):
     def relearn(self) -> None:
         self.whole, self.marks, self.trouble = Track(), [], None
         self.since = self.seen
+        self.cycle.relearn()
         for pair in self.pairs.values():
             pair.track, pair.inherited = Track(), (0.0, 0.0)
 
@@ -186,8 +190,9 @@ class Stream(Struct, tag=True):
         before = track.baseline_at(start(mark))
         count = track.count - start(mark)[0]
         after = (track.loss - start(mark)[1]) / count
-        if after - before < track.smallest_rise(before, settings):
-            track.tolerated, track.bets = min(after, HIGHEST_NULL), Bets()
+        excused = track.excused(self.cycle.lift, settings)
+        if after - excused - before < track.smallest_rise(before + excused, settings):
+            track.tolerated, track.bets = min(after - excused, HIGHEST_NULL), Bets()
             return None
         return self._raise(mark, now, before, after, count, settings)
 
@@ -247,7 +252,7 @@ class Stream(Struct, tag=True):
             totals = suspects if _named(pair, trouble.alarm.cause) else others
             totals[0] += sum(levels)
             totals[1] += total_loss(levels)
-        return self.end(now, "recovered") if trouble.step(suspects, others) else None
+        return self.end(now, "recovered") if trouble.step(suspects, others, self.cycle.lift) else None
 
 
 def _waited(last: float, now: float) -> float:

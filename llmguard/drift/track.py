@@ -62,7 +62,13 @@ class Track(Struct, gc=False):
             rise = settings.smallest_failure_rise * max(baseline, LOWEST_NULL)
         return min(rise, (1 - min(baseline, HIGHEST_NULL)) / 2)
 
-    def step(self, levels: Sequence[float], now: float, allowance: float, settings: DriftSettings) -> bool:
+    def excused(self, lift: float, settings: DriftSettings) -> float:
+        """The rise in loss that is usual at this time of day, given as `lift` smallest rises."""
+        return lift and lift * self.smallest_rise(self.baseline, settings)
+
+    def step(
+        self, levels: Sequence[float], now: float, allowance: float, lift: float, settings: DriftSettings
+    ) -> bool:
         """Learns from the scores and, given an allowance, says whether they show that quality fell."""
         ready = self.count >= LEARNING_SCORES
         count, loss = sum(levels), total_loss(levels)
@@ -77,7 +83,8 @@ class Track(Struct, gc=False):
             return False
         # What Jeffreys' prior would predict halfway through these scores.
         learnt = (self.loss - loss + (loss if loss > 1 else 1) / 2) / (self.count - count / 2)
-        null = max(min(learnt, self.ceiling, HIGHEST_NULL), self.tolerated, LOWEST_NULL)
+        excused = self.excused(lift, settings)
+        null = min(max(min(learnt, self.ceiling), self.tolerated, LOWEST_NULL) + excused, HIGHEST_NULL)
         if not 0.995 * null < self.bets.null < 1.01 * null:
             # The worst score is never priced as impossible, or one of them would be an alarm.
             seen = [*self.levels[:-1], max(self.levels[-1], LOWEST_NULL * self.count)]
@@ -86,16 +93,16 @@ class Track(Struct, gc=False):
             self.block_size = self.spread * null * (1 - null) * (BLOCK_PRECISION / smallest) ** 2
         if self.bets.play(count, loss, allowance):
             return True
-        return self.count - self.block[0] >= self.block_size and self._close_block(now, settings)
+        return self.count - self.block[0] >= self.block_size and self._close_block(now, excused, settings)
 
-    def _close_block(self, now: float, settings: DriftSettings) -> bool:
+    def _close_block(self, now: float, excused: float, settings: DriftSettings) -> bool:
         """Says whether a long block of scores is worse than the baseline by a rise that matters.
 
         If it is worse by less, the bets must beat that level from now on, or its noise would keep winning.
         """
-        mean = (self.loss - self.block[1]) / (self.count - self.block[0])
+        mean = (self.loss - self.block[1]) / (self.count - self.block[0]) - excused
         baseline = self.baseline
-        smallest = self.smallest_rise(baseline, settings)
+        smallest = self.smallest_rise(baseline + excused, settings)
         # Heavy traffic can afford a margin against trivia, since it makes up the evidence within minutes.
         margin = smallest / 2 if now - self.block_time < 2 * HOUR else 0
         self.tolerated = min(max(mean, baseline + margin), baseline + 0.75 * smallest, HIGHEST_NULL)

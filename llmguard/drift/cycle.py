@@ -1,0 +1,126 @@
+"""How much worse than its baseline a signal usually is at this time of day."""
+
+from math import sqrt
+from statistics import median, median_low
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from llmguard.config.drift import DriftSettings
+from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL, Totals, Track
+from llmguard.store.rollups import DAY
+
+PARTS = 12  # of a day
+DAYS = 7
+ERRORS = 2.5  # standard errors in an estimate's margin
+UNPOOLED_ERRORS = 3.5  # more, since noise has twelve separate parts to show in
+WIDEST_SWING = 1.2  # smallest rises either side of the middle: any more is a fall, however often it recurs
+
+
+class Day(NamedTuple):
+    """The 24 hours that began at this time on an earlier day, so that part 0 matches the present."""
+
+    ago: int  # in parts
+    middle: float  # the median of its parts' mean losses
+    parts: dict[int, tuple[float, float]]  # each one's scores, and its mean loss less the middle
+
+
+class Shape(NamedTuple):
+    excess: dict[int, float]  # of each part over the middle, on most days
+    peak: float  # the worst part's excess is surely this high,
+    trough: float  # and the best part's this low
+
+    @property
+    def swing(self) -> float:
+        return max(self.peak, (self.peak - self.trough) / 2)
+
+
+class Cycle(Struct, gc=False):
+    """Learns from all scores, since those that come while an alarm is up are the peak that it must learn.
+
+    Each day is measured from its own middle, so a fall that lasts is no part of the shape.
+    """
+
+    part: int = 0  # the present one, counted from the epoch
+    totals: list[Totals] = field(default_factory=list)  # of each part, from the present one back
+    age: int = 0  # parts since the baseline began
+    ceiling: float = 1.0  # the lowest upper bound ever set on the days' middle: a slow slide stops here
+    lift: float = 0.0  # what is usual now, in smallest rises above the baseline
+
+    def step(self, count: float, loss: float, now: float, track: Track, settings: DriftSettings) -> None:
+        part = int(now * PARTS // DAY)
+        if not self.totals:
+            self.part, self.totals = part, [(0.0, 0.0)]
+        elif part > self.part:
+            passed = min(part - self.part, DAYS * PARTS + 2)
+            self.totals = ([(0.0, 0.0)] * passed + self.totals)[: DAYS * PARTS + 2]
+            self.part, self.age = part, self.age + passed
+            self.lift = self._lift(track, settings)
+        self.totals[0] = self.totals[0][0] + count, self.totals[0][1] + loss
+
+    def relearn(self) -> None:
+        """Keeps the shape, or someone who accepted each day's alarm would never see the last of them."""
+        self.age, self.ceiling, self.lift = 0, 1.0, 0.0
+
+    def _lift(self, track: Track, settings: DriftSettings) -> float:
+        # Two hours of light traffic say little, so each part is pooled with its neighbours.
+        days, spread, baseline = self._days(reach=1), track.spread, _clamped(track.baseline)
+        middle = self._anchor([day for day in days if day.ago <= self.age], baseline, spread)
+        shape = _shape(days, spread, ERRORS)
+        if 0 not in shape.excess or shape.peak <= shape.trough:
+            return 0.0
+        # Pooling would make a short, deep fall look mild.
+        widest = max(shape.swing, _shape(self._days(reach=0), spread, UNPOOLED_ERRORS).swing)
+        if widest > WIDEST_SWING * track.smallest_rise(median(day.middle for day in days), settings):
+            return 0.0
+        # A baseline that missed some hours, as under the first days' alarms, is off by up to the swing.
+        smallest, excess = track.smallest_rise(middle, settings), shape.excess
+        bias = max(min(max(excess.values()), -min(excess.values()), smallest), 0)
+        usual = min(max(middle - baseline, -bias), bias) + min(excess[0], smallest)
+        return max(usual, 0) / track.smallest_rise(baseline, settings)
+
+    def _days(self, reach: int) -> list[Day]:
+        days = []
+        for ago in range(PARTS, len(self.totals), PARTS):
+            means = {}
+            for part in range(PARTS):
+                near = self.totals[ago - part - reach : ago - part + reach + 1]
+                if (count := sum(count for count, _ in near)) >= 1:
+                    means[part] = count, sum(loss for _, loss in near) / count
+            if means:
+                middle = median(mean for _, mean in means.values())
+                parts = {part: (count, mean - middle) for part, (count, mean) in means.items()}
+                days.append(Day(ago, middle, parts))
+        return days
+
+    def _anchor(self, days: list[Day], baseline: float, spread: float) -> float:
+        """The days' middle, which like a baseline can worsen only within its margin of error."""
+        if not days:
+            return baseline
+        middle = median(day.middle for day in days)
+        scores = sum(count for day in days for count, _ in day.parts.values()) / 3  # each is in three pools
+        self.ceiling = min(self.ceiling, middle + 3 / scores + ERRORS * _error(middle, spread, scores))
+        return min(middle, self.ceiling)
+
+
+def _shape(days: list[Day], spread: float, errors: float) -> Shape:
+    """The lower median needs most days to agree, so one bad afternoon teaches nothing."""
+    excess, lows, highs = {}, [], []
+    for part in range(PARTS):
+        seen = [day.parts[part] for day in days if part in day.parts]
+        if len(seen) > 1:
+            excess[part] = median_low(own for _, own in seen)
+            scores = len(seen) * median(count for count, _ in seen)
+            margin = errors * _error(median(day.middle for day in days), spread, scores)
+            lows.append(excess[part] - margin)
+            highs.append(excess[part] + margin)
+    return Shape(excess, max(lows, default=0), min(highs, default=0))
+
+
+def _error(mean: float, spread: float, scores: float) -> float:
+    mean = _clamped(mean)
+    return sqrt(spread * mean * (1 - mean) / scores)
+
+
+def _clamped(mean: float) -> float:
+    return min(max(mean, LOWEST_NULL), HIGHEST_NULL)

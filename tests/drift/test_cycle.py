@@ -1,0 +1,107 @@
+import random
+from functools import partial
+
+import msgspec
+import pytest
+
+from bench.drift import FAILS, Daily, alarm_days, nightly, ramp, stepped
+from llmguard.config.drift import DriftSettings
+from llmguard.drift.detector import Detector
+from llmguard.drift.stream import Stream
+
+HEAVY = Daily(0.5, per_second=10)
+
+
+def buckets(cycle, start, end, factor=lambda _: 1):
+    return cycle.buckets(random.Random(1), start, end, factor, seconds=600)
+
+
+def alarms(*history, detector=None):
+    return list(alarm_days(buckets(*history), detector))
+
+
+def stream_of(detector):
+    (stream,) = detector.streams.values()
+    return stream
+
+
+def lifts(*history):
+    detector = Detector(DriftSettings())
+    for bucket in buckets(*history):
+        detector.feed(bucket)
+        yield stream_of(detector).cycle.lift
+
+
+@pytest.mark.parametrize("start", [0, 0.25, 0.5, 0.85])
+@pytest.mark.parametrize(
+    "cycle", [Daily(0.5), HEAVY, Daily(0.5, 1, judge=True), Daily(0.5, 10, traffic_swing=-0.9)]
+)
+def test_a_daily_cycle_stops_paging_whenever_the_process_started(cycle, start):
+    assert len([day for day in alarms(cycle, start, 10) if day > 4]) <= (cycle.per_second < 1)
+
+
+@pytest.mark.parametrize(("change", "factor"), [(5.5, 2), (5, 4)], ids=["peak", "trough"])
+def test_a_fall_on_top_of_the_cycle_is_found(change, factor):
+    assert alarms(HEAVY, 0, 5.6, partial(stepped, factor, change))[-1] == pytest.approx(change, abs=0.02)
+
+
+def test_an_alarm_ends_when_quality_is_back_to_what_is_usual_at_the_peak():
+    detector = Detector(DriftSettings())
+    raised = alarms(HEAVY, 0, 5.55, lambda day: 3 if 5.4 <= day < 5.45 else 1, detector=detector)
+    assert raised[-1] > 5.4
+    assert not detector.alarms_up()
+
+
+def test_a_slow_slide_under_a_cycle_does_not_become_the_baseline():
+    detector = Detector(DriftSettings())
+    alarms(Daily(0.3, 1), 0, 34, lambda day: ramp(4, 25)(day) / FAILS, detector=detector)
+    (alarm,) = detector.alarms_up().values()
+    assert 1 - alarm.before < 1.2 * FAILS
+
+
+@pytest.mark.parametrize(("factor", "hours"), [(3, 2), (3, 8), (5, 10)])
+def test_a_large_fall_alarms_every_night_and_is_never_excused(factor, hours):
+    history = Daily(0, 1), 0, 8, nightly(factor, hours)
+    assert {int(day) for day in alarms(*history)} == set(range(8))
+    assert not any(lifts(*history))
+
+
+@pytest.mark.parametrize("bad_day", [0, 1, 3])
+def test_one_bad_afternoon_teaches_nothing(bad_day):
+    def once(day):
+        return nightly(1.5, 6)(day) if int(day) == bad_day else 1
+
+    assert max(lifts(Daily(0, 10), 0, 6, once)) < 0.1
+    assert max(lifts(Daily(0, 10), 0, 6, nightly(1.5, 6))) > 0.8
+
+
+def test_noise_is_not_taken_for_a_cycle():
+    seen = list(lifts(Daily(0), 0, 30))
+    assert sum(map(bool, seen)) < 0.05 * len(seen)
+
+
+def test_accepting_a_new_level_keeps_the_shape():
+    detector, tripled = Detector(DriftSettings()), partial(stepped, 3, 5)
+    alarms(HEAVY, 0, 5.5, tripled, detector=detector)
+    (key,) = detector.alarms_up()
+    detector.relearn(key)
+    assert not [day for day in alarms(HEAVY, 5.5, 14, tripled, detector=detector) if day > 10]
+
+
+def test_the_cycle_is_small_and_survives_a_restart():
+    detector = Detector(DriftSettings())
+    alarms(HEAVY, 0, 12, detector=detector)
+    stream = stream_of(detector)
+    assert len(msgspec.msgpack.encode(stream.cycle)) < 2_000
+    restored = msgspec.msgpack.decode(msgspec.msgpack.encode(stream), type=Stream)
+    assert restored.cycle == stream.cycle
+    assert not alarms(HEAVY, 12, 14, detector=Detector(DriftSettings(), [restored]))
+
+
+def test_state_saved_with_no_cycle_loads_and_learns_one():
+    detector = Detector(DriftSettings())
+    alarms(HEAVY, 0, 3, detector=detector)
+    saved = msgspec.to_builtins(stream_of(detector))
+    del saved["cycle"]
+    detector = Detector(DriftSettings(), [msgspec.convert(saved, Stream)])
+    assert not [day for day in alarms(HEAVY, 3, 9, detector=detector) if day > 6]
