@@ -1,5 +1,7 @@
 """What reading a response takes in every format. A whole body is read as a stream of one event."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct
@@ -98,6 +100,11 @@ class Reader(Generic[EventT]):
     def conclude(self) -> None:
         """Complete the drafts after the last event."""
 
+    def fragments(self) -> Iterator[list[str]]:
+        """Each list to which events add a token at a time."""
+        for draft in self.drafts.values():
+            yield from (draft.text, draft.reasoning, *[call.arguments for call in draft.calls[-1:]])
+
     def draft(self, index: int = 0) -> Draft:
         return self.drafts.get(index) or self.drafts.setdefault(index, Draft())
 
@@ -133,6 +140,7 @@ class Reader(Generic[EventT]):
                 self._read(payloads)
             except FormatError as error:
                 self._error = error.with_traceback(None)
+            self._pack()
 
     def close(self) -> None:
         if self._error and not self.failed:
@@ -155,6 +163,12 @@ class Reader(Generic[EventT]):
         else:
             self.feed(body)
             self.close()
+
+    def _pack(self) -> None:
+        """Joins tokens, which take ten times their size apart. The bounds keep the time linear."""
+        for pieces in islice(self.fragments(), 16):
+            if len(pieces) > 8 and len(pieces) * 256 > len(pieces[0]):
+                pieces[:] = ["".join(pieces)]
 
     def _choose_framer(self, first: bytes) -> Framer:
         if first == b"{":

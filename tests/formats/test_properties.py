@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 
 import msgspec
 import pytest
@@ -73,6 +74,22 @@ def test_a_stream_cut_anywhere_before_its_finish_is_broken(name):
         assert exchange.outcome == "broken"
         assert "One two.".startswith(exchange.answer)
     assert exchange.answer
+
+
+@every_format
+def test_a_stream_in_flight_takes_about_the_memory_of_its_text(name):
+    text = "".join(f"w{number} " for number in range(5_000))
+    events = response(name, True, Choice(text, stop="complete"))
+    reader = FORMATS[name].reader(Exchange(stream=True))
+    tracemalloc.start()
+    for event in events[:5_000]:
+        reader.feed(event)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 2 * len(text)
+    reader.feed(b"".join(events[5_000:]))
+    reader.close()
+    assert reader.exchange.answer == text
 
 
 @every_format

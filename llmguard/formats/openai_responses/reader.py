@@ -1,5 +1,6 @@
 """A response, whole or as events."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from llmguard.exchange import Exchange
@@ -73,6 +74,10 @@ class ResponsesReader(Reader[Event]):
     @property
     def started(self) -> bool:
         return bool(self._deltas) or any(item.content or item.call_id for item in self._items.values())
+
+    def fragments(self) -> Iterator[list[str]]:
+        for fields in self._deltas.values():
+            yield from fields.values()
 
     def take(self, events: list[Event]) -> None:
         for event in events:
