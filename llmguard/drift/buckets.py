@@ -12,6 +12,7 @@ SESSION_SECONDS = 600
 SESSION_TURNS = 10
 SESSIONS_REMEMBERED = 30_000
 SMALLEST_BUCKET, LARGEST_BUCKET = 25, 2_000
+_PLACES = SESSION_TURNS + 1
 
 
 class Cell(Struct, gc=False, array_like=True):
@@ -38,19 +39,19 @@ class Sessions:
     """
 
     def __init__(self) -> None:
-        self._current: dict[Hashable, tuple[float, int]] = {}
+        # By hash, and its end and its turns left as one number: each saves megabytes.
+        self._current: dict[int, int] = {}
         self._previous = self._current.copy()
 
     def counts(self, session: Hashable, time: float, turns: int) -> bool:
         """Whether a score is evidence. With `turns` of 1 it is the session's last."""
-        known = self._current.get(session) or self._previous.get(session)
-        if known is None or time >= known[0]:
+        key = hash(session)
+        until, left = divmod(self._current.get(key) or self._previous.get(key, 0), _PLACES)
+        if time >= until or not until:
             if len(self._current) >= SESSIONS_REMEMBERED:
                 self._current, self._previous = {}, self._current
-            self._current[session] = (time + SESSION_SECONDS, turns - 1)
-            return True
-        until, left = known
-        self._current[session] = (until, max(min(left, turns) - 1, 0))
+            until, left = int(time) + SESSION_SECONDS, turns
+        self._current[key] = until * _PLACES + max(min(left, turns) - 1, 0)
         return left > 0
 
 
