@@ -5,6 +5,8 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+import msgspec
+
 from llmguard.checks import Block, Checker
 from llmguard.exchange import Exchange, Outcome
 from llmguard.formats import FormatError, Reader, WireFormat
@@ -19,6 +21,8 @@ from llmguard_proxy.reply import ERROR_HEADER, Reply
 
 # Parsing events in batches costs far less than one at a time, and keeps a stream's copy this small.
 FEED_BYTES = 16 * 2**10
+LARGE_REQUEST = 256 * 2**10
+MAX_MODEL = 256  # the client chooses it, and it becomes a label of every series
 STREAM_TYPES = (b"text/event-stream", b"application/x-ndjson")
 
 
@@ -108,14 +112,19 @@ class Inspection:
             exchange.latency = perf_counter() - self._began
             self._read_request()
             self._read_response(ending)
-            exchange.model = exchange.model or exchange.requested_model
+            exchange.requested_model = exchange.requested_model[:MAX_MODEL]
+            exchange.model = exchange.model[:MAX_MODEL] or exchange.requested_model
             if exchange.generated:
                 exchange.cost = inspector.prices.cost(exchange)
                 exchange.scores = inspector.checker.run(exchange)
             return self._verdict(ending) if self._holding and ending != "left" else None
         finally:
-            self._release()
             inspector.ledger.add(exchange, self._request_size + self._response_size)
+
+    def close(self) -> None:
+        self._inspector.room += self._reserved
+        self._reserved = 0
+        self._request = []
 
     def _reserve(self, chunk: bytes, total: int) -> bool:
         if total > self._inspector.limit:
@@ -128,16 +137,12 @@ class Inspection:
             return True
         return False
 
-    def _release(self) -> None:
-        self._inspector.room += self._reserved
-        self._reserved = 0
-        self._request = []
-
     def _conclude(self, outcome: Outcome, detail: str) -> None:
         self._exchange.outcome, self._exchange.detail = outcome, detail
         self._reading = False
         self._unfed = []
-        self._release()
+        if not self._holding:  # else the tap still has what it held
+            self.close()
 
     def _give_up(self, error: Exception, unreadable: str = "bad_response") -> None:
         if isinstance(error, Unreadable):
@@ -152,6 +157,7 @@ class Inspection:
             return
         self._request_read = True
         inspector, exchange = self._inspector, self._exchange
+        body = b""
         try:
             if self._request_complete:
                 body = b"".join(self._request)
@@ -165,7 +171,18 @@ class Inspection:
             self._give_up(error, "bad_request")
         self._enforcing = inspector.checker.enforces(exchange)
         if not self._enforcing:  # else a retry may need the body
-            self._release()
+            self._request = []
+        if len(body) > LARGE_REQUEST and self._reserved:
+            self._reserve_parsed(len(body))
+
+    def _reserve_parsed(self, size: int) -> None:
+        """The request's text stays in memory until the answer ends, decompressed. Its images do not."""
+        if self._exchange.unseen:
+            size = len(msgspec.json.encode(self._exchange))
+        if self._request:
+            size += self._request_size
+        self._inspector.room += self._reserved - size
+        self._reserved = size
 
     def _take_unfed(self) -> bytes:
         if self._response_size > self._inspector.limit:

@@ -30,7 +30,7 @@ class Retry:
 
 
 class Watch(Protocol):
-    """Follows one attempt at one request. `end` comes exactly once, last, unless a call has raised.
+    """Follows one attempt at one request. `end` comes exactly once, unless a call has raised.
 
     A response can be replaced or retried only while all of it is held.
     """
@@ -49,6 +49,9 @@ class Watch(Protocol):
         """A chunk that has been sent."""
 
     def end(self, ending: Ending) -> Reply | Retry | None: ...
+
+    def close(self) -> None:
+        """Comes last, once what was held has been sent or dropped, or a call has raised. Must not raise."""
 
 
 class Blind:
@@ -71,6 +74,9 @@ class Blind:
 
     def end(self, ending: Ending) -> None:
         return None
+
+    def close(self) -> None:
+        pass
 
 
 class Observer(Protocol):

@@ -38,6 +38,7 @@ class Relay:
         self._idle_timeout = idle_timeout
         self._max_in_flight = max_in_flight
         self._in_flight: set[_Forwarding] = set()
+        self._websockets = 0
 
     async def __aenter__(self) -> Self:
         self._pools = {each: Pool(each, self._tls, self._connect_timeout) for each in self._upstreams.all}
@@ -51,11 +52,15 @@ class Relay:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         upstream = self._upstreams.choose(scope["raw_path"])
-        if upstream is None or len(self._in_flight) >= self._max_in_flight:
+        if upstream is None or len(self._in_flight) + self._websockets >= self._max_in_flight:
             kind = "http" if scope["type"] == "http" else "websocket.http"
             await (OVERLOADED if upstream else NO_ROUTE).send(send, kind)
         elif scope["type"] == "websocket":
-            await relay_websocket(upstream, self._tls, self._connect_timeout, scope, receive, send)
+            self._websockets += 1
+            try:
+                await relay_websocket(upstream, self._tls, self._connect_timeout, scope, receive, send)
+            finally:
+                self._websockets -= 1
         else:
             await _Forwarding(receive).run(self._pools[upstream], self._in_flight, scope, send)
 
@@ -86,7 +91,7 @@ class _Forwarding:
         message = await self._receive()
         if message["type"] != "http.request":
             return
-        started = complete = False
+        started = False
         failure = None
         try:
             more_body = message.get("more_body", False)
@@ -103,11 +108,15 @@ class _Forwarding:
             while True:
                 chunk = await body.readany()
                 self.quiet_sweeps = 0
-                if complete := body.at_eof():
+                if body.at_eof():
                     break
                 if self._listener is None:
                     self.listen()
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            self._hop = None
+            hop.end(complete=True)
+            # Still in flight: this may release a whole held response to a client that does not read.
+            await send({"type": "http.response.body", "body": chunk})
         except asyncio.CancelledError:
             if not self._stopped or (self._task and self._task.uncancel()):
                 raise
@@ -120,10 +129,8 @@ class _Forwarding:
                 self._listener.cancel()
                 self._listener = None  # its traceback points back here, and would keep the exchange in memory
             if self._hop:
-                self._hop.end(complete)
-        if complete:
-            await send({"type": "http.response.body", "body": chunk})
-        elif failure and not started:
+                self._hop.end(complete=False)
+        if failure and not started:
             await failure.send(send)
 
     def listen(self) -> None:

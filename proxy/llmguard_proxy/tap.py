@@ -135,14 +135,17 @@ class _Attempt:
         except Exception as error:
             self._fail(error)
             decision = None
-        if not self._held or ending == "left":
-            return
-        if decision is None:
-            await self._release(watch.headers)
-        elif isinstance(decision, Reply):
-            await self._replace(decision, watch.headers)
-        else:
-            self._discarding, self._retry = True, decision
+        try:
+            if not self._held or ending == "left":
+                return
+            if decision is None:
+                await self._release(watch.headers)
+            elif isinstance(decision, Reply):
+                await self._replace(decision, watch.headers)
+            else:
+                self._discarding, self._retry = True, decision
+        finally:
+            watch.close()
 
     async def _release(self, added: Headers) -> None:
         held, self._held = self._held, []
@@ -155,5 +158,6 @@ class _Attempt:
         await Reply(reply.status, reply.headers + added, reply.body).send(self._send)
 
     def _fail(self, error: Exception) -> None:
+        self._watch.close()
         self._watch = _BLIND
         self._observer.failed(error)

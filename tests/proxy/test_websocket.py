@@ -30,13 +30,17 @@ def admit(connection, request):
 
 
 @pytest.fixture(scope="module")
-def sidecar(tmp_path_factory):
+def upstream():
     options = {"process_request": admit, "subprotocols": ["realtime"], "max_size": None}
     with serve(echo, "127.0.0.1", 0, **options) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        upstream = f"http://127.0.0.1:{server.socket.getsockname()[1]}"
-        with Sidecar(tmp_path_factory.mktemp("ws"), upstream) as running:
-            yield running
+        yield f"http://127.0.0.1:{server.socket.getsockname()[1]}"
+
+
+@pytest.fixture(scope="module")
+def sidecar(upstream, tmp_path_factory):
+    with Sidecar(tmp_path_factory.mktemp("ws"), upstream) as running:
+        yield running
 
 
 def opened(sidecar):
@@ -61,6 +65,7 @@ def test_messages_and_the_upstreams_close_pass(sidecar):
 
 def test_the_clients_close_passes(sidecar):
     with opened(sidecar) as client:
+        client.recv(), client.recv()  # else the close may overtake the greeting
         client.close(4002)
     eventually(lambda: 4002 in closes)
 
@@ -74,3 +79,10 @@ def test_a_refused_handshake_passes(sidecar, path, status, body):
     )
     client.read_head()
     assert (client.status, client.read_body()) == (status, body)
+
+
+def test_an_open_websocket_counts_toward_the_limit(tmp_path, upstream):
+    with Sidecar(tmp_path, upstream, config={"proxy": {"max_connections": 1}}) as sidecar:
+        with opened(sidecar):
+            assert raw.fetch(sidecar.url, b"", "/x", method="GET").status == 503
+        eventually(lambda: raw.fetch(sidecar.url, b"", "/x", method="GET").status == 401)
