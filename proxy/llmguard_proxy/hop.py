@@ -6,19 +6,17 @@ redirects, replays, re-encoded header values), and the session costs more than t
 
 import asyncio
 import ssl
+from time import monotonic
 
-from aiohttp import ClientRequest, ClientTimeout, StreamReader, TCPConnector
-from aiohttp.client_proto import ResponseHandler
+from aiohttp import ClientRequest, ClientTimeout, StreamReader
 from aiohttp.connector import Connection
-from aiohttp.http import StreamWriter
+from aiohttp.http import HttpProcessingError, StreamWriter
 from starlette.types import Scope
 
+from llmguard_proxy.connections import Connector, Handler
 from llmguard_proxy.headers import HOP_BY_HOP, Headers, end_to_end
 from llmguard_proxy.upstreams import Upstream, basic_auth
 
-# Under the 5 s after which uvicorn, and so vLLM, closes an idle connection: a POST that meets that
-# close cannot be sent again.
-KEEP_ALIVE_SECONDS = 4
 READ_BUFFER = 2**16
 MAX_HEADER = 2**16
 
@@ -30,7 +28,7 @@ class Pool:
 
     def __init__(self, upstream: Upstream, tls: ssl.SSLContext, connect_timeout: float) -> None:
         self._upstream = upstream
-        self._connector = TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls)
+        self._connector = Connector(tls)
         self._timeout = ClientTimeout(connect=connect_timeout)
         self._destination = ClientRequest("GET", upstream.origin, proxy=upstream.proxy)
         self._host_lines = b"host: %b\r\n" % self._destination.headers["host"].encode()
@@ -69,9 +67,11 @@ class Hop:
     __slots__ = ("_chunked", "_connection", "_protocol", "uploading")
 
     def __init__(self, connection: Connection, method: str, chunked: bool) -> None:
-        assert connection.protocol is not None
+        protocol = connection.protocol
+        assert isinstance(protocol, Handler)
+        protocol.idle_since = None
         self._connection = connection
-        self._protocol: ResponseHandler = connection.protocol
+        self._protocol = protocol
         self._chunked = chunked
         self._protocol.set_response_params(
             skip_payload=method == "HEAD",
@@ -99,12 +99,15 @@ class Hop:
         head, body = await self._protocol.read()
         while head.code < 200:
             head, body = await self._protocol.read()
+        if head.code > 599:  # not HTTP, and the server could not send it
+            raise HttpProcessingError
         dropped = _HOP_BY_HOP_AND_LENGTH if head.chunked or head.code in (204, 304) else HOP_BY_HOP
         return head.code, end_to_end(head.raw_headers, dropped), body
 
     def end(self, complete: bool) -> None:
         """An unfinished exchange takes its connection with it, which tells the upstream to stop."""
         if complete and not self.uploading:
+            self._protocol.idle_since = monotonic()
             self._connection.release()
         else:
             self._protocol.abort()

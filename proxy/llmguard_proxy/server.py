@@ -16,6 +16,7 @@ from llmguard_proxy.websocket import MAX_MESSAGE
 MAX_HEAD = 64 * 2**10
 # Longer than load balancers and SDKs keep an idle connection, so that the client is the one to close it.
 KEEP_ALIVE_SECONDS = 650
+LINGER_SECONDS = 2
 
 _TOO_LARGE = Reply.error(431, "headers_too_large", f"the request's headers are over {MAX_HEAD // 1024} KB")
 
@@ -27,6 +28,8 @@ class _Protocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         room = self._head_room
         if room is not None:
+            if room < 0:  # refused
+                return
             self._head_room = room - len(data)
             if len(data) > room:
                 self._feed(data[:room])
@@ -74,7 +77,9 @@ class _Protocol(HttpToolsProtocol):
             b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\n"
             b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(_TOO_LARGE.body), _TOO_LARGE.body)
         )
-        self.transport.close()
+        # Closing on unread bytes resets the connection, and the client would never see why.
+        self.transport.write_eof()
+        self.loop.call_later(LINGER_SECONDS, self.transport.close)
 
 
 class Server(uvicorn.Server):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 import time
 import uuid
@@ -9,7 +10,19 @@ import uuid
 import aiohttp
 import pytest
 
-from tests.support.raw import CHAT, DONE, JSON, chat_body, chat_event, chat_request, connect, fetch, post
+from tests.support.raw import (
+    CHAT,
+    DONE,
+    JSON,
+    SSE,
+    RawUpstream,
+    chat_body,
+    chat_event,
+    chat_request,
+    connect,
+    fetch,
+    post,
+)
 from tests.support.servers import Sidecar, eventually
 
 
@@ -89,6 +102,58 @@ def test_an_upstream_that_aborts_aborts_the_client(sidecar, upstream, app, phase
         client.read_body()
     assert outcomes(sidecar, app) == [outcome]
     assert sidecar.metric("llmguard_checks_total", app=app, result="fail") == (phase == "stream")
+
+
+@pytest.mark.parametrize("fault", ["bad framing", "a reset of a body with no length"])
+def test_a_stream_that_breaks_neither_hangs_nor_ends_well(sidecar, upstream, app, fault):
+    received = threading.Event()
+
+    def handle(peer):
+        if fault == "bad framing":
+            begin(peer, "stream")
+            received.wait(30)
+            peer.socket.sendall(b"not a size\r\n")
+        else:
+            peer.read_body()
+            peer.send_head("HTTP/1.1 200 OK", SSE)
+            peer.socket.sendall(chat_event("Hello"))
+            received.wait(30)
+            peer.close(reset=True)
+
+    upstream.handle = handle
+    client = post(sidecar.url, chat_request(stream=True), headers=[("x-llmguard-app", app)])
+    client.read_head()
+    assert client.read_chunk() == chat_event("Hello")
+    received.set()
+    with pytest.raises(EOFError):
+        client.read_body()
+    assert outcomes(sidecar, app) == ["broken"]
+
+
+def test_a_status_that_http_does_not_have_is_a_502(sidecar, upstream):
+    upstream.answer(b"{}", 999)
+    assert fetch(sidecar.url, chat_request()).status == 502
+
+
+def test_an_upstream_that_drops_idle_connections_early_is_not_raced_again(tmp_path):
+    dropped = threading.Event()
+
+    def drop_when_idle(peer):
+        peer.respond(b"ok")
+        time.sleep(1)
+        peer.socket.shutdown(socket.SHUT_WR)
+        peer.is_closed_by_peer()
+        dropped.set()
+
+    with RawUpstream() as upstream, Sidecar(tmp_path, upstream.url) as sidecar:
+        upstream.handle = drop_when_idle
+        fetch(sidecar.url, b"", "/x")
+        assert dropped.wait(30)
+        upstream.answer(b"ok")
+        fetch(sidecar.url, b"", "/x")
+        time.sleep(2)
+        fetch(sidecar.url, b"", "/x")
+        assert upstream.connections == 3
 
 
 def test_an_error_event_under_status_200_is_an_error(sidecar, upstream, app):

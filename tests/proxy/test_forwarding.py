@@ -214,3 +214,7 @@ def test_a_slow_reader_holds_the_upstream_back(sidecar, upstream):
     assert stalled.wait(60)
     assert len(sent) < 50
     client.close()
+
+
+def test_a_client_that_is_still_sending_its_headers_learns_why_they_are_refused(sidecar):
+    assert fetch(sidecar.url, b"", "/x", [("x-large", "a" * 2**23)]).status == 431
