@@ -115,6 +115,9 @@ class _Editor:
     def texts(self, texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(self.text, texts))
 
+    def path(self, path: str) -> str:
+        return "/".join(map(self.text, path.split("/")))
+
     def data(self, value: Any, label: str = "", depth: int = 0) -> Any:
         if isinstance(value, str):
             return self._edit(value, label)
@@ -161,12 +164,13 @@ class _Editor:
             reference=exchange.reference and self.text(exchange.reference),
             citations=self.texts(exchange.citations),
             tools=tuple(
-                Tool(tool.name, self.text(tool.description), self.data(tool.parameters))
+                Tool(self.text(tool.name), self.text(tool.description), self.data(tool.parameters))
                 for tool in exchange.tools
             ),
             schema=self.data(exchange.schema),
             parameters=self.data(exchange.parameters),
             tags=self.texts(exchange.tags),
+            path=self.path(exchange.path),
             scores=[
                 replace(score, reason=self.text(score.reason)) if score.reason else score
                 for score in exchange.scores
@@ -176,7 +180,7 @@ class _Editor:
 
 def without_text(exchange: Exchange) -> Exchange:
     """A copy with counts, labels and scores, and nothing that a user or a model wrote."""
-    return replace(
+    bare = replace(
         exchange,
         messages=[],
         tools=(),
@@ -188,6 +192,7 @@ def without_text(exchange: Exchange) -> Exchange:
         choices=[Choice(finish=choice.finish, stop=choice.stop) for choice in exchange.choices],
         scores=[replace(score, reason=None) for score in exchange.scores],
     )
+    return redact(bare)  # its tags and path remain
 
 
 def pseudonym(key: bytes, value: str) -> str:

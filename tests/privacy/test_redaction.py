@@ -155,3 +155,12 @@ def test_any_text_is_safe_to_redact_and_hides_no_value_after_it(text):
 
 def test_redaction_reads_past_any_number_of_near_misses():
     assert redact_text("a@a.a " * 5000 + "mia@acme.io").endswith(" [EMAIL_1]")
+
+
+def test_labels_are_redacted_too_even_where_no_text_is_kept():
+    exchange = make_exchange(
+        path="/users/mia@acme.io/v1/chat/completions", tags=("mia@acme.io",), tools=(Tool("mia@acme.io"),)
+    )
+    for safe in (redact(exchange), without_text(exchange)):
+        assert "mia" not in as_json(safe)
+        assert safe.path == "/users/[EMAIL_1]/v1/chat/completions"
