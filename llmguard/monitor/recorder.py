@@ -2,18 +2,22 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 
 import msgspec
 from prometheus_client import Counter, Gauge
 
 from llmguard import privacy
+from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.store import erasures, state
 from llmguard.store.database import is_outage
+from llmguard.telemetry.trace_context import TraceContext
 
 FLUSH_SECONDS = 0.25
+REMINDER_SECONDS = 60
 BACKLOG_BYTES = 64 * 2**20
 BATCH_ROWS = 200
 BATCH_BYTES = 2**20
@@ -33,6 +37,7 @@ class Recorder(Stage):
         self._flushing = asyncio.Lock()
         self._filling: asyncio.Future[int] | None = None
         self._hash_key = b""
+        self._remind_at = 0.0
         registry = runtime.metrics.registry
         self._offered = Counter("llmguard_sampled", "Exchanges picked for the store.", registry=registry)
         self._stored = Counter("llmguard_stored", "Exchanges written to the store.", registry=registry)
@@ -57,7 +62,17 @@ class Recorder(Stage):
             self._backlog_bytes += len(encoded)
 
     async def run(self) -> None:
-        await self.runtime.every(FLUSH_SECONDS, "store", self.flush)
+        await self.runtime.every(FLUSH_SECONDS, "store", self._step)
+
+    async def _step(self) -> None:
+        """Traffic is still served, so one line at start would scroll away unseen."""
+        try:
+            await self.flush()
+        except LlmguardError as error:
+            if time.monotonic() >= self._remind_at:
+                self._remind_at = time.monotonic() + REMINDER_SECONDS
+                log.error("nothing is stored or judged", extra={"detail": str(error)})
+            raise
 
     async def close(self) -> None:
         try:
@@ -110,6 +125,8 @@ class Recorder(Stage):
             exchange = privacy.without_text(exchange)
         elif self.runtime.settings.redact:
             exchange = privacy.redact(exchange)
+        if not TraceContext.parse(exchange.traceparent):  # then the header is any text of the client's
+            exchange.traceparent = ""
         exchange.session = privacy.pseudonym(self._hash_key, exchange.session)
         exchange.user = privacy.pseudonym(self._hash_key, exchange.user)
         return exchange

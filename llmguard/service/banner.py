@@ -6,12 +6,11 @@ from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.console.app import login_path
 from llmguard.console.auth import TOKEN_FILE
-from llmguard.errors import LlmguardError
 from llmguard.judge import base_url, public_url
 from llmguard.monitor.retention import Retention
 from llmguard.monitor.tracing import Tracing
 from llmguard.service.run import Sidecar
-from llmguard.store.folder import prepare_folder
+from llmguard.store import Store
 
 
 def _sampling(settings: Settings) -> str:
@@ -35,14 +34,8 @@ def _judge(settings: Settings) -> str:
     return settings.judge.model + (f" at {public_url(base_url(settings))}" if settings.worker else "")
 
 
-def _store(settings: Settings, name: str) -> str:
-    """The proxy serves without a store, so an unusable folder would otherwise show only in the log."""
-    if settings.database is None:
-        try:
-            prepare_folder(settings.data_dir)
-        except LlmguardError as error:
-            return f"NONE, so nothing is stored or judged: {error}"
-    return name
+def _store(store: Store) -> str:
+    return f"NONE, so nothing is stored or judged: {store.refusal}" if store.refusal else store.name
 
 
 def describe(sidecar: Sidecar, *, with_login: bool) -> str:
@@ -57,14 +50,15 @@ def describe(sidecar: Sidecar, *, with_login: bool) -> str:
     rows += [
         ("Judge", _judge(settings)),
         ("Tracing", runtime.stage(Tracing).describe()),
-        ("Store", _store(settings, runtime.store.name)),
+        ("Store", _store(runtime.store)),
         ("Retention", runtime.stage(Retention).describe()),
         ("Metrics", f"{sidecar.admin_url}/metrics"),
         ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
     ]
     if not with_login and not settings.admin_token:
         rows.append(("Token", f"in {settings.data_dir / TOKEN_FILE}"))
-    return "\n".join(["llmguard is running", *(f"  {name:<10} {value}" for name, value in rows)])
+    title = "llmguard is running" + (" WITHOUT A STORE" if runtime.store.refusal else "")
+    return "\n".join([title, *(f"  {name:<10} {value}" for name, value in rows)])
 
 
 def print_banner(sidecar: Sidecar) -> None:

@@ -49,9 +49,10 @@ class Sidecar:
             background = Background(self.runtime, (admin, admin_socket))
             background.start()
             stack.push_async_callback(asyncio.to_thread, background.stop)
+            # So that the first requests get the app and prompt names of earlier runs, and the banner can
+            # tell of a store that was refused.
+            await asyncio.to_thread(self.runtime.stage(Versions).tried_store.wait, 1)
             if self._relay:
-                # So that the first requests get the app and prompt names of earlier runs.
-                await asyncio.to_thread(self.runtime.stage(Versions).tried_store.wait, 1)
                 relay = await stack.enter_async_context(self._relay)
                 server = Server(Tap(relay, self._observer), settings.proxy.drain_timeout)
                 stack.push_async_callback(_drain, server, asyncio.create_task(server.serve([proxy_socket])))

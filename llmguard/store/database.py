@@ -96,6 +96,7 @@ class Store:
         self.url = store_url(settings)
         self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
         self._folder = settings.data_dir if settings.database is None else None
+        self.refusal: str | None = None  # why it cannot be used until an operator acts
         self._migrated = False
         self._migrating = asyncio.Lock()
         if self.file:
@@ -139,16 +140,23 @@ class Store:
         async with self._migrating:
             if self._migrated:
                 return
-            if self._folder:
-                prepare_folder(self._folder)
-            if self.file and not self.file.exists():
-                self.file.touch(mode=0o600)
-            async with self._reader.connect() as connection:
-                current = await connection.run_sync(is_current)
-            if not current:
-                async with self._writer.begin() as connection:
-                    await connection.run_sync(migrate)
-            self._migrated = True
+            try:
+                await self._prepare()
+            except LlmguardError as error:
+                self.refusal = str(error)
+                raise
+            self._migrated, self.refusal = True, None
+
+    async def _prepare(self) -> None:
+        if self._folder:
+            prepare_folder(self._folder)
+        if self.file and not self.file.exists():
+            self.file.touch(mode=0o600)
+        async with self._reader.connect() as connection:
+            current = await connection.run_sync(is_current)
+        if not current:
+            async with self._writer.begin() as connection:
+                await connection.run_sync(migrate)
 
     async def close(self) -> None:
         await self._writer.dispose()

@@ -8,6 +8,8 @@ import threading
 
 import pytest
 
+from llmguard.config import Settings
+from llmguard.store import Store
 from tests.support.judge import MockJudge
 from tests.support.raw import CHAT, chat_request, fetch, post
 from tests.support.servers import Sidecar, eventually, run_cli
@@ -44,6 +46,7 @@ def test_no_canary_reaches_any_sink(tmp_path, upstream, redact):
     headers = [
         ("authorization", "Bearer hush-bearer"),
         ("cookie", "a=hush-cookie"),
+        ("traceparent", "hush-user"),
         ("x-llmguard-user", "hush-user"),
         ("x-llmguard-session", "hush-session"),
     ]
@@ -143,3 +146,17 @@ def test_logs_are_json_lines(tmp_path, upstream):
         assert fetch(sidecar.url, chat_request()).status == 200
     lines = [json.loads(line) for line in sidecar.output.splitlines() if line.startswith("{")]
     assert {"time", "level", "event", "task", "error"} <= lines[0].keys()
+
+
+async def test_a_store_from_a_newer_release_cannot_be_missed_and_stops_no_traffic(tmp_path, upstream):
+    async with Store(Settings()) as store, store.write() as connection:
+        await connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    before = store.file.read_bytes()
+    with Sidecar(tmp_path, upstream.url) as sidecar:
+        assert fetch(sidecar.url, chat_request()).status == 200
+        eventually(lambda: sidecar.metric("llmguard_faults_total", task="store") > 2)
+    assert "llmguard is running WITHOUT A STORE" in sidecar.output
+    assert "nothing is stored or judged: the store has format 9999" in sidecar.output
+    (error,) = [line for line in sidecar.output.splitlines() if '"level": "error"' in line]
+    assert "from a newer llmguard" in error
+    assert store.file.read_bytes() == before
