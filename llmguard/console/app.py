@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
@@ -29,9 +30,8 @@ def create_admin(runtime: Runtime) -> Starlette:
             Mount("/static", StaticFiles(packages=[("llmguard.console", "static")])),
             Mount("", routes=guarded, middleware=[Middleware(RequireAdmin)]),
         ],
-        middleware=[Middleware(SafeResponses)],
+        middleware=[Middleware(SafeResponses), Middleware(RequestBodyLimitMiddleware, MAX_REQUEST_BYTES)],
         exception_handlers={HTTPException: explain},
-        max_body_size=MAX_REQUEST_BYTES,
     )
     app.state.runtime = runtime
     app.state.auth = Auth(runtime.settings)

@@ -119,6 +119,7 @@ async def test_a_request_past_the_size_limit_is_refused(queue):
     for path in ("/login", "/review/name", "/api/review/next"):
         for body in (b" " * (app.MAX_REQUEST_BYTES + 1), unannounced()):
             assert (await queue.client().post(path, content=body)).status_code == 413
+    assert not queue.metric("llmguard_faults_total", task="console")
 
 
 async def test_a_store_that_is_down_gives_503_and_no_credentials(tmp_path, caplog):
