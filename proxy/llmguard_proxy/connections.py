@@ -1,5 +1,6 @@
 """aiohttp's connection pool, with more care for the ways in which an upstream's connection ends."""
 
+import asyncio
 import ssl
 from functools import partial
 from time import monotonic
@@ -11,16 +12,24 @@ from aiohttp.client_proto import ResponseHandler
 KEEP_ALIVE_SECONDS = 4  # uvicorn, and so vLLM, closes at 5 s
 SHORTEST_TIMEOUT = 0.5  # a close that comes sooner after a response is not an idle timeout
 MARGIN = 0.75
+REMEMBERED_SECONDS = 600  # a restart looks like a timeout, and must not cost handshakes for ever
 
 
 class Connector(TCPConnector):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls)
         self._factory = partial(Handler, self)  # type: ignore[assignment]
+        self._forgetting: asyncio.TimerHandle | None = None
 
     def closed_by_upstream(self, idle_seconds: float) -> None:
         if idle_seconds >= SHORTEST_TIMEOUT:
             self._keepalive_timeout = min(KEEP_ALIVE_SECONDS, idle_seconds * MARGIN)
+            if self._forgetting:
+                self._forgetting.cancel()
+            self._forgetting = self._loop.call_later(REMEMBERED_SECONDS, self._forget)
+
+    def _forget(self) -> None:
+        self._keepalive_timeout = KEEP_ALIVE_SECONDS
 
 
 class Handler(ResponseHandler):

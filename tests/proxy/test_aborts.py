@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import ssl
 import threading
 import time
 import uuid
@@ -10,6 +11,7 @@ import uuid
 import aiohttp
 import pytest
 
+from llmguard_proxy import connections
 from tests.support.raw import (
     CHAT,
     DONE,
@@ -154,6 +156,15 @@ def test_an_upstream_that_drops_idle_connections_early_is_not_raced_again(tmp_pa
         time.sleep(2)
         fetch(sidecar.url, b"", "/x")
         assert upstream.connections == 3
+
+
+async def test_one_early_close_is_not_held_against_an_upstream_for_ever(monkeypatch):
+    monkeypatch.setattr(connections, "REMEMBERED_SECONDS", 0)
+    async with connections.Connector(ssl.create_default_context()) as connector:
+        connector.closed_by_upstream(1)
+        assert connector._keepalive_timeout == 0.75
+        await asyncio.sleep(0.01)
+        assert connector._keepalive_timeout == connections.KEEP_ALIVE_SECONDS
 
 
 def test_an_error_event_under_status_200_is_an_error(sidecar, upstream, app):
