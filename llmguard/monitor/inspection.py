@@ -20,7 +20,7 @@ from llmguard_proxy.observer import Ending, Flow, Retry
 from llmguard_proxy.reply import ERROR_HEADER, Reply
 
 # Parsing events in batches costs far less than one at a time, and keeps a stream's copy this small.
-FEED_BYTES = 16 * 2**10
+FEED_BYTES = 8 * 2**10
 LARGE_REQUEST = 256 * 2**10
 MAX_MODEL = 256  # the client chooses it, and it becomes a label of every series
 STREAM_TYPES = (b"text/event-stream", b"application/x-ndjson")

@@ -94,7 +94,7 @@ def _relay(settings: Settings) -> Relay:
 def tune_process() -> None:
     """For a process that is ours alone, so never in the middleware."""
     gc.freeze()  # what start-up made lives for ever, and need not be walked again
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(10_000, 10, 10)
     sys.setswitchinterval(0.0005)  # how long the background thread may keep the proxy waiting
     with suppress(ValueError):  # a stream takes two descriptors, and the usual limit is 1,024
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
