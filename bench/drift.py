@@ -226,7 +226,9 @@ def cycles(rng: random.Random, runs: range) -> None:
             flush=True,
         )
     for name, (cycle, change, days, factor) in CYCLE_FALLS.items():
-        raised = (alarm_days(cycle.buckets(rng, start, change + days, factor)) for start in starts)
+        # A seed for each, since a history is cut short at its alarm and would otherwise alter the next.
+        own = [(random.Random(rng.random()), start) for start in starts]
+        raised = (alarm_days(cycle.buckets(source, start, change + days, factor)) for source, start in own)
         firsts = [next((day for day in alarms if day >= change), math.inf) for alarms in raised]
         report_delays(name, [(day - change) * DAY for day in firsts])
 

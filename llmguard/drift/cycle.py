@@ -13,7 +13,6 @@ from llmguard.store.rollups import DAY
 PARTS = 12  # of a day
 DAYS = 7
 ERRORS = 2.5  # standard errors in an estimate's margin
-UNPOOLED_ERRORS = 3.5  # more, since noise has twelve separate parts to show in
 WIDEST_SWING = 1.2  # smallest rises either side of the middle: any more is a fall, however often it recurs
 
 
@@ -64,14 +63,16 @@ class Cycle(Struct, gc=False):
 
     def _lift(self, track: Track, settings: DriftSettings) -> float:
         # Two hours of light traffic say little, so each part is pooled with its neighbours.
-        days, spread, baseline = self._days(reach=1), track.spread, _clamped(track.baseline)
+        days, spread, baseline = self._days(width=3), track.spread, _clamped(track.baseline)
         middle = self._anchor([day for day in days if day.ago <= self.age], baseline, spread)
-        shape = _shape(days, spread, ERRORS)
+        shape = _shape(days, spread)
         if 0 not in shape.excess or shape.peak <= shape.trough:
             return 0.0
-        # Pooling would make a short, deep fall look mild.
-        widest = max(shape.swing, _shape(self._days(reach=0), spread, UNPOOLED_ERRORS).swing)
-        if widest > WIDEST_SWING * track.smallest_rise(median(day.middle for day in days), settings):
+        # Wide pools make a short, deep fall look mild, but it has no trough to match its peak.
+        narrow = _shape(self._days(width=2), spread).excess.values()
+        lopsided = max(narrow, default=0) + min(narrow, default=0)
+        matters = track.smallest_rise(median(day.middle for day in days), settings)
+        if lopsided > matters or shape.swing > WIDEST_SWING * matters:
             return 0.0
         # A baseline that missed some hours, as under the first days' alarms, is off by up to the swing.
         smallest, excess = track.smallest_rise(middle, settings), shape.excess
@@ -79,12 +80,12 @@ class Cycle(Struct, gc=False):
         usual = min(max(middle - baseline, -bias), bias) + min(excess[0], smallest)
         return max(usual, 0) / track.smallest_rise(baseline, settings)
 
-    def _days(self, reach: int) -> list[Day]:
+    def _days(self, width: int) -> list[Day]:
         days = []
         for ago in range(PARTS, len(self.totals), PARTS):
             means = {}
             for part in range(PARTS):
-                near = self.totals[ago - part - reach : ago - part + reach + 1]
+                near = self.totals[ago - part - 1 :][:width]
                 if (count := sum(count for count, _ in near)) >= 1:
                     means[part] = count, sum(loss for _, loss in near) / count
             if means:
@@ -99,11 +100,11 @@ class Cycle(Struct, gc=False):
             return baseline
         middle = median(day.middle for day in days)
         scores = sum(count for day in days for count, _ in day.parts.values()) / 3  # each is in three pools
-        self.ceiling = min(self.ceiling, middle + 3 / scores + ERRORS * _error(middle, spread, scores))
+        self.ceiling = min(self.ceiling, middle + 3 / scores + _margin(middle, spread, scores))
         return min(middle, self.ceiling)
 
 
-def _shape(days: list[Day], spread: float, errors: float) -> Shape:
+def _shape(days: list[Day], spread: float) -> Shape:
     """The lower median needs most days to agree, so one bad afternoon teaches nothing."""
     excess, lows, highs = {}, [], []
     for part in range(PARTS):
@@ -111,15 +112,15 @@ def _shape(days: list[Day], spread: float, errors: float) -> Shape:
         if len(seen) > 1:
             excess[part] = median_low(own for _, own in seen)
             scores = len(seen) * median(count for count, _ in seen)
-            margin = errors * _error(median(day.middle for day in days), spread, scores)
+            margin = _margin(median(day.middle for day in days), spread, scores)
             lows.append(excess[part] - margin)
             highs.append(excess[part] + margin)
     return Shape(excess, max(lows, default=0), min(highs, default=0))
 
 
-def _error(mean: float, spread: float, scores: float) -> float:
+def _margin(mean: float, spread: float, scores: float) -> float:
     mean = _clamped(mean)
-    return sqrt(spread * mean * (1 - mean) / scores)
+    return ERRORS * sqrt(spread * mean * (1 - mean) / scores)
 
 
 def _clamped(mean: float) -> float:
