@@ -35,14 +35,13 @@ def latency(proxy: Proxy, seconds: int) -> Figures:
 
 
 def streams(proxy: Proxy, seconds: int) -> Figures:
-    # A stream takes just over 2 s, so this ends when few are part-way: their events would cost and not count.
-    workload = workloads.stream(gap=0.019)
+    workload = workloads.stream()
     for connections in (100, 5):  # fewer for a gateway that cannot keep up
-        result = measure(proxy, workload, connections, seconds // 2 * 2, warm_up=0)
+        result = measure(proxy, workload, connections, seconds, warm_up=0)
         if result.worked and result.median < 2.5e6:
             break
         proxy.wait_until_idle()
-    yield "CPU a stream event, µs", result, result.cpu / workload.events
+    yield "CPU a stream event, µs", result, result.cpu_a_write
 
 
 def large(proxy: Proxy, seconds: int) -> Figures:

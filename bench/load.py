@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from bench.upstream import LOAD_CORE, playing
+from bench.upstream import LOAD_CORE, playing, written
 from bench.workloads import Workload
 
 PROXY_CORE = 0
@@ -111,6 +111,7 @@ class Result:
     median: float  # µs
     p99: float  # µs
     cpu: float  # µs a request
+    cpu_a_write: float  # µs for each write of the upstream's, in unfinished streams too
     megabytes: float
 
     @property
@@ -132,8 +133,9 @@ def measure(proxy: Proxy, workload: Workload, connections: int, seconds: int, wa
 
         if warm_up:
             wrk(warm_up)
-        before = proxy.cpu_seconds()
+        before, written_before = proxy.cpu_seconds(), written.value
         requests, errors, median, p99 = wrk(seconds)
         time.sleep(0.5)  # work that was put off counts too
-        cpu = (proxy.cpu_seconds() - before) * 1e6 / max(requests, 1)
-        return Result(requests, errors, median, p99, cpu, proxy.megabytes())
+        cpu, writes = (proxy.cpu_seconds() - before) * 1e6, written.value - written_before
+        costs = cpu / max(requests, 1), cpu / max(writes, 1)
+        return Result(requests, errors, median, p99, *costs, proxy.megabytes())

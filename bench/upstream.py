@@ -15,6 +15,8 @@ from bench.workloads import Workload
 
 LOAD_CORE = 1
 
+written = multiprocessing.RawValue("q")  # the writes of every upstream so far
+
 
 def on_the_wire(workload: Workload) -> list[list[bytes]]:
     head = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\n" % workload.content_type.encode()
@@ -51,6 +53,7 @@ class Player(asyncio.Protocol):
             self._transport.abort()
         elif not self._transport.is_closing():
             self._transport.write(writes[at])
+            written.value += 1
             if at + 1 < len(writes):
                 asyncio.get_running_loop().call_later(self._gap, self.play, writes, at + 1)
 

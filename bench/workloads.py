@@ -31,10 +31,6 @@ class Workload:
     responses: list[list[bytes]]  # each a list of chunks
     gap: float = 0.0  # seconds between chunks
 
-    @property
-    def events(self) -> float:
-        return sum(map(len, self.responses)) / len(self.responses)
-
 
 @cache
 def texts() -> list[str]:
