@@ -1,6 +1,7 @@
 """uvicorn, set up to add nothing to a response and to bound what a client may send."""
 
 import asyncio
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,7 @@ MAX_HEAD = 64 * 2**10
 # Longer than load balancers and SDKs keep an idle connection, so that the client is the one to close it.
 KEEP_ALIVE_SECONDS = 650
 LINGER_SECONDS = 2
+ACCEPTS_A_TURN = 8
 
 _TOO_LARGE = Reply.error(431, "headers_too_large", f"the request's headers are over {MAX_HEAD // 1024} KB")
 
@@ -105,6 +107,12 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=drain_timeout,  # type: ignore[arg-type]
         )
         super().__init__(config)
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        # libuv accepts one connection for each descriptor in a turn of the loop. Under load a turn is
+        # long, and the last of a burst of new clients would wait for hundreds of milliseconds.
+        copies = [listener.dup() for listener in sockets or [] for _ in range(ACCEPTS_A_TURN - 1)]
+        await super().serve(sockets and sockets + copies)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
