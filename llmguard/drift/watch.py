@@ -26,6 +26,7 @@ PAUSE_SECONDS = 2
 LEASE_SECONDS = 30
 UPKEEP_SECONDS = 600
 BATCHES_A_STEP = 100
+BYTES_A_STEP = 2 * 2**20  # the store waits while the detector reads them
 
 _decode_buckets = msgspec.msgpack.Decoder(list[Bucket]).decode
 _decode_baseline = msgspec.msgpack.Decoder(Stream | Mix).decode
@@ -96,9 +97,9 @@ class DriftWatch(Stage):
             news = await _accepted(connection, detector)
             for alarm in news:
                 detector.relearn((alarm.source, alarm.signal, alarm.version, alarm.app))
-            batches = await drift.take_buckets(connection, BATCHES_A_STEP)
+            batches = await drift.take_buckets(connection, BATCHES_A_STEP, BYTES_A_STEP)
             news += await self._feed(connection, detector, batches)
-            more = len(batches) == BATCHES_A_STEP
+            more = len(batches) == BATCHES_A_STEP or sum(map(len, batches)) >= BYTES_A_STEP
             if now >= self._upkeep_at and not more:
                 self._upkeep_at = now + UPKEEP_SECONDS
                 news += detector.retire(now)

@@ -14,7 +14,7 @@ from llmguard.datasets.identity import content_digest, conversation_digest, requ
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
 from llmguard.store import golden as stored
-from llmguard.store import state
+from llmguard.store import locks
 
 DIFFICULTIES = ("easy", "medium", "hard")
 
@@ -53,7 +53,7 @@ def edits_needed(case: Case) -> list[str]:
 
 async def _lock(connection: AsyncConnection) -> None:
     """Two people who add one request at the same moment, on two replicas, must get one case."""
-    await state.lock(connection, "golden")
+    await locks.hold(connection, locks.Lock.GOLDEN_SET)
 
 
 async def _write(connection: AsyncConnection, changed: Sequence[tuple[str, Case]], by: str) -> None:

@@ -48,8 +48,7 @@ class Dispatcher:
         """After `run` has been cancelled, so that the next worker need not wait for our leases."""
         if self._held:
             async with self._store.write() as connection:
-                for job in self._held:
-                    await jobs.release(connection, job, time.time(), counts=False)
+                await jobs.hand_back(connection, list(self._held), time.time())
             self._held.clear()
 
     async def reserve(self, dollars: float | None) -> Settle:
@@ -170,7 +169,7 @@ class Dispatcher:
         ending = Ending(job, failed, None if failed or counted else input)
         try:
             ours = await self._writes.submit((ending, exchange, scores))
-        except Exception:  # another job may have sunk the batch, or two replicas' batches deadlocked
+        except Exception:  # another job may have sunk the batch
             (ours,) = await self._write([(ending, exchange, scores)])
         if ours:
             self._metrics.count_scores(exchange, scores, job.weight)

@@ -91,7 +91,7 @@ class Retention(Stage):
         return rows > 0
 
     async def _batch(self, before: float, enough: int = retention.BATCH_BYTES) -> retention.Pruned:
-        async with self.runtime.store.write() as connection:
+        async with self.runtime.store.write(alone=True) as connection:
             turn = await state.lock(connection, TURN, {"size": 0})
             await state.put(connection, TURN, turn | {"until": time.time() + PERIOD_SECONDS})
             pruned = await retention.prune(connection, before, enough)

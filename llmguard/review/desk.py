@@ -140,6 +140,7 @@ class Desk:
     async def leave(self, reviewer: str) -> None:
         """Frees what the reviewer has open."""
         async with self._store.write() as connection:
+            await review_queue.lock(connection)
             await review_turns.release(connection, reviewer_name(reviewer), before=math.inf)
 
     async def last_answer(self, reviewer: str) -> Answer | None:

@@ -153,7 +153,6 @@ class Feedback(Stage):
 
     async def _attach(self, connection: AsyncConnection, ids: dict[int, str]) -> list[tuple[Exchange, Score]]:
         """An exchange has one feedback Score. What is posted again replaces it, and is no second vote."""
-        await state.lock(connection, "feedback")
         entries = await inbox.take(connection, ids)
         found = await exchanges.get_many(connection, {ids[number] for number in entries})
         news = []

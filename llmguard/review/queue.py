@@ -67,6 +67,7 @@ class ReviewQueue(Stage):
     async def stored(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
         failures = [(e, severity(e.scores)) for e in batch if e.failed_checks and self._readable(e)]
         if failures:
+            await review_queue.lock(connection)
             await self._flag(connection, failures)
 
     async def scored(
@@ -75,6 +76,7 @@ class ReviewQueue(Stage):
         if not self._readable(exchange):
             return
         if severity(scores):
+            await review_queue.lock(connection)
             total = severity([*exchange.scores, *scores])
             if not await review_queue.worsen(connection, exchange.id, total):
                 await self._flag(connection, [(exchange, total)])
@@ -88,11 +90,10 @@ class ReviewQueue(Stage):
         joining: defaultdict[Group, dict[str, float]] = defaultdict(dict)
         for exchange, how_bad in flagged:
             joining[groups.of(exchange)][exchange.id] = how_bad
-        # Replicas lock items in one order, so that they cannot deadlock.
-        for group in sorted(joining, key=lambda group: group.key):
+        for group, severities in joining.items():
             await review_queue.add(
                 connection,
-                joining[group],
+                severities,
                 key=group.key,
                 kind="flagged",
                 family=group.family,
@@ -106,6 +107,7 @@ class ReviewQueue(Stage):
     ) -> None:
         given = {(score.name, score.version) for score in judged}
         if rubrics := [r for r in self._rubrics.values() if (r.name, r.version) in given]:
+            await review_queue.lock(connection)
             await review_queue.add(
                 connection,
                 {exchange.id: 0.0},

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.store.database import WAIT_SECONDS, Store
+from llmguard.store.database import Store
+from llmguard.store.locks import WAIT_SECONDS
 from llmguard.store.move import copy
 
 

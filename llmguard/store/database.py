@@ -18,10 +18,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store.folder import prepare_folder
+from llmguard.store.locks import WAIT_SECONDS, begin_writing
 from llmguard.store.migrate import is_current, migrate
 
 FILE_NAME = "llmguard.db"
-WAIT_SECONDS = 10
 PRAGMAS = (
     "journal_mode=WAL",
     "journal_size_limit=67108864",  # a long read, such as a backup, grows the WAL
@@ -128,10 +128,15 @@ class Store:
             yield connection
 
     @asynccontextmanager
-    async def write(self) -> AsyncIterator[AsyncConnection]:
-        """One transaction. SQLite has a single writer, so keep it short and never nest two."""
+    async def write(self, *, alone: bool = False) -> AsyncIterator[AsyncConnection]:
+        """One transaction. SQLite has a single writer, so keep it short and never nest two.
+
+        `alone` keeps other writers out on PostgreSQL too. Deleting exchanges needs it, as that reaches into
+        most tables.
+        """
         await self.open()
         async with self._writer.begin() as connection:
+            await begin_writing(connection, alone=alone)
             yield connection
 
     async def open(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Column, Double, Index, Integer, LargeBinary, Row, Table, Text, func, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.locks import unlocked
 from llmguard.store.tables import Serial, metadata, upsert
 
 # Buckets of scores on their way from any replica to the one that watches. A row outlives its body, so
@@ -52,18 +53,26 @@ async def has_buckets(connection: AsyncConnection) -> bool:
     return await connection.scalar(select(buckets.c.seq).where(_waiting).limit(1)) is not None
 
 
-async def take_buckets(connection: AsyncConnection, limit: int) -> list[bytes]:
-    """The oldest that wait. Only a transaction that holds the drift lock may take any."""
-    oldest = select(buckets.c.seq, buckets.c.body).where(_waiting).order_by(buckets.c.seq).limit(limit)
-    rows = (await connection.execute(oldest)).all()
-    await connection.execute(buckets.update().where(buckets.c.seq.in_(r.seq for r in rows)).values(body=None))
-    return [row.body for row in rows]
+async def take_buckets(connection: AsyncConnection, limit: int, enough: int) -> list[bytes]:
+    """The oldest that wait, stopping at `enough` bytes. Only the holder of the drift lock may take any."""
+    sizes = select(buckets.c.seq, func.length(buckets.c.body)).where(_waiting).order_by(buckets.c.seq)
+    numbers = []
+    for seq, size in await connection.execute(sizes.limit(limit)):
+        if enough > 0:
+            numbers.append(seq)
+            enough -= size
+    taken = buckets.c.seq.in_(numbers)
+    bodies = await connection.scalars(select(buckets.c.body).where(taken).order_by(buckets.c.seq))
+    await connection.execute(buckets.update().where(taken).values(body=None))
+    return list(bodies)
 
 
 async def prune_buckets(connection: AsyncConnection, taken_before: float, waiting_before: float) -> int:
     """Returns how many were deleted unread, for want of a worker."""
-    await connection.execute(buckets.delete().where(~_waiting, buckets.c.time < taken_before))
-    return (await connection.execute(buckets.delete().where(buckets.c.time < waiting_before))).rowcount
+    taken = unlocked(buckets.c.seq, ~_waiting, buckets.c.time < taken_before)
+    await connection.execute(buckets.delete().where(buckets.c.seq.in_(taken)))
+    unread = unlocked(buckets.c.seq, buckets.c.time < waiting_before)
+    return (await connection.execute(buckets.delete().where(buckets.c.seq.in_(unread)))).rowcount
 
 
 async def load_baselines(connection: AsyncConnection) -> Sequence[bytes]:

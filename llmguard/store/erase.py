@@ -14,8 +14,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.privacy import pseudonym
 from llmguard.store import erasures, feedback, golden, reviews, state
-from llmguard.store.database import WAIT_SECONDS, Store
+from llmguard.store.database import Store
 from llmguard.store.exchanges import exchanges
+from llmguard.store.locks import WAIT_SECONDS
 from llmguard.store.retention import BATCH_ROWS, REST_SECONDS
 
 MOST_ATTEMPTS = 10  # an attempt that a retry rule threw away is stored as `<id>-<attempt>`
@@ -54,19 +55,19 @@ async def erase(
         erased = await _survey(connection, selection)
     if dry_run:
         return erased
-    async with store.write() as connection:
+    async with store.write(alone=True) as connection:
         await erasures.record(
             connection, selection.users, selection.sessions, selection.ids, selection.before
         )
     erased.exchanges = 0
     while True:
-        async with store.write() as connection:
+        async with store.write(alone=True) as connection:
             count = await _erase_batch(connection, selection)
         if not count:
             break
         erased.exchanges += count
         await asyncio.sleep(REST_SECONDS)
-    async with store.write() as connection:
+    async with store.write(alone=True) as connection:
         await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
         await connection.execute(delete(reviews.items).where(~reviews.has_members))
     if store.file:

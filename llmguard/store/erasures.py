@@ -5,14 +5,14 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Column, Double, Table, Text, delete, func, select
+from sqlalchemy import Column, Double, Table, Text, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.store import feedback
+from llmguard.store.locks import unlocked
 from llmguard.store.tables import metadata, upsert
 
-LOCK = 7147
 ANYONE = "anyone"
 
 erasures = Table(
@@ -40,9 +40,7 @@ async def record(
     ids: Sequence[str],
     before: float | None,
 ) -> None:
-    """Commit this before deleting: each of these exchanges is by then in the store, or will be refused."""
-    if connection.dialect.name == "postgresql":
-        await connection.execute(select(func.pg_advisory_xact_lock(LOCK)))
+    """Commit this alone before deleting: each exchange is by then in the store, or will be refused."""
     marks = _marks(users, sessions, ids) if users or sessions or ids else {ANYONE}
     insert = upsert(connection, erasures).values(before=time.time() if before is None else before)
     extending = insert.on_conflict_do_update(
@@ -55,8 +53,6 @@ async def record(
 
 async def sift(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[Exchange]:
     """Those that this transaction may store. Feedback that waits for one of the others is deleted."""
-    if connection.dialect.name == "postgresql":
-        await connection.execute(select(func.pg_advisory_xact_lock_shared(LOCK)))
     marks = [_marks([e.user], [e.session], [e.id]) | {ANYONE} for e in batch]
     found = await connection.execute(select(erasures).where(erasures.c.mark.in_(set().union(*marks))))
     before = {row.mark: row.before for row in found}
@@ -73,4 +69,5 @@ async def sift(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[E
 
 async def forget(connection: AsyncConnection, before: float) -> None:
     """For a time from before which retention deletes every exchange anyway."""
-    await connection.execute(delete(erasures).where(erasures.c.before < before))
+    old = unlocked(erasures.c.mark, erasures.c.before < before)
+    await connection.execute(delete(erasures).where(erasures.c.mark.in_(old)))

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.store.exchanges import exchanges, get, scores
+from llmguard.store.locks import Lock, hold
 from llmguard.store.tables import Serial, metadata
 
 NAME = "feedback"  # of the Score
@@ -63,12 +64,14 @@ async def waiting(connection: AsyncConnection) -> list[tuple[int, str, str | Non
 
 async def take(connection: AsyncConnection, numbers: Collection[int]) -> dict[int, Entry]:
     """Remove entries and return those that no other replica took first, the oldest first."""
+    await hold(connection, Lock.FEEDBACK_INBOX)
     taking = delete(inbox).where(inbox.c.seq.in_(numbers), _waiting).returning(inbox.c.seq, *_entry)
     return {seq: Entry(*rest) for seq, *rest in sorted(await connection.execute(taking))}
 
 
 async def give_up(connection: AsyncConnection, before: float) -> list[Entry]:
     """Stop looking for the exchanges of old entries. Each is returned once, to one replica."""
+    await hold(connection, Lock.FEEDBACK_INBOX)
     lost = (_waiting, inbox.c.time < before, ~_stored_id(inbox.c.target).correlate(inbox).exists())
     rows = await connection.execute(update(inbox).where(*lost).values(waiting=False).returning(*_entry))
     return [Entry(*row) for row in rows]
@@ -81,6 +84,7 @@ async def unmatched(connection: AsyncConnection, limit: int) -> list[Entry]:
 
 async def prune(connection: AsyncConnection, before: float, keep: int) -> None:
     """Delete unmatched entries that are too old, and all but the newest `keep`."""
+    await hold(connection, Lock.FEEDBACK_INBOX)
     beyond = select(inbox.c.time).where(_unmatched).order_by(inbox.c.time.desc()).offset(keep).limit(1)
     limit = max(before, await connection.scalar(beyond) or before)
     await connection.execute(delete(inbox).where(_unmatched, inbox.c.time <= limit))
@@ -88,6 +92,7 @@ async def prune(connection: AsyncConnection, before: float, keep: int) -> None:
 
 async def erase(connection: AsyncConnection, ids: Collection[str] = (), before: float | None = None) -> None:
     """Delete feedback that has no exchange, and so is not reached by erasing one."""
+    await hold(connection, Lock.FEEDBACK_INBOX)
     await connection.execute(delete(inbox).where(or_(inbox.c.target.in_(ids), inbox.c.time < (before or 0))))
 
 

@@ -29,6 +29,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.exchange import Exchange
 from llmguard.score import Score
 from llmguard.store.exchanges import score_from, scores
+from llmguard.store.locks import unlocked
 from llmguard.store.tables import metadata
 
 jobs = Table(
@@ -74,7 +75,7 @@ class Backlog(NamedTuple):
 
 
 def _unlocked(*conditions: ColumnElement[bool]) -> Any:
-    return select(jobs.c.exchange_id).where(*conditions).with_for_update(skip_locked=True)
+    return unlocked(jobs.c.exchange_id, *conditions)
 
 
 async def propose(connection: AsyncConnection, candidates: Sequence[Candidate], now: float) -> None:
@@ -138,12 +139,22 @@ async def release(connection: AsyncConnection, job: Job, due: float, *, counts: 
     await connection.execute(held.values(lease=None, due=due, attempts=attempts))
 
 
-async def finish(connection: AsyncConnection, endings: Sequence[Ending]) -> list[bool]:
-    """False for a job that is no longer the caller's, who must then write no score."""
-    ids = [ending.job.exchange_id for ending in endings]
+async def _lock(connection: AsyncConnection, leased: Collection[Job]) -> list[bool]:
+    """Whether each is still the caller's. Callers who wait for the same jobs lock them in the same order."""
+    ids = [job.exchange_id for job in leased]
     leases = select(jobs.c.exchange_id, jobs.c.lease).where(jobs.c.exchange_id.in_(ids))
     held = set(map(tuple, await connection.execute(leases.order_by(jobs.c.exchange_id).with_for_update())))
-    ours = [(ending.job.exchange_id, ending.job.lease) in held for ending in endings]
+    return [(job.exchange_id, job.lease) in held for job in leased]
+
+
+async def hand_back(connection: AsyncConnection, held: Sequence[Job], now: float) -> None:
+    for job in compress(held, await _lock(connection, held)):
+        await release(connection, job, now, counts=False)
+
+
+async def finish(connection: AsyncConnection, endings: Sequence[Ending]) -> list[bool]:
+    """False for a job that is no longer the caller's, who must then write no score."""
+    ours = await _lock(connection, [ending.job for ending in endings])
     rows = [
         {"id": job.exchange_id, "state": "failed" if failed else "done", "input": input, "lease": None}
         for job, failed, input in compress(endings, ours)
@@ -177,10 +188,8 @@ async def fail_queued(connection: AsyncConnection, before: float, now: float) ->
 
 
 async def retry_failed(connection: AsyncConnection, now: float) -> int:
-    again = (
-        jobs.update().where(jobs.c.state == "failed").values(state="queued", time=now, due=now, attempts=0)
-    )
-    return (await connection.execute(again)).rowcount
+    again = jobs.update().where(jobs.c.exchange_id.in_(_unlocked(jobs.c.state == "failed")))
+    return (await connection.execute(again.values(state="queued", time=now, due=now, attempts=0))).rowcount
 
 
 async def count_queued(connection: AsyncConnection) -> int:

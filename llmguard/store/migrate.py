@@ -9,6 +9,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 
 import llmguard.store
 from llmguard.errors import LlmguardError
+from llmguard.store.locks import Lock
 from llmguard.store.tables import metadata
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 FORMATS = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
-POSTGRES_LOCK = 0x6C6C6D67  # any number that other users of the database are unlikely to lock
 
 _stamp = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -55,7 +55,7 @@ def alembic_config(connection: Connection) -> "Config":
 def migrate(connection: Connection) -> None:
     """Runs in one write transaction, so replicas that start together take turns."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({POSTGRES_LOCK})")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({Lock.WRITERS})")
     found = _format(connection)
     if found is None:
         # What the migrations would give, without Alembic's 7 MB staying in the server's memory.

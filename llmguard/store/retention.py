@@ -46,9 +46,12 @@ async def size(connection: AsyncConnection, limit: int) -> int:
 
 
 async def prune(connection: AsyncConnection, before: float, enough: int = BATCH_BYTES) -> Pruned:
-    """Delete one batch of the oldest unlabelled exchanges from before a time, stopping at `enough` bytes."""
+    """Delete one batch of the oldest unlabelled exchanges from before a time, stopping at `enough` bytes.
+
+    The transaction must write alone, or a label could arrive for an exchange that is about to go.
+    """
     oldest = select(exchanges.c.id, _row_size(connection)).where(exchanges.c.time < before, ~_labelled)
-    oldest = oldest.order_by(exchanges.c.time).limit(BATCH_ROWS).with_for_update(skip_locked=True)
+    oldest = oldest.order_by(exchanges.c.time).limit(BATCH_ROWS)
     ids, freed = [], 0
     for exchange_id, row_size in await connection.execute(oldest):
         if freed < min(enough, BATCH_BYTES):
@@ -56,8 +59,7 @@ async def prune(connection: AsyncConnection, before: float, enough: int = BATCH_
             freed += row_size
     sqlite = connection.dialect.name == "sqlite"
     size_before = await _sqlite_size(connection) if sqlite else 0
-    # Asked again now that the rows are locked, since a label may have come in between.
-    deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids), ~_labelled))
+    deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids)))
     return Pruned(deleted.rowcount, size_before - await _sqlite_size(connection) if sqlite else freed)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, case, delete, exists, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store import state
+from llmguard.store import locks
 from llmguard.store.reviews import has_members, is_open, items, members, turns, usefulness
 from llmguard.store.tables import upsert
 
@@ -19,8 +19,8 @@ class Size(NamedTuple):
 
 
 async def lock(connection: AsyncConnection) -> None:
-    """Until the transaction ends, no other replica hands out or drops an item."""
-    await state.lock(connection, "review_queue")
+    """Until the transaction ends, no other replica adds to, hands out or drops an item."""
+    await locks.hold(connection, locks.Lock.REVIEW_QUEUE)
 
 
 def held_since(moment: float) -> ColumnElement[bool]:

@@ -84,6 +84,22 @@ async def test_a_bad_model_raises_one_alarm_that_outlives_a_restart_until_it_is_
     assert (await total(store)).count == 1_880
 
 
+async def test_a_backlog_of_buckets_is_read_in_short_transactions(settings, store, monkeypatch):
+    async with store.write() as connection:
+        for name in "abc":
+            await drift.put_buckets(connection, name, time.time(), name.encode() * 10)
+        assert await drift.take_buckets(connection, 100, enough=11) == [b"a" * 10, b"b" * 10]
+        assert await drift.take_buckets(connection, 100, enough=1) == [b"c" * 10]
+
+    monkeypatch.setattr(watch, "BYTES_A_STEP", 1)
+    replica = Replica(settings, store)
+    for _ in range(3):
+        replica.tally.observe([make_exchange(scores=[PASS])])
+        await replica.tally.close()
+    await replica.watch.step()
+    assert (await total(store)).count == 3
+
+
 async def test_an_alarm_on_users_conduct_shows_answers_that_failed_in_its_slice(settings, store):
     replica = Replica(settings, store)
     for count, model, ok in ((600, "model-a", True), (30, "model-b", False)):

@@ -1,0 +1,176 @@
+"""Replicas on one PostgreSQL store never deadlock, and one that hangs does not stop the rest for good."""
+
+import asyncio
+import itertools
+import time
+
+import asyncpg
+import pytest
+from pydantic import SecretStr
+from sqlalchemy import event
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.util import await_only
+
+from llmguard.errors import LlmguardError
+from llmguard.monitor.judging import JudgeWorker
+from llmguard.monitor.recorder import Recorder
+from llmguard.monitor.retention import Retention
+from llmguard.review.feedback import Feedback
+from llmguard.store import Store, feedback, jobs, locks, retention, review_queue
+from llmguard.store.database import is_outage
+from llmguard.store.erase import Selection, erase
+from llmguard.store.migrate import all_tables
+from tests.support.reviews import Queue, failing, judged, unlike_any_other
+from tests.support.stores import stored_ids
+
+pytestmark = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+
+DEADLOCK = "40P01"
+KEY = SecretStr("key")
+ANSWERS = [unlike_any_other(), unlike_any_other()]  # each makes a review item of its own
+
+
+class Replica(Queue):
+    """Each piece of work touches both review items. One replica meets them in the other's opposite order."""
+
+    def __init__(self, store, settings, order):
+        judge = {"model": "never-called", "url": "http://127.0.0.1:9"}
+        super().__init__(store, settings, {"max_items": 1}, judge=judge, hash_key=KEY)
+        self.runtime.stages += [stage(self.runtime) for stage in (Feedback, JudgeWorker, Recorder, Retention)]
+        self.dispatcher = self.runtime.stage(JudgeWorker).dispatcher
+        self.answers = ANSWERS[::order]
+        self.deadlocks, self.pause = [], None
+        engine = store._writer.sync_engine
+        event.listen(engine, "after_cursor_execute", lambda *_: self.pause and await_only(self.pause()))
+        event.listen(engine, "handle_error", self._note_deadlock)
+
+    def _note_deadlock(self, context):
+        if getattr(context.original_exception, "sqlstate", None) == DEADLOCK:
+            self.deadlocks.append(context.statement)
+
+    async def prepare(self):
+        self.exchanges = [failing(answer, user="ana", time=1.0) for answer in self.answers]
+        await self.add(*self.exchanges)
+        async with self.store.write() as connection:
+            self.jobs = []
+            for exchange in self.exchanges:
+                await jobs.admit(connection, {exchange.id: 1.0}, ())
+                self.jobs += await jobs.lease(connection, 1, time.time(), time.time() + 60)
+                await feedback.add(connection, feedback.Entry(exchange.id, 1.0, 0.0, None))
+
+    async def record(self):
+        for answer in self.answers:
+            self.runtime.keep(failing(answer))
+        await self.runtime.flush()
+
+    async def write_verdicts(self):
+        endings = [jobs.Ending(job, False, None) for job in self.jobs]
+        await self.dispatcher._write(list(zip(endings, self.exchanges, [judged(1)] * 2, strict=True)))
+
+    async def hand_back(self):
+        self.dispatcher._held = set(self.jobs)
+        await self.dispatcher.hand_back()
+
+    async def attach_feedback(self):
+        await self.runtime.stage(Feedback).deliver()
+
+    async def trim_queue(self):
+        await self.stage._trim(time.time(), expired=time.time())
+
+    async def review(self):
+        if turn := await self.desk.next("ana"):
+            await self.desk.score(turn.id, 1)
+
+    async def prune(self):
+        await self.runtime.stage(Retention)._batch(before=2.0)
+
+    async def erase(self):
+        await erase(self.store, Selection(users=["ana"]), KEY)
+
+
+WORK = ["record", "write_verdicts", "hand_back", "attach_feedback", "trim_queue", "review", "prune", "erase"]
+
+
+@pytest.fixture
+async def admin(database):
+    connection = await asyncpg.connect(database)
+    await connection.execute(f"ALTER DATABASE {database.rpartition('/')[2]} SET deadlock_timeout = '20ms'")
+    yield connection
+    await connection.close()
+
+
+@pytest.fixture
+async def pair(admin, settings, monkeypatch):
+    monkeypatch.setattr(retention, "REST_SECONDS", 0)
+    monkeypatch.setattr("llmguard.store.erase.REST_SECONDS", 0)
+    async with Store(settings) as one, Store(settings) as other:
+        await one.open()
+        yield Replica(one, settings, 1), Replica(other, settings, -1)
+
+
+async def until_done_or_waiting(admin, task):
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    while not task.done() and not await admin.fetchval(waiting):
+        await asyncio.wait([task], timeout=0.002)
+
+
+async def interleave(admin, pair, first, second, statement):
+    """Starts `second` after that statement of `first`. Gives the errors, or None if `first` has no more."""
+    one, other = pair
+    await admin.execute("".join(f"DELETE FROM {table.name};" for table in all_tables().sorted_tables[::-1]))
+    await one.prepare()
+    await other.prepare()
+    numbers, tasks = itertools.count(), []
+
+    async def pause():
+        if next(numbers) == statement:
+            tasks.append(asyncio.create_task(getattr(other, second)()))
+            await until_done_or_waiting(admin, tasks[0])
+
+    one.pause = pause
+    results = await asyncio.gather(getattr(one, first)(), return_exceptions=True)
+    one.pause = None
+    results += await asyncio.gather(*tasks, return_exceptions=True)
+    # A reviewer may be told that the item has gone.
+    return [error for error in results if error and not isinstance(error, LlmguardError)] if tasks else None
+
+
+@pytest.mark.parametrize("second", WORK)
+@pytest.mark.parametrize("first", WORK)
+async def test_no_interleaving_deadlocks_or_fails(admin, pair, first, second):
+    for statement in itertools.count():
+        errors = await interleave(admin, pair, first, second, statement)
+        assert [replica.deadlocks for replica in pair] == [[], []], f"after statement {statement}"
+        assert not errors, f"after statement {statement}"
+        if errors is None:
+            break
+    assert statement > 1
+
+
+async def test_a_replica_that_hangs_in_a_transaction_loses_its_locks(pair, monkeypatch):
+    hung, other = pair
+    patient = locks.IDLE_SECONDS
+    monkeypatch.setattr(locks, "IDLE_SECONDS", 1)
+    with pytest.raises(DBAPIError) as raised:
+        async with hung.store.write() as connection:
+            await review_queue.lock(connection)
+            monkeypatch.setattr(locks, "IDLE_SECONDS", patient)
+            await other.record()
+    assert is_outage(raised.value)
+    await hung.record()
+    assert len(await stored_ids(other.store)) == 4
+
+
+async def test_a_deletion_that_cannot_have_its_turn_lets_the_others_go_on(admin, pair, monkeypatch):
+    slow, other = pair
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 0.2)
+    await other.prepare()
+    async with slow.store.write():
+        pruning = asyncio.create_task(other.prune())
+        await until_done_or_waiting(admin, pruning)
+        await other.record()
+        with pytest.raises(DBAPIError, match="lock timeout"):
+            await pruning
+    assert len(await stored_ids(other.store)) == 4
+    await other.prune()
+    assert len(await stored_ids(other.store)) == 2
