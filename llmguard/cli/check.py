@@ -27,6 +27,8 @@ def check(
     from llmguard.config import load_settings
     from llmguard.datasets import RowError, parse_map, read_answers
     from llmguard.datasets.results import describe, summarise
+    from llmguard.datasets.source import name_of
+    from llmguard.errors import LlmguardError
 
     write = sys.stdout.buffer.write
     checker = Checker(load_settings(config).checks)
@@ -46,6 +48,8 @@ def check(
             verdict = "" if as_json else describe(exchange.scores)
         write(msgspec.json.encode(result) if as_json else f"line {line}: {verdict}".encode())
         write(b"\n")
+    if not rows:
+        raise LlmguardError(f"{name_of(file)} has no rows to check")
     sys.stdout.flush()
     print(summarise(rows, failures), file=sys.stderr)
     raise Exit(2 if rows["unreadable"] else 1 if strict and rows["failed"] else 0)

@@ -17,8 +17,6 @@ def describe(scores: Sequence[Score]) -> str:
 
 
 def summarise(rows: Counter[str], failures: Counter[str]) -> str:
-    if not rows:
-        return "The file has no rows."
     by_check = ", ".join(f"{name} {count:,}" for name, count in failures.most_common())
     parts = [
         f"{rows['passed']:,} passed",

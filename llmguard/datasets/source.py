@@ -116,6 +116,10 @@ def _head(file: TextIO) -> Iterator[str]:
         yield start if end is start else start + end[-80:]
 
 
+def name_of(path: Path | str) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
 def read_rows(
     path: Path | str, fields: Fields, mapping: Mapping[str, str] | None = None, required: Required = ()
 ) -> Iterator[Row]:
@@ -125,7 +129,7 @@ def read_rows(
     readers raise RowError, so one `try` around each row keeps the good ones.
     """
     columns = Columns(fields, mapping or {}, required)
-    path, name = Path(path), "standard input" if str(path) == "-" else str(path)
+    path, name = Path(path), name_of(path)
     try:
         with ExitStack() as stack:
             if str(path) == "-" or not path.is_file():

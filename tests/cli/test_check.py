@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.servers import run_cli
 
 ROWS = (
@@ -25,6 +27,15 @@ def test_for_people_with_the_configured_rules_and_a_gate():
     first, second, third = done.stdout.splitlines()
     assert (done.returncode, first, second) == (1, "line 3: ok", "line 5: ok")
     assert third.startswith("line 6: links FAILED") and third.isprintable()
+
+
+@pytest.mark.parametrize("content", ["", "\n\n", "question,answer\n,\n", "[]"])
+def test_no_rows_is_no_pass(content):
+    Path("log").write_text(content)
+    for argument, name in (("log", "log"), ("-", "standard input")):
+        done = run_cli("check", argument, input=content)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert f"{name} has no rows to check" in done.stderr
 
 
 def test_a_bad_row_keeps_its_place_in_a_pipe():
