@@ -62,10 +62,10 @@ def test_only_readable_codings_are_offered(offer, forwarded):
 @each_coding
 def test_compressed_bodies_pass_unchanged_and_are_checked(sidecar, upstream, name, compress):
     encoded = [("content-encoding", name)]
-    request = compress(json.dumps(chat_request()).encode())
-    upstream.answer(compress(chat_body(REFUSAL)), headers=JSON + encoded)
+    request, answer = compress(json.dumps(chat_request()).encode()), compress(chat_body(REFUSAL))
+    upstream.answer(answer, headers=JSON + encoded)
     response = fetch(sidecar.url, request, headers=[*encoded, ("accept-encoding", f"{name}, snappy")])
-    assert (response.body, response.named["x-llmguard-failed"]) == (compress(chat_body(REFUSAL)), "refusal")
+    assert (response.body, response.named["x-llmguard-failed"]) == (answer, "refusal")
     assert (upstream.seen[0][2], dict(upstream.seen[0][1])["accept-encoding"]) == (request, name)
 
     def refusals():
