@@ -18,7 +18,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store.folder import prepare_folder
-from llmguard.store.locks import WAIT_SECONDS, begin_writing
+from llmguard.store.locks import WAIT_SECONDS, Lock, begin_writing, hold
 from llmguard.store.migrate import is_current, migrate
 
 FILE_NAME = "llmguard.db"
@@ -161,6 +161,7 @@ class Store:
             current = await connection.run_sync(is_current)
         if not current:
             async with self._writer.begin() as connection:
+                await hold(connection, Lock.WRITERS)
                 await connection.run_sync(migrate)
 
     async def close(self) -> None:

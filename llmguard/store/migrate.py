@@ -9,7 +9,6 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
 
 import llmguard.store
 from llmguard.errors import LlmguardError
-from llmguard.store.locks import Lock
 from llmguard.store.tables import metadata
 
 if TYPE_CHECKING:
@@ -53,9 +52,7 @@ def alembic_config(connection: Connection) -> "Config":
 
 
 def migrate(connection: Connection) -> None:
-    """Runs in one write transaction, so replicas that start together take turns."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({Lock.WRITERS})")
+    """Needs a transaction that keeps other writers out, so that replicas which start together take turns."""
     found = _format(connection)
     if found is None:
         # What the migrations would give, without Alembic's 7 MB staying in the server's memory.
