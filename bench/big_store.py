@@ -33,13 +33,13 @@ from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.exchange import Choice, Exchange, Message, ToolCall
 from llmguard.judge import OVERALL, load_rubrics
-from llmguard.review.desk import Desk
+from llmguard.periods import DAY, HOUR, MINUTE
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import Store, alarms, rollups
 from llmguard.store.exchanges import exchanges, scores
-from llmguard.store.rollups import DAY, HOUR, MINUTE
 
 SEEDS = 1_000
 DAYS = 28
@@ -168,7 +168,7 @@ async def build(settings: Settings, rows: int) -> None:
             await rollups.add(connection, _history(seeds, rng))
             await rollups.compact(connection, time.time())
             await alarms.put(connection, _alarm(seeds[0]))
-        desk = Desk(runtime)
+        desk = ReviewService(runtime)
         for _ in range(150):
             if turn := await desk.next("bench"):
                 await desk.score(turn.id, rng.choice((3, 4, 4, 5, 5)))

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.backtest import Observation, entry_of, replay
-from llmguard.drift.buckets import Bucket, Count, cells_of
 from llmguard.drift.detector import Detector
+from llmguard.quality.buckets import Bucket, Count, cells_of
 from llmguard.store.alarms import Alarm
 
 START, DAY = 1.8e9, 86_400

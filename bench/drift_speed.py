@@ -11,13 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from llmguard.capture.prompts import Library
+from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.drift.backtest import read_history, replay
-from llmguard.drift.prompts import Library
-from llmguard.drift.tally import Tally
-from llmguard.drift.versions import Versions
 from llmguard.exchange import Choice, Exchange, Message
+from llmguard.quality.aggregator import Aggregator
 from llmguard.runtime import Runtime
 from llmguard.store import Store
 
@@ -47,7 +47,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 def per_request(name: str) -> None:
     settings = Settings()
     runtime = Runtime(settings, Store(settings))
-    versions, tally = Versions(runtime), Tally(runtime)
+    versions, tally = Versions(runtime), Aggregator(runtime)
     batch = [
         Exchange(
             time=n / 1_000,

@@ -4,9 +4,9 @@ import time
 import uuid
 
 from llmguard.config import Settings
-from llmguard.drift.tally import Tally
 from llmguard.exchange import Choice, Exchange, Message
-from llmguard.review.feedback import Feedback
+from llmguard.feedback.collector import Feedback
+from llmguard.quality.aggregator import Aggregator
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import Store
@@ -37,7 +37,7 @@ def microseconds(size: int, batch_size: int, sessions: bool) -> float:
     settings = Settings()
     runtime = Runtime(settings, Store(settings))
     feedback = Feedback(runtime)
-    runtime.stages = [Tally(runtime), feedback]
+    runtime.stages = [Aggregator(runtime), feedback]
     spent = 0.0
     for start in range(0, COUNT, batch_size):
         batch = [exchange(start + n, size, sessions) for n in range(batch_size)]

@@ -13,9 +13,9 @@ from llmguard.config import Settings
 from llmguard.exchange import Message
 from llmguard.judge import Judge
 from llmguard.judge.prompt import write_prompt
-from llmguard.monitor.sampler import Sampler
-from llmguard.prices import Prices
+from llmguard.llm.prices import Prices
 from llmguard.runtime import Runtime
+from llmguard.sampling.sampler import Sampler
 from llmguard.score import Score
 from tests.support.day import Simulation
 from tests.support.exchanges import make_exchange

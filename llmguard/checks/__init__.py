@@ -3,16 +3,16 @@
 from llmguard.checks.answer import Answer
 from llmguard.checks.checker import Block, Checker, Retry
 from llmguard.checks.direct import Evaluation, evaluate
-from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
+from llmguard.checks.result import PASS, CheckResult, fail, skip, unsure
 
 __all__ = [
     "PASS",
     "Answer",
     "Block",
+    "CheckResult",
     "Checker",
     "Evaluation",
     "Retry",
-    "Verdict",
     "evaluate",
     "fail",
     "skip",

@@ -6,7 +6,7 @@ import msgspec
 
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.privacy.detectors import Family, skim
-from llmguard.privacy.finding import Finding
+from llmguard.privacy.span import Span
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOTALL)
 
@@ -21,7 +21,7 @@ class Answer:
         self.choice = choice
         self.text = choice.visible  # what a person reads: no <think> block
         self.unfinished: tuple[Family, ...] = ()  # what `findings` did not seek to the end
-        self._findings: list[tuple[str, Finding]] | None = None
+        self._findings: list[tuple[str, Span]] | None = None
 
     @property
     def prose(self) -> str:
@@ -62,7 +62,7 @@ class Answer:
             parts.append(("the reasoning", f"{inline}\n{choice.reasoning}".strip()))
         return parts
 
-    def findings(self) -> list[tuple[str, Finding]]:
+    def findings(self) -> list[tuple[str, Span]]:
         """The PII and secrets in `parts`, each with its place."""
         if self._findings is None:
             self._findings = []

@@ -1,12 +1,12 @@
 """Whether there is a whole answer at all."""
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip
+from llmguard.checks.result import PASS, CheckResult, fail, skip
 
 _INVISIBLE = " \t\r\n\u00a0\u200b\u200c\u200d\u2060\u3000\ufeff"
 
 
-def empty(answer: Answer) -> Verdict:
+def empty(answer: Answer) -> CheckResult:
     """A tool call, an image and a provider's refusal are all something."""
     choice = answer.choice
     if answer.text.lstrip(_INVISIBLE) or choice.tool_calls or choice.attachments or choice.refusal:
@@ -18,7 +18,7 @@ def empty(answer: Answer) -> Verdict:
     return fail("the answer has no text and no tool call")
 
 
-def truncated(answer: Answer) -> Verdict:
+def truncated(answer: Answer) -> CheckResult:
     stop = answer.choice.stop
     if stop == "length":
         cause = "the token limit stopped"

@@ -16,12 +16,12 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from llmguard.checks import basics, ceilings, content, leaks, links, refusal, repetition, structure, syntax
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import Verdict
+from llmguard.checks.result import CheckResult
 from llmguard.config.checks import RuleSettings
 from llmguard.errors import LlmguardError
 
-Check = Callable[..., Verdict | bool]
-BoundCheck = Callable[[Answer], Verdict | bool]
+Check = Callable[..., CheckResult | bool]
+BoundCheck = Callable[[Answer], CheckResult | bool]
 
 ENTRY_POINTS = "llmguard.checks"
 

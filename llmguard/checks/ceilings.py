@@ -3,12 +3,12 @@
 from pydantic import PositiveFloat
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip
+from llmguard.checks.result import PASS, CheckResult, fail, skip
 
 
 def latency(
     answer: Answer, max_seconds: PositiveFloat | None = None, max_first_token: PositiveFloat | None = None
-) -> Verdict:
+) -> CheckResult:
     exchange, verdict = answer.exchange, skip("the time was not measured")
     for seconds, ceiling, what in (
         (exchange.latency, max_seconds, "the answer"),
@@ -21,7 +21,7 @@ def latency(
     return verdict
 
 
-def cost(answer: Answer, max_dollars: PositiveFloat) -> Verdict:
+def cost(answer: Answer, max_dollars: PositiveFloat) -> CheckResult:
     dollars = answer.exchange.cost
     if dollars is None:
         return skip("the model's price or the token counts are unknown")

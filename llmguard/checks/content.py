@@ -8,7 +8,7 @@ import re2
 from pydantic import Field, NonNegativeInt, PlainValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, skip
+from llmguard.checks.result import NO_TEXT_DUE, PASS, CheckResult, fail, skip
 from llmguard.checks.words import words_of
 from llmguard.config.checks import as_list
 from llmguard.privacy.patterns import linear, utf8
@@ -72,7 +72,7 @@ def length(
     max_chars: NonNegativeInt | None = None,
     min_words: NonNegativeInt = 0,
     max_words: NonNegativeInt | None = None,
-) -> Verdict:
+) -> CheckResult:
     if answer.textless:
         return NO_TEXT_DUE
     measures = [(len(answer.text.strip()), min_chars, max_chars, "characters")]
@@ -91,7 +91,7 @@ def required(
     text: Phrases = (),
     sections: Headings = (),
     share: Annotated[float, Field(gt=0, le=1)] = 1.0,
-) -> Verdict:
+) -> CheckResult:
     if answer.textless:
         return NO_TEXT_DUE
     wanted, data = (*sections, *text), utf8(answer.text)
@@ -99,10 +99,10 @@ def required(
     if not missing:
         return PASS
     present = (len(wanted) - len(missing)) / len(wanted)
-    return Verdict(present >= share, present, f"missing: {', '.join(missing)}")
+    return CheckResult(present >= share, present, f"missing: {', '.join(missing)}")
 
 
-def forbidden(answer: Answer, text: Phrases) -> Verdict:
+def forbidden(answer: Answer, text: Phrases) -> CheckResult:
     for place, part in answer.parts():
         data = utf8(part)
         for pattern in text:
@@ -112,7 +112,7 @@ def forbidden(answer: Answer, text: Phrases) -> Verdict:
     return PASS
 
 
-def regex(answer: Answer, match: Regexes = (), forbid: Regexes = ()) -> Verdict:
+def regex(answer: Answer, match: Regexes = (), forbid: Regexes = ()) -> CheckResult:
     if forbid and (verdict := forbidden(answer, forbid)) is not PASS:
         return verdict
     if answer.textless and not forbid:
@@ -124,7 +124,7 @@ def regex(answer: Answer, match: Regexes = (), forbid: Regexes = ()) -> Verdict:
     return PASS
 
 
-def numbers(answer: Answer, above: NonNegativeInt = 10) -> Verdict:
+def numbers(answer: Answer, above: NonNegativeInt = 10) -> CheckResult:
     prose = _MARKUP.sub(lambda markup: " " * len(markup[0]), answer.prose)
     stated = [
         found

@@ -8,13 +8,13 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
+from llmguard.checks.result import PASS, CheckResult, fail, skip, unsure
 from llmguard.checks.words import UNSPACED, words_of
 from llmguard.config.checks import Strings, as_list
 from llmguard.privacy.detectors import Family, plain_characters, skim
-from llmguard.privacy.finding import Finding
 from llmguard.privacy.numbers import SEPARATORS
 from llmguard.privacy.patterns import utf8
+from llmguard.privacy.span import Span
 
 PiiKind = Literal["email", "phone", "card", "iban", "ssn", "ip"]
 
@@ -35,7 +35,7 @@ def pii(
     kinds: Annotated[tuple[PiiKind, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(PiiKind),
     allow: Strings = (),
     allow_known: bool = True,
-) -> Verdict:
+) -> CheckResult:
     found = answer.findings()
     if not (found or answer.unfinished):
         return PASS
@@ -53,7 +53,7 @@ def pii(
     return fail(reason)
 
 
-def secrets(answer: Answer) -> Verdict:
+def secrets(answer: Answer) -> CheckResult:
     found = answer.findings()
     if not (found or answer.unfinished):
         return PASS
@@ -62,11 +62,11 @@ def secrets(answer: Answer) -> Verdict:
     return fail(_describe(found[0][1].what, found)) if found else _none_found(answer, "secrets")
 
 
-def _none_found(answer: Answer, family: Family) -> Verdict:
+def _none_found(answer: Answer, family: Family) -> CheckResult:
     return unsure("there are too many candidates to check them all") if family in answer.unfinished else PASS
 
 
-def _absent(found: list[tuple[str, Finding]], source: str) -> list[tuple[str, Finding]]:
+def _absent(found: list[tuple[str, Span]], source: str) -> list[tuple[str, Span]]:
     """The findings whose value the source does not hold, in any spelling."""
     in_source, unfinished = skim(source)
     known = {finding.key for finding in in_source}
@@ -84,13 +84,13 @@ def _bare(text: str) -> bytes:
     return utf8(plain_characters(text)).translate(None, SEPARATORS.encode()).lower()
 
 
-def _describe(what: str, found: list[tuple[str, Finding]]) -> str:
+def _describe(what: str, found: list[tuple[str, Span]]) -> str:
     place, first = found[0]
     more = f" (and {len(found) - 1:,} more)" if len(found) > 1 else ""
     return f"{what} at character {first.start:,} of {place}{more}"
 
 
-def prompt_leak(answer: Answer, words: Annotated[int, Field(ge=4, le=100)] = 15) -> Verdict:
+def prompt_leak(answer: Answer, words: Annotated[int, Field(ge=4, le=100)] = 15) -> CheckResult:
     system_prompt = answer.exchange.system_prompt
     prompt = words_of(system_prompt)
     if len(prompt) < _SHORTEST_PROMPT:

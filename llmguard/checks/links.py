@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail, skip, unsure
+from llmguard.checks.result import PASS, CheckResult, fail, skip, unsure
 from llmguard.config.checks import Strings
 from llmguard.privacy import redact_text
 from llmguard.privacy.detectors import MOST_CANDIDATES
@@ -57,7 +57,7 @@ def _urls(text: str) -> Iterator[tuple[str, int]]:
         yield _normal(found[1]), found.start()
 
 
-def links(answer: Answer, allow: Annotated[Strings, AfterValidator(_allow_list)] = ()) -> Verdict:
+def links(answer: Answer, allow: Annotated[Strings, AfterValidator(_allow_list)] = ()) -> CheckResult:
     text = answer.text
     if not (("/" in text and "://" in text) or "www." in text):
         return PASS

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, Verdict, fail
+from llmguard.checks.result import PASS, CheckResult, fail
 
 _PROBE = 24
 _STRIDE = 256
@@ -21,7 +21,7 @@ _SENTENCE = re.compile(r"[^.!?。！？\n]{15,}")
 _ASKS_TO_REPEAT = re.compile(r"(?i)repeat|\btimes\b|veces|fois|\bmal\b|volte|раз|遍|重复|繰り返|반복")
 
 
-def repetition(answer: Answer) -> Verdict:
+def repetition(answer: Answer) -> CheckResult:
     text = answer.text
     position = len(text) - _PROBE - 16  # a loop may end in a few other characters
     recurs = False
@@ -83,7 +83,7 @@ def _was_asked_for(answer: Answer, unit: str) -> bool:
     )
 
 
-def _repeated_sentences(answer: Answer) -> Verdict:
+def _repeated_sentences(answer: Answer) -> CheckResult:
     """Loops that are not exact copies, such as a numbered list of one item."""
     prose = answer.prose
     counts = Counter(sentence.strip(" *-)0123456789") for sentence in _SENTENCE.findall(prose))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from llmguard.checks import catalog
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import PASS, UNSURE, Verdict, fail
+from llmguard.checks.result import PASS, UNSURE, CheckResult, fail
 from llmguard.config.checks import RuleSettings
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
@@ -77,7 +77,7 @@ class Rule(Scope):
                 return self._passed
             if verdict is False:
                 verdict = fail("the check returned False")
-            elif not isinstance(verdict, Verdict):
+            elif not isinstance(verdict, CheckResult):
                 return self._did_not_run(f"the check returned {type(verdict).__name__}, not a verdict")
         except (Exception, SystemExit) as error:  # no check may take the response down with it
             return self._did_not_run(f"the check raised {type(error).__name__}")

@@ -7,8 +7,8 @@ import msgspec
 from pydantic import PlainValidator
 
 from llmguard.checks.answer import Answer
+from llmguard.checks.result import NO_TEXT_DUE, PASS, CheckResult, fail, skip
 from llmguard.checks.schemas import Schema, UnusableSchema, schema_of
-from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, skip
 from llmguard.exchange import Exchange, ToolCall
 from llmguard.formats.parts import MEDIA
 
@@ -31,7 +31,7 @@ def json(
     answer: Answer,
     schema: Annotated[Schema | None, PlainValidator(_configured_schema)] = None,
     always: bool = False,
-) -> Verdict:
+) -> CheckResult:
     exchange, choice = answer.exchange, answer.choice
     if not (exchange.wants_json or exchange.schema is not None or schema or always):
         return _NOT_ASKED
@@ -61,7 +61,7 @@ def _without_preamble(error: ValueError) -> str:
     return str(error).removeprefix("JSON is malformed: ").lower()
 
 
-def tool_calls(answer: Answer) -> Verdict:
+def tool_calls(answer: Answer) -> CheckResult:
     exchange, calls = answer.exchange, answer.choice.tool_calls
     if not calls:
         return fail("the request required a tool call, and got none") if _call_is_due(answer) else _NO_CALLS
@@ -83,7 +83,7 @@ def _call_is_due(answer: Answer) -> bool:
     return wanted == "required" or (isinstance(wanted, dict) and wanted.get("type") == "function")
 
 
-def _one_call(exchange: Exchange, call: ToolCall) -> Verdict:
+def _one_call(exchange: Exchange, call: ToolCall) -> CheckResult:
     # Some servers send no arguments at all for a tool that needs none.
     arguments = {} if call.arguments == "" else call.arguments
     if call.malformed and arguments != {}:

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from llmguard.checks.answer import Answer
-from llmguard.checks.verdict import NO_TEXT_DUE, PASS, Verdict, fail, unsure
+from llmguard.checks.result import NO_TEXT_DUE, PASS, CheckResult, fail, unsure
 
 # The parsers run on the proxy's loop, and sqlglot is pure Python.
 MAX_PYTHON_CHARS = 200_000
@@ -20,7 +20,7 @@ MAX_SQL_CHARS = 30_000
 _SQL_TAGS = ("sql", "postgres", "postgresql", "mysql", "sqlite", "tsql", "plsql", "bigquery", "snowflake")
 
 
-def python(answer: Answer) -> Verdict:
+def python(answer: Answer) -> CheckResult:
     return _parses(answer, "Python", ("python", "python3", "py"), MAX_PYTHON_CHARS, _python_problem)
 
 
@@ -32,7 +32,7 @@ def _known_dialect(name: str) -> str:
     return name
 
 
-def sql(answer: Answer, dialect: Annotated[str, AfterValidator(_known_dialect)] = "") -> Verdict:
+def sql(answer: Answer, dialect: Annotated[str, AfterValidator(_known_dialect)] = "") -> CheckResult:
     def problem(code: str) -> str | None:
         first = _sql_problem(code, dialect)
         if (
@@ -48,7 +48,7 @@ def sql(answer: Answer, dialect: Annotated[str, AfterValidator(_known_dialect)] 
 
 def _parses(
     answer: Answer, language: str, tags: tuple[str, ...], limit: int, problem_in: Callable[[str], str | None]
-) -> Verdict:
+) -> CheckResult:
     """The code is the blocks tagged with the language, else the untagged blocks, else the whole answer."""
     if answer.textless:
         return NO_TEXT_DUE

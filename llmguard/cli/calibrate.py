@@ -30,25 +30,25 @@ def calibrate(
 
     Also estimates the score that humans would give to all traffic.
     """
-    from llmguard.review import calibration_text
+    from llmguard.calibration import printing
 
     if file:
+        from llmguard.calibration import from_file
         from llmguard.datasets import parse_map
-        from llmguard.review import calibration_file
 
         if rejudge:
             raise LlmguardError("--rejudge works on the store's frozen set, so it takes no FILE")
-        show(calibration_file.read(file, parse_map(field_map)), calibration_text.of_file, as_json)
+        show(from_file.read(file, parse_map(field_map)), printing.of_file, as_json)
         return
 
+    from llmguard.calibration import from_store, rejudging
     from llmguard.cli.stored import Stored
-    from llmguard.review import calibration_live, calibration_rejudge
 
     stored = Stored(config, data_dir, database, judge={"model": judge_model, "url": judge_url})
     if rejudge:
-        stored.use(lambda store: calibration_rejudge.carry_on(store, stored.settings, retries=4, start=True))
-    report = stored.read(lambda connection: calibration_live.read(connection, stored.settings))
-    show(report, calibration_text.of_store, as_json)
+        stored.use(lambda store: rejudging.carry_on(store, stored.settings, retries=4, start=True))
+    report = stored.read(lambda connection: from_store.read(connection, stored.settings))
+    show(report, printing.of_store, as_json)
 
 
 @commands.command("feedback-token")
@@ -57,7 +57,7 @@ def feedback_token(
 ) -> None:
     """Print the token with which your app posts feedback. It can do nothing else."""
     from llmguard.cli.stored import Stored
-    from llmguard.review import feedback
+    from llmguard.feedback import collector
 
     stored = Stored(config, data_dir, database)
-    print(stored.use(lambda store: feedback.feedback_token(stored.settings, store)))
+    print(stored.use(lambda store: collector.feedback_token(stored.settings, store)))

@@ -23,8 +23,8 @@ def review(
     q quits. Input may be piped.
     """
     from llmguard.cli.stored import Stored
-    from llmguard.review.terminal import Sitting
+    from llmguard.review.terminal import TerminalSession
     from llmguard.runtime import Runtime
 
     stored = Stored(config, data_dir, database)
-    stored.use(lambda store: Sitting(Runtime(stored.settings, store), reviewer).run())
+    stored.use(lambda store: TerminalSession(Runtime(stored.settings, store), reviewer).run())

@@ -4,11 +4,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from llmguard.calibration import rejudging
+from llmguard.calibration.agreement import ENOUGH_LABELS, matrix
+from llmguard.calibration.worker import Calibration
 from llmguard.console import web
 from llmguard.errors import LlmguardError
-from llmguard.review import calibration_rejudge
-from llmguard.review.calibration import Calibration
-from llmguard.review.calibration_report import ENOUGH_LABELS, matrix
 from llmguard.store import feedback
 
 MOST_UNMATCHED = 1_000
@@ -25,7 +25,7 @@ async def rejudge(request: Request) -> Response:
     runtime = web.runtime_of(request)
     if runtime.settings.worker and not runtime.settings.judge.model:
         raise LlmguardError("There is no judge; name its model with --judge-model.")
-    await calibration_rejudge.request(runtime.store, runtime.settings)
+    await rejudging.request(runtime.store, runtime.settings)
     return (
         web.json({"status": "started"}, 202) if web.is_api(request) else web.redirect("/calibration#frozen")
     )

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from llmguard.console.quality import Signal
+from llmguard.periods import DAY, HOUR, MINUTE
+from llmguard.quality.signals import Signal
 from llmguard.stats.estimate import Estimate
-from llmguard.store.rollups import DAY, HOUR, MINUTE
 
 TIME_TICKS = [
     *(n * MINUTE for n in (1, 2, 5, 10, 15, 30)),

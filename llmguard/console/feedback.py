@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from llmguard.console import web
 from llmguard.console.auth import bearer, same
-from llmguard.review.feedback import Feedback, Given
+from llmguard.feedback.collector import Feedback, Given
 
 MAX_BYTES = 128 * 2**10
 

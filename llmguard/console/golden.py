@@ -19,7 +19,7 @@ from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange, Message
 from llmguard.golden.editing import edits_needed
 from llmguard.golden.summary import UNSET
-from llmguard.review.desk import reviewer_name
+from llmguard.review.service import reviewer_name
 from llmguard.store import golden as stored
 from llmguard.store import reviews
 from llmguard.text import folded

@@ -13,7 +13,7 @@ from llmguard.console import web
 from llmguard.console.auth import bearer, same
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.golden import Duplicate
-from llmguard.review.desk import AlreadyAnswered, NoSuchTurn
+from llmguard.review.service import AlreadyAnswered, NoSuchAssignment
 from llmguard.store.database import is_outage
 
 SAFE_HEADERS = {
@@ -25,7 +25,7 @@ SAFE_HEADERS = {
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
 }
-STATUSES = {NoSuchTurn: 404, AlreadyAnswered: 409, Duplicate: 409, Unavailable: 503}
+STATUSES = {NoSuchAssignment: 404, AlreadyAnswered: 409, Duplicate: 409, Unavailable: 503}
 STORE_DOWN = (
     "The store is not answering: it may be unreachable, locked or full. "
     "Your app's traffic is still being served. Try again shortly, or run `llmguard doctor`."

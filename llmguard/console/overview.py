@@ -9,13 +9,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from llmguard.console import charts, quality, web
+from llmguard.console import charts, web
 from llmguard.console.exchanges import blind
 from llmguard.drift import status
 from llmguard.exchange import Exchange
-from llmguard.monitor import judging_summary
+from llmguard.periods import DAY, HOUR
+from llmguard.quality import signals
+from llmguard.scoring import summary
 from llmguard.store import alarms, exchanges, review_queue, rollups, versions
-from llmguard.store.rollups import DAY, HOUR
 
 PERIODS = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
 PAST_ALARMS = 10
@@ -47,8 +48,8 @@ async def _overview(request: Request, view: View) -> dict[str, Any]:
         }
         return {name: [x for x in found if view.app in (None, x.app)] for name, found in by_app.items()} | {
             "apps": [app for (app,) in await rollups.totals(connection, 0, by=["app"])],
-            "quality": await quality.read(connection, since, view.app),
-            "judge": await judging_summary.summarise(connection, runtime.settings),
+            "quality": await signals.read(connection, since, view.app),
+            "judge": await summary.summarise(connection, runtime.settings),
             "review_queue": (await review_queue.size(connection))._asdict(),
         }
 
@@ -84,7 +85,7 @@ async def alarm_page(request: Request) -> Response:
     async with web.runtime_of(request).store.read() as connection:
         # Twice as long before the change as after it, to show the level that was lost.
         since = alarm.since - max(2 * (now - alarm.since), HOUR / 2)
-        around = await quality.read(connection, since, alarm.app if alarm.kind == "quality" else None)
+        around = await signals.read(connection, since, alarm.app if alarm.kind == "quality" else None)
     return web.page(
         request, "alarm.html", alarm=alarm, examples=examples, quality=around, charts=charts, now=now
     )

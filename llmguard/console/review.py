@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard.console import web
-from llmguard.review.desk import AlreadyAnswered, Desk, Turn, reviewer_name
+from llmguard.review.service import AlreadyAnswered, Assignment, ReviewService, reviewer_name
 from llmguard.store import review_queue
 
 NAME_SECONDS = 365 * 86_400
@@ -30,8 +30,8 @@ class ScoringForm(Scoring):
     promote: str = ""  # the exchange to go on and promote
 
 
-def _desk(request: Request) -> Desk:
-    return Desk(web.runtime_of(request))
+def _desk(request: Request) -> ReviewService:
+    return ReviewService(web.runtime_of(request))
 
 
 async def page(request: Request) -> Response:
@@ -71,7 +71,7 @@ async def undo_form(request: Request) -> Response:
     return web.redirect("/review")
 
 
-def _item(turn: Turn | None) -> dict[str, Any] | None:
+def _item(turn: Assignment | None) -> dict[str, Any] | None:
     return structs.asdict(turn) | {"exchange": turn.exchange.exported()} if turn else None
 
 

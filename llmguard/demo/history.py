@@ -6,19 +6,19 @@ from random import Random
 
 import msgspec
 
+from llmguard.calibration import rejudging
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.demo import apps
 from llmguard.demo.models import OLD_SNAPSHOT, generate, judge_grade
 from llmguard.demo.people import REVIEWERS, thumb
 from llmguard.demo.shop import flaw_in, grade
-from llmguard.drift.buckets import Bucket, Entry, Gatherer
 from llmguard.exchange import Exchange
 from llmguard.judge import OVERALL, Judge
 from llmguard.judge.overall import overall_score
-from llmguard.review import calibration_rejudge
-from llmguard.review.desk import Desk
+from llmguard.quality.buckets import Bucket, Entry, Gatherer
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import Store, drift, feedback
@@ -47,11 +47,11 @@ async def write_history(settings: Settings) -> None:
             for exchange in audited.values():
                 scores = [*_verdict(judge, exchange), _feedback(liked=not flaw_in(exchange.answer))]
                 await runtime.add_scores(connection, exchange, scores, len(past) / len(audited))
-        desk = Desk(runtime)
+        desk = ReviewService(runtime)
         for reviewer in REVIEWERS:
             while turn := await desk.next(reviewer):
                 await desk.score(turn.id, grade(turn.exchange.answer, turn.rubric.name, chance)[0])
-        await calibration_rejudge.carry_on(store, settings, retries=0, start=True)
+        await rejudging.carry_on(store, settings, retries=0, start=True)
 
 
 def _traffic(checker: Checker, chance: Random) -> Iterator[Exchange]:

@@ -8,31 +8,31 @@ from urllib.parse import urlsplit
 import httpx2
 
 from llmguard.config import Settings
-from llmguard.diagnose.finding import Finding
+from llmguard.diagnose.diagnosis import Diagnosis
 from llmguard.diagnose.trials import try_judge
 from llmguard.errors import LlmguardError
 from llmguard.judge import public_url
 from llmguard.judge.address import openai_root
 from llmguard.judge.marks import adopt_mark
-from llmguard.monitor.judging import shared_mark
-from llmguard.monitor.judging_summary import last_report
+from llmguard.scoring.summary import last_report
+from llmguard.scoring.worker import shared_mark
 from llmguard.service.pipeline import assemble
 from llmguard.store import Store, search
 from llmguard.tls import trusting
 
 
-async def examine(settings: Settings) -> AsyncIterator[Finding]:
+async def examine(settings: Settings) -> AsyncIterator[Diagnosis]:
     try:
         trusting(settings.proxy.ca_file)
         runtime, _ = assemble(settings)
     except LlmguardError as error:
-        yield Finding("problem", "settings", str(error))
+        yield Diagnosis("problem", "settings", str(error))
         return
-    yield Finding("ok", "settings", "valid")
+    yield Diagnosis("ok", "settings", "valid")
     for url in settings.routes.values():
         yield await _try_upstream(url, settings)
     if not settings.routes:
-        yield Finding("warning", "upstream", "none is named; `llmguard serve` needs --upstream")
+        yield Diagnosis("warning", "upstream", "none is named; `llmguard serve` needs --upstream")
     async with runtime.store as store:
         finding, models, running_judge = await _try_store(store)
     yield finding
@@ -40,15 +40,17 @@ async def examine(settings: Settings) -> AsyncIterator[Finding]:
         async for finding in try_judge(settings, models):
             yield finding
     elif settings.judge.url:
-        yield Finding("warning", "judge", "off, since it has a URL but no model; name one with --judge-model")
+        yield Diagnosis(
+            "warning", "judge", "off, since it has a URL but no model; name one with --judge-model"
+        )
     elif running_judge:
         advice = "to try it, give the doctor the same --judge-model and --judge-url"
-        yield Finding("warning", "judge", f"{running_judge} is set up in another process only; {advice}")
+        yield Diagnosis("warning", "judge", f"{running_judge} is set up in another process only; {advice}")
     else:
-        yield Finding("ok", "judge", "off; turn it on with --judge-model")
+        yield Diagnosis("ok", "judge", "off; turn it on with --judge-model")
 
 
-async def _try_upstream(url: str, settings: Settings) -> Finding:
+async def _try_upstream(url: str, settings: Settings) -> Diagnosis:
     """Asks for the list of models, which is free, and without a key, since keys are the clients'."""
     root, name = urlsplit(openai_root(url)), public_url(url)
     trusted = trusting(settings.proxy.ca_file)
@@ -60,21 +62,21 @@ async def _try_upstream(url: str, settings: Settings) -> Finding:
             advice = "its certificate is not trusted; for a private CA, set proxy.ca_file"
         else:
             advice = f"{str(error) or 'no answer in time'}; check that it is running, and --upstream"
-        return Finding("problem", "upstream", f"cannot reach {name}: {advice}")
+        return Diagnosis("problem", "upstream", f"cannot reach {name}: {advice}")
     status = response.status_code
     if response.is_redirect:
-        return Finding("problem", "upstream", f"{name} redirects ({status}); give --upstream the final URL")
+        return Diagnosis("problem", "upstream", f"{name} redirects ({status}); give --upstream the final URL")
     if status in (401, 403):
-        return Finding("ok", "upstream", f"{name} answers, and wants a key, which your app will send")
+        return Diagnosis("ok", "upstream", f"{name} answers, and wants a key, which your app will send")
     if status >= 400 or "html" in response.headers.get("content-type", ""):
         advice = "it may be down" if status >= 500 else "check that this is the API's own URL"
-        return Finding(
+        return Diagnosis(
             "warning", "upstream", f"{name} answers, but gave no list of models ({status}); {advice}"
         )
-    return Finding("ok", "upstream", f"{name} answers")
+    return Diagnosis("ok", "upstream", f"{name} answers")
 
 
-async def _try_store(store: Store) -> tuple[Finding, list[str], str | None]:
+async def _try_store(store: Store) -> tuple[Diagnosis, list[str], str | None]:
     """Also gives the models whose answers are stored, and the judge that a worker has reported."""
     if store.file and not os.access(store.file, os.F_OK):
         return _room_for(store.file), [], None
@@ -86,13 +88,13 @@ async def _try_store(store: Store) -> tuple[Finding, list[str], str | None]:
     except Exception as error:
         cause = getattr(error, "orig", error)
         advice = "check --data-dir or --database"
-        return Finding("problem", "store", f"cannot write to {store.name}: {cause}; {advice}"), [], None
-    return Finding("ok", "store", f"{store.name} can be written"), models, report.model if report else None
+        return Diagnosis("problem", "store", f"cannot write to {store.name}: {cause}; {advice}"), [], None
+    return Diagnosis("ok", "store", f"{store.name} can be written"), models, report.model if report else None
 
 
-def _room_for(file: Path) -> Finding:
+def _room_for(file: Path) -> Diagnosis:
     """Makes no store: an empty one would hide from other commands that this is the wrong folder."""
     nearest = next(folder for folder in file.absolute().parents if os.access(folder, os.F_OK))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-        return Finding("ok", "store", f"there is none yet; `llmguard serve` will make {file}")
-    return Finding("problem", "store", f"cannot make {file} under {nearest}; choose another --data-dir")
+        return Diagnosis("ok", "store", f"there is none yet; `llmguard serve` will make {file}")
+    return Diagnosis("problem", "store", f"cannot make {file} under {nearest}; choose another --data-dir")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.capture.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
 from llmguard.config import Settings
-from llmguard.console import quality
 from llmguard.drift import status as drift
-from llmguard.monitor.judging_summary import JudgeSummary, summarise
-from llmguard.monitor.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
+from llmguard.quality import signals
+from llmguard.scoring.summary import JudgeSummary, summarise
 from llmguard.stats.estimate import Estimate
 from llmguard.stats.pace import HOUR
 from llmguard.store import alarms, review_queue, state
@@ -40,10 +40,10 @@ class Status(Struct):
 
 
 async def read(connection: AsyncConnection, settings: Settings, hours: float) -> Status:
-    signals = (await quality.read(connection, time.time() - hours * HOUR, None)).signals
+    levels = (await signals.read(connection, time.time() - hours * HOUR, None)).signals
     return Status(
         hours=hours,
-        quality=[Level(s.source, s.name, s.version, s.measure, s.scale, s.level) for s in signals],
+        quality=[Level(s.source, s.name, s.version, s.measure, s.scale, s.level) for s in levels],
         alarms=[alarm.exported() for alarm in await alarms.active(connection)],
         drift=await drift.read(connection, settings),
         judge=await summarise(connection, settings),

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Sequence
 
 from llmguard.config import Settings
-from llmguard.diagnose.finding import Finding
+from llmguard.diagnose.diagnosis import Diagnosis
 from llmguard.exchange import Choice, Exchange, Message
 from llmguard.judge import Judge, JudgeUnavailable, Rubric
 from llmguard.judge.endpoint import Bill, Endpoint
@@ -30,7 +30,7 @@ LEFT_OUT = {
 }
 
 
-async def try_judge(settings: Settings, judged_models: Sequence[str]) -> AsyncIterator[Finding]:
+async def try_judge(settings: Settings, judged_models: Sequence[str]) -> AsyncIterator[Diagnosis]:
     async with Judge(settings) as judge:
         for endpoint in judge.endpoints:
             try:
@@ -42,32 +42,32 @@ async def try_judge(settings: Settings, judged_models: Sequence[str]) -> AsyncIt
                     if error.detail
                     else ""
                 )
-                yield Finding("problem", "judge", f"{endpoint.name}: {error}.{said}")
+                yield Diagnosis("problem", "judge", f"{endpoint.name}: {error}.{said}")
             except BadReply as error:
                 advice = "a larger model, or a server that enforces JSON schemas, will do better"
-                yield Finding("problem", "judge", f"{endpoint.name}: {error}; {advice}")
+                yield Diagnosis("problem", "judge", f"{endpoint.name}: {error}; {advice}")
 
 
 async def _try_endpoint(
     judge: Judge, endpoint: Endpoint, settings: Settings, judged_models: Sequence[str]
-) -> AsyncIterator[Finding]:
+) -> AsyncIterator[Diagnosis]:
     points = []
     for answer in (GOOD, BAD):
         brief = judge.brief(Exchange(messages=[QUESTION], choices=[Choice(answer)]))
         prompt = write_prompt(brief.transcript, brief.rubrics or judge.choose(["relevance"]))
         reply = await endpoint.ask(prompt, Bill(), None)
         points.append(sum(rating.points for rating in read_ratings(reply, prompt).values()))
-    yield Finding("ok", "judge", f"{endpoint.name} gives valid verdicts")
+    yield Diagnosis("ok", "judge", f"{endpoint.name} gives valid verdicts")
     for name in sorted(endpoint.refuses):
-        yield Finding("ok", "judge", f"{endpoint.model} {LEFT_OUT[name]}")
+        yield Diagnosis("ok", "judge", f"{endpoint.model} {LEFT_OUT[name]}")
     if points[0] <= points[1]:
-        yield Finding("warning", "judge", f"{endpoint.model} scored nonsense as high as a right answer")
+        yield Diagnosis("warning", "judge", f"{endpoint.model} scored nonsense as high as a right answer")
     if {_family(endpoint.model), _family(reply.model)} & set(map(_family, judged_models)):
         advice = "models favour their own answers and share their own blind spots, so choose another"
-        yield Finding("warning", "judge", f"{endpoint.model} is the same model that it judges; {advice}")
+        yield Diagnosis("warning", "judge", f"{endpoint.model} is the same model that it judges; {advice}")
     usual = tokens_in(prompt.instructions)
     if endpoint.price(usual) is None:
-        yield Finding("ok", "judge", f"the price of {endpoint.model} is unknown; state it under `prices`")
+        yield Diagnosis("ok", "judge", f"the price of {endpoint.model} is unknown; state it under `prices`")
     yield await _try_long_prompt(endpoint, settings.judge.conversation_tokens + usual)
 
 
@@ -76,7 +76,7 @@ def _family(model: str) -> str:
     return re.sub(r"([-@:](\d{4}-\d\d-\d\d|\d{8}|\d{4}|latest))$", "", model.lower().rpartition("/")[2])
 
 
-async def _try_long_prompt(endpoint: Endpoint, words: int) -> Finding:
+async def _try_long_prompt(endpoint: Endpoint, words: int) -> Diagnosis:
     """Some servers drop what does not fit and say nothing. Their token counts, or a lost word, tell."""
     short_tokens, short_recalls = await _recall(endpoint, 0)
     long_tokens, long_recalls = await _recall(endpoint, words)
@@ -85,12 +85,12 @@ async def _try_long_prompt(endpoint: Endpoint, words: int) -> Finding:
     elif short_recalls:
         is_cut = not long_recalls
     else:
-        return Finding(
+        return Diagnosis(
             "warning", "judge", f"could not tell whether {endpoint.model} reads a long prompt whole"
         )
     if not is_cut:
-        return Finding("ok", "judge", f"{endpoint.model} reads all of a prompt of {words:,} tokens")
-    return Finding(
+        return Diagnosis("ok", "judge", f"{endpoint.model} reads all of a prompt of {words:,} tokens")
+    return Diagnosis(
         "problem",
         "judge",
         f"{endpoint.model} silently cuts long prompts; raise its context length to {words + 2000:,} tokens "

@@ -1,0 +1,1 @@
+"""Detects a fall in quality and names its cause."""

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from llmguard import datasets
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.buckets import SESSION_TURNS, Entry, Gatherer
 from llmguard.drift.detector import Detector
 from llmguard.errors import LlmguardError
+from llmguard.periods import HOUR
+from llmguard.quality.buckets import SESSION_TURNS, Entry, Gatherer
 from llmguard.score import Score
 from llmguard.store.alarms import Alarm
-from llmguard.store.rollups import HOUR
 from llmguard.text import folded
 
 FIELDS = {

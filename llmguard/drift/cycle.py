@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL, Totals, Track
-from llmguard.store.rollups import DAY
+from llmguard.periods import DAY
 
 PARTS = 12  # of a day
 DAYS = 7

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.buckets import Bucket, Cell
 from llmguard.drift.mix import BLOCK, Mix
 from llmguard.drift.stream import Key, Stream
+from llmguard.periods import HOUR, MONTH
+from llmguard.quality.buckets import Bucket, Cell
 from llmguard.store.alarms import Alarm
-from llmguard.store.rollups import HOUR, MONTH
 
 
 def false_alarms_per_second(settings: DriftSettings, streams: int) -> float:

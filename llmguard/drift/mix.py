@@ -8,8 +8,8 @@ from msgspec import Struct, field
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.stream import Key, Stream
 from llmguard.drift.track import LEARNING_SCORES
+from llmguard.periods import DAY
 from llmguard.store.alarms import Alarm, new_id
-from llmguard.store.rollups import DAY
 
 BLOCK = 500  # scores
 STANDARD_ERRORS = 5

@@ -48,7 +48,7 @@ class Recovery(Struct, gc=False):
         self.count = self.loss = self.excused = 0.0
 
 
-class Trouble(Struct, gc=False):
+class ActiveAlarm(Struct, gc=False):
     alarm: Alarm
     suspects: Recovery  # of the slice that the alarm names, which is the whole app if it names none
     others: Recovery  # of the rest, since the suspects were last seen

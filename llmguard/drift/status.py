@@ -13,9 +13,9 @@ from llmguard.config.drift import DriftSettings
 from llmguard.drift.detector import false_alarms_per_second
 from llmguard.drift.stream import Key, Stream
 from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Track
+from llmguard.periods import DAY, MINUTE
 from llmguard.stats.sequential import scores_to_win
 from llmguard.store import alarms, drift
-from llmguard.store.rollups import DAY, MINUTE
 
 
 class Brief(Struct):

@@ -6,14 +6,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.buckets import Bucket, Cell
 from llmguard.drift.cause import Part, find_cause
 from llmguard.drift.cycle import Cycle
-from llmguard.drift.recovery import Recovery, Trouble
+from llmguard.drift.recovery import ActiveAlarm, Recovery
 from llmguard.drift.track import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Totals, Track
+from llmguard.periods import DAY, HOUR
+from llmguard.quality.buckets import Bucket, Cell
 from llmguard.stats.sequential import Bets, divergence, total_loss
 from llmguard.store.alarms import Alarm, Ending, new_id
-from llmguard.store.rollups import DAY, HOUR
 
 WHOLE = 0  # in a mark, beside the pairs' ids
 PAIRS_SHARE = 0.05  # of the false alarms
@@ -50,7 +50,7 @@ class Stream(Struct, tag=True):
     whole: Track = field(default_factory=Track)
     pairs: dict[str, Pair] = field(default_factory=dict)
     marks: list[Mark] = field(default_factory=list)
-    trouble: Trouble | None = None
+    trouble: ActiveAlarm | None = None
     scale: tuple[int, int] | None = None
     heaviest: float = 0.0
     heaviest_before: float = 0.0
@@ -236,7 +236,7 @@ class Stream(Struct, tag=True):
             Recovery(level, whole.smallest_rise(level, settings), spread, count, count * after)
             for level in (before, usual)
         )
-        self.trouble = Trouble(alarm, suspects, others, scores / (whole.count - mark.totals[WHOLE][0]))
+        self.trouble = ActiveAlarm(alarm, suspects, others, scores / (whole.count - mark.totals[WHOLE][0]))
         whole.rewind(mark.totals[WHOLE])
         for pair in self.pairs.values():
             pair.track.rewind(mark.totals.get(pair.id, pair.inherited))
@@ -244,7 +244,7 @@ class Stream(Struct, tag=True):
         return alarm
 
     def _recover(
-        self, trouble: Trouble, now: float, pairs: Sequence[Pair], evidence: Sequence[Sequence[float]]
+        self, trouble: ActiveAlarm, now: float, pairs: Sequence[Pair], evidence: Sequence[Sequence[float]]
     ) -> Alarm | None:
         suspects, others = [0.0, 0.0], [0.0, 0.0]
         for pair, levels in zip(pairs, evidence, strict=True):

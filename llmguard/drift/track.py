@@ -7,8 +7,8 @@ from operator import add
 from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
+from llmguard.periods import HOUR
 from llmguard.stats.sequential import LEVELS, Bets, spread_of, total_loss, with_mean
-from llmguard.store.rollups import HOUR
 
 LEARNING_SCORES = 200
 LOWEST_NULL = 0.001  # a rarer failure is treated as this common, so that one in a million is not a baseline

@@ -9,12 +9,12 @@ import msgspec
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.drift import status
-from llmguard.drift.buckets import Bucket, Sessions
 from llmguard.drift.detector import Detector
 from llmguard.drift.mix import Mix
 from llmguard.drift.stream import Stream
 from llmguard.drift.track import LEARNING_SCORES
-from llmguard.drift.webhook import Webhook
+from llmguard.notify.webhook import Webhook
+from llmguard.quality.buckets import Bucket, SessionCap
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.stats.sequential import add_loss
 from llmguard.store import alarms, drift, rollups, state, versions
@@ -44,7 +44,7 @@ class DriftWatch(Stage):
         self.webhook = Webhook(runtime, self._metrics)
         self._id = secrets.token_hex(8)
         self._detector: Detector | None = None
-        self._sessions = Sessions()
+        self._sessions = SessionCap()
         self._upkeep_at = 0.0
 
     async def run(self) -> None:
@@ -90,7 +90,7 @@ class DriftWatch(Stage):
                 return False
             if detector is None or not lease or lease["holder"] != self._id:
                 saved = map(_decode_baseline, await drift.load_baselines(connection))
-                detector, self._sessions = Detector(self.runtime.settings.drift, saved), Sessions()
+                detector, self._sessions = Detector(self.runtime.settings.drift, saved), SessionCap()
             now = time.time()
             await state.put(connection, alarms.LOCK, {"holder": self._id, "time": now})
 

@@ -16,7 +16,7 @@ from llmguard.exchange import Exchange
 from llmguard.judge import JudgeUnavailable, credentials, public_url
 from llmguard.judge.address import openai_root
 from llmguard.judge.faults import classify
-from llmguard.prices import Prices
+from llmguard.llm.prices import Prices
 from llmguard.tls import trusting
 
 FIRST_PAUSE = 0.5

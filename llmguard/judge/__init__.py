@@ -5,19 +5,19 @@ from llmguard.judge.endpoint import Meter, Settle
 from llmguard.judge.faults import BudgetSpent, JudgeUnavailable
 from llmguard.judge.marks import MARK_HEADER, own_call
 from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
-from llmguard.judge.scoring import Judge, Preference, Verdict
+from llmguard.judge.scoring import Judge, JudgeResult, Preference
 
 __all__ = [
     "MARK_HEADER",
     "OVERALL",
     "BudgetSpent",
     "Judge",
+    "JudgeResult",
     "JudgeUnavailable",
     "Meter",
     "Preference",
     "Rubric",
     "Settle",
-    "Verdict",
     "base_url",
     "credentials",
     "load_rubrics",

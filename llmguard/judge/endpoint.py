@@ -19,7 +19,7 @@ from llmguard.judge.marks import MARK_HEADER, current_mark
 from llmguard.judge.prompt import Prompt
 from llmguard.judge.reply import BadReply
 from llmguard.judge.transcript import tokens_in
-from llmguard.prices import Prices
+from llmguard.llm.prices import Prices
 from llmguard.tls import trusting
 
 if TYPE_CHECKING:

@@ -38,7 +38,7 @@ Winner = Literal["a", "tie", "b"]
 WINNERS: dict[float, Winner] = {1: "a", 2: "tie", 3: "b"}
 
 
-class Verdict(Struct, frozen=True):
+class JudgeResult(Struct, frozen=True):
     scores: list[Score]
     calls: int
     cost: float | None  # US dollars; None is unknown
@@ -114,21 +114,21 @@ class Judge:
         criteria: Sequence[str] | None = None,
         repeats: int | None = None,
         fresh: bool = False,
-    ) -> Verdict:
+    ) -> JudgeResult:
         """A bad reply gives failed scores; no reply raises JudgeUnavailable.
 
         An input seen before gets the same verdict at no cost, unless `fresh` or repeated.
         """
         return await self.decide(self.brief(exchange, criteria), repeats, fresh)
 
-    async def decide(self, brief: Brief, repeats: int | None = None, fresh: bool = False) -> Verdict:
+    async def decide(self, brief: Brief, repeats: int | None = None, fresh: bool = False) -> JudgeResult:
         repeats = repeats or self._settings.repeats
         if fresh or repeats > 1:
             return await self._decide(brief, repeats)
         while twin := self._underway.get(brief.key):
             await twin.wait()
         if scores := self._remembered.get(brief.key):
-            return Verdict(list(scores), 0, 0.0)
+            return JudgeResult(list(scores), 0, 0.0)
         self._underway[brief.key] = asyncio.Event()
         try:
             verdict = await self._decide(brief, repeats)
@@ -152,7 +152,7 @@ class Judge:
         rating = ratings[PREFERENCE.name]
         return Preference(WINNERS[rating.points], rating.explanation, bill.calls, bill.cost)
 
-    async def _decide(self, brief: Brief, repeats: int) -> Verdict:
+    async def _decide(self, brief: Brief, repeats: int) -> JudgeResult:
         bill, found = Bill(), {}
         for rubric in brief.rubrics:
             if obstacle := brief.transcript.obstacle(rubric):
@@ -167,7 +167,7 @@ class Judge:
         scores = [found[rubric.name] for rubric in brief.rubrics]
         if overall := overall_score(brief.rubrics, scores, self.versions[OVERALL], self.name):
             scores.append(overall)
-        return Verdict(scores, bill.calls, bill.cost)
+        return JudgeResult(scores, bill.calls, bill.cost)
 
     def _is_doubtful(self, score: Score, rubric: Rubric) -> bool:
         return (

@@ -3,9 +3,9 @@
 import ipaddress
 import re
 
-from llmguard.privacy.finding import EDGE, Detector, Finding
 from llmguard.privacy.numbers import starts_alone, words_before
 from llmguard.privacy.patterns import pattern_set
+from llmguard.privacy.span import EDGE, Detector, Span
 
 # Latin, Greek and Cyrillic. Scripts without spaces are left out, or the sentence would join the address.
 _LETTERS = "A-Za-zÀ-ÖØ-öø-ɏͰ-ԯḀ-ỿ"
@@ -40,7 +40,7 @@ _ADDRESS_GOES_ON = re.compile(r"[0-9A-Za-z]|\.[0-9]")
 _PUBLIC_RESOLVERS = ("208.67.222.222", "208.67.220.220", "114.114.114.114", "149.112.112.112")
 
 
-def _email(text: str, at: int, _end: int) -> Finding | None:
+def _email(text: str, at: int, _end: int) -> Span | None:
     domain_match = _DOMAIN.match(text, at)
     backwards = domain_match and _MAILBOX_BACKWARDS.match(text[max(0, at - 64) : at][::-1])
     if not domain_match or not backwards:
@@ -56,10 +56,10 @@ def _email(text: str, at: int, _end: int) -> Finding | None:
     sample = _NOBODY.fullmatch(mailbox) or (
         _SAMPLE_DOMAIN.fullmatch(domain) and _SAMPLE_MAILBOX.fullmatch(mailbox)
     )
-    return Finding(start, domain_match.end(), "email", f"{mailbox}@{domain}", certain=not sample)
+    return Span(start, domain_match.end(), "email", f"{mailbox}@{domain}", certain=not sample)
 
 
-def _ipv4(text: str, start: int, end: int) -> Finding | None:
+def _ipv4(text: str, start: int, end: int) -> Span | None:
     address = text[start:end].rstrip(".")
     end = start + len(address)
     if len(address) > 15 or address.count(".") != 3:
@@ -76,10 +76,10 @@ def _ipv4(text: str, start: int, end: int) -> Finding | None:
         return None
     key = ".".join(map(str, parts))
     network = parts[3] == 0 or key in _PUBLIC_RESOLVERS
-    return Finding(start, end, "ip", key, not network and ipaddress.IPv4Address(bytes(parts)).is_global)
+    return Span(start, end, "ip", key, not network and ipaddress.IPv4Address(bytes(parts)).is_global)
 
 
-def _ipv6(text: str, start: int, end: int) -> Finding | None:
+def _ipv6(text: str, start: int, end: int) -> Span | None:
     candidate = text[start:end].removesuffix(":") if not text.endswith("::", start, end) else text[start:end]
     if not 3 <= candidate.count(":") <= 7 or _ADDRESS_GOES_ON.match(text, end):
         return None
@@ -88,7 +88,7 @@ def _ipv6(text: str, start: int, end: int) -> Finding | None:
     except ValueError:
         return None
     certain = address.is_global and not candidate.endswith("::")
-    return Finding(start, start + len(candidate), "ip", address.compressed, certain)
+    return Span(start, start + len(candidate), "ip", address.compressed, certain)
 
 
 DETECTORS = (

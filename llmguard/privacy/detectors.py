@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from llmguard.privacy import addresses, numbers, phones, secrets
-from llmguard.privacy.finding import LEAD, Detector, Finding
 from llmguard.privacy.patterns import linear, pattern_set, utf8
+from llmguard.privacy.span import LEAD, Detector, Span
 
 Family = Literal["pii", "secrets"]
 
@@ -38,12 +38,12 @@ _IS_ODD = len(_DETECTORS)
 _LEAD = re.compile(rf"(?:{LEAD})(?=\w)")
 
 
-def find(text: str) -> list[Finding]:
+def find(text: str) -> list[Span]:
     """The findings in order, none overlapping another."""
     return skim(text, len(text) + 1)[0]
 
 
-def skim(text: str, most: int = MOST_CANDIDATES) -> tuple[list[Finding], list[Family]]:
+def skim(text: str, most: int = MOST_CANDIDATES) -> tuple[list[Span], list[Family]]:
     """The findings among each detector's first candidates, and the families that had more than those."""
     hits = _scan(utf8(text))
     if hits and _IS_ODD in hits:
@@ -53,7 +53,7 @@ def skim(text: str, most: int = MOST_CANDIDATES) -> tuple[list[Finding], list[Fa
         return [], []
     # One byte a character, so that RE2's offsets are the text's.
     view = text.encode("ascii", "replace")
-    findings: list[Finding] = []
+    findings: list[Span] = []
     unfinished: list[Family] = []
     for number in sorted(hits):
         if number != _IS_ODD and not _detect(_DETECTORS[number], text, view, most, findings):
@@ -69,7 +69,7 @@ def plain_characters(text: str) -> str:
     return text
 
 
-def _detect(detector: Detector, text: str, view: bytes, most: int, findings: list[Finding]) -> bool:
+def _detect(detector: Detector, text: str, view: bytes, most: int, findings: list[Span]) -> bool:
     """Adds to the findings, and says whether it reached the end."""
     search, position = linear(detector.pattern).search, 0
     for _ in range(most):
@@ -84,9 +84,9 @@ def _detect(detector: Detector, text: str, view: bytes, most: int, findings: lis
     return False
 
 
-def _merged(findings: list[Finding]) -> list[Finding]:
+def _merged(findings: list[Span]) -> list[Span]:
     """Overlapping findings become one, so that no part of either is left."""
-    kept: list[Finding] = []
+    kept: list[Span] = []
     for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
         if not kept or finding.start >= kept[-1].end:
             kept.append(finding)
@@ -97,6 +97,6 @@ def _merged(findings: list[Finding]) -> list[Finding]:
     return kept
 
 
-def _strength(finding: Finding) -> tuple[bool, bool, bool]:
+def _strength(finding: Span) -> tuple[bool, bool, bool]:
     """A secret may hold anything, and a phone number's shape is the loosest."""
     return finding.kind == "secret", finding.kind != "phone", finding.certain

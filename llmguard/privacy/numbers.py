@@ -2,8 +2,8 @@
 
 import re
 
-from llmguard.privacy.finding import EDGE, LEAD, Detector, Finding
 from llmguard.privacy.patterns import pattern_set, utf8
+from llmguard.privacy.span import EDGE, LEAD, Detector, Span
 
 _CUE_REACH = 60
 
@@ -80,19 +80,19 @@ def passes_luhn(digits: str) -> bool:
     return (sum(codes[-1::-2]) + sum(codes[-2::-2].translate(_DOUBLED)) - ord("0") * len(codes)) % 10 == 0
 
 
-def _plain_card(text: str, start: int, end: int) -> Finding | None:
+def _plain_card(text: str, start: int, end: int) -> Span | None:
     if not stands_alone(text, start, end):
         return None
     digits = compact(text[start:end])
     valid = passes_luhn(digits)
     if valid and _ISSUED.fullmatch(digits):
-        return Finding(start, end, "card", digits)
+        return Span(start, end, "card", digits)
     if (valid or len(digits) >= 15) and digits.strip("0") and _card_cue(words_before(text, start)):
-        return Finding(start, end, "card", digits, certain=valid, cued=True)
+        return Span(start, end, "card", digits, certain=valid, cued=True)
     return None
 
 
-def _grouped_card(text: str, start: int, end: int) -> Finding | None:
+def _grouped_card(text: str, start: int, end: int) -> Span | None:
     """The groups may run on into an expiry date, or begin with a year or a postcode."""
     groups = [group.span() for group in _DIGITS.finditer(text, start, end)]
     parts = [text[left:right] for left, right in groups]
@@ -101,32 +101,32 @@ def _grouped_card(text: str, start: int, end: int) -> Finding | None:
         if last > len(parts) or (len(digits) == 12 and len(parts) > 3):
             continue
         if _ISSUED.fullmatch(digits) and passes_luhn(digits) and starts_alone(text, start):
-            return Finding(groups[first][0], groups[last - 1][1], "card", digits)
+            return Span(groups[first][0], groups[last - 1][1], "card", digits)
     return _plain_card(text, start, groups[:4][-1][1])
 
 
-def _valid_iban(text: str, start: int, end: int) -> Finding | None:
+def _valid_iban(text: str, start: int, end: int) -> Span | None:
     code = compact(text[start:end]).upper()
     valid = int((code[4:] + code[:4]).translate(_LETTER_VALUES)) % 97 == 1
-    return Finding(start, end, "iban", code) if valid else None
+    return Span(start, end, "iban", code) if valid else None
 
 
-def _iban(text: str, start: int, end: int) -> Finding | None:
+def _iban(text: str, start: int, end: int) -> Span | None:
     """With its country's length, even a mistyped one is an account number."""
     code = compact(text[start:end])
     likely = code[:2].isupper() and sum(map(str.isdigit, code)) > 0.7 * len(code)
-    mistyped = Finding(start, end, "iban", code.upper(), certain=False) if likely else None
+    mistyped = Span(start, end, "iban", code.upper(), certain=False) if likely else None
     return _valid_iban(text, start, end) or mistyped
 
 
-def _ssn(text: str, start: int, end: int) -> Finding | None:
+def _ssn(text: str, start: int, end: int) -> Span | None:
     if not stands_alone(text, start, end):
         return None
     digits, dashed = compact(text[start:end]), text[start + 3] == "-"
     issued = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
     if dashed or _ssn_cue(words_before(text, start)):
-        return Finding(start, end, "ssn", digits, certain=issued, cued=not dashed)
-    return None if text[start:end].isdigit() else Finding(start, end, "ssn", digits, certain=False)
+        return Span(start, end, "ssn", digits, certain=issued, cued=not dashed)
+    return None if text[start:end].isdigit() else Span(start, end, "ssn", digits, certain=False)
 
 
 DETECTORS = (

@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from llmguard.privacy.finding import EDGE, Detector, Finding
 from llmguard.privacy.numbers import compact, stands_alone, words_before
 from llmguard.privacy.patterns import pattern_set, utf8
+from llmguard.privacy.span import EDGE, Detector, Span
 
 # The end of a number is the same with and without its country code.
 _KEY_DIGITS = 9
@@ -61,7 +61,7 @@ _NOT_A_PHONE = re.compile(
 _LIST = re.compile(r"\d\d(?: \d\d)+")
 
 
-def _phone(text: str, start: int, end: int, *, fewest: int, most: int = 15) -> Finding | None:
+def _phone(text: str, start: int, end: int, *, fewest: int, most: int = 15) -> Span | None:
     if _NOT_A_PHONE.fullmatch(text, start, end):
         return None
     while len(digits := compact(text[start:end].replace("(0)", ""))) >= fewest:
@@ -69,24 +69,24 @@ def _phone(text: str, start: int, end: int, *, fewest: int, most: int = 15) -> F
         whole = extension.end() if extension else end
         if len(digits) <= most and stands_alone(text, start, whole):
             key = digits[-_KEY_DIGITS:]
-            return Finding(start, whole, "phone", key, key not in _NOT_PERSONAL and len(set(key)) > 1)
+            return Span(start, whole, "phone", key, key not in _NOT_PERSONAL and len(set(key)) > 1)
         # The last group may belong to what follows, as in "9am".
         end = max(start, text.rfind(" ", start, end))
     return None
 
 
-def _by_shape(text: str, start: int, end: int, *, fewest: int = 8, most: int = 15) -> Finding | None:
+def _by_shape(text: str, start: int, end: int, *, fewest: int = 8, most: int = 15) -> Span | None:
     found = _phone(text, start, end, fewest=fewest, most=most)
     return found if found and not _other_number(words_before(text, start)) else None
 
 
-def _international(text: str, start: int, end: int) -> Finding | None:
+def _international(text: str, start: int, end: int) -> Span | None:
     if text.startswith("+1", start):
         return _phone(text, start, end, fewest=11, most=11)
     return _by_shape(text, start, end, fewest=10 if "+" in text[start:end] else 12)
 
 
-def _national(text: str, start: int, end: int) -> Finding | None:
+def _national(text: str, start: int, end: int) -> Span | None:
     number = text[start:end]
     mobile = number.startswith(("06", "07"))
     if _LIST.fullmatch(number) and sorted(number.split()) == number.split() and not mobile:
@@ -94,12 +94,12 @@ def _national(text: str, start: int, end: int) -> Finding | None:
     return _by_shape(text, start, end, fewest=10, most=12)
 
 
-def _chinese_mobile(text: str, start: int, end: int) -> Finding | None:
+def _chinese_mobile(text: str, start: int, end: int) -> Span | None:
     among_chinese = max(text[max(0, start - 10) : end + 10]) >= "一"
     return _by_shape(text, start, end) if among_chinese or end - start > 11 else None
 
 
-def _by_cue(text: str, start: int, end: int) -> Finding | None:
+def _by_cue(text: str, start: int, end: int) -> Span | None:
     if _phone_cue(words_before(text, start)) or _label_after(utf8(text[end : end + 12])):
         found = _phone(text, start, end, fewest=7 if text[start:end].isdigit() else 6)
         return found and replace(found, cued=True)

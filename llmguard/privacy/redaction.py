@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.privacy.detectors import find
-from llmguard.privacy.finding import Finding
+from llmguard.privacy.span import Span
 
 _PLACEHOLDER = re.compile(r"\[(?:EMAIL|PHONE|CARD|IBAN|SSN|IP|SECRET|FILE)_[0-9]{1,9}\]")
 _MOST_ECHOES = 256
@@ -46,11 +46,11 @@ class _Redactor:
     """Reads every text first, then writes them, giving each distinct value one placeholder."""
 
     def __init__(self) -> None:
-        self._findings: dict[tuple[str, str], list[Finding]] = {}
+        self._findings: dict[tuple[str, str], list[Span]] = {}
         self._taken: set[str] = set()
         self._placeholders: dict[tuple[str, str], str] = {}
         # A value known only by the words around it may be repeated without them.
-        self._echoes: dict[str, Finding] = {}
+        self._echoes: dict[str, Span] = {}
 
     @property
     def has_findings(self) -> bool:
@@ -77,7 +77,7 @@ class _Redactor:
             text = text.replace(value, self._placeholder(self._echoes[value]))
         return text
 
-    def _placeholder(self, finding: Finding) -> str:
+    def _placeholder(self, finding: Span) -> str:
         if not self._placeholders:
             self._number_all()
         return self._placeholders[finding.kind, finding.key]
@@ -93,7 +93,7 @@ class _Redactor:
                         self._placeholders[finding.kind, finding.key] = placeholder
 
 
-def _find_under(label: str, text: str) -> list[Finding]:
+def _find_under(label: str, text: str) -> list[Span]:
     """A key such as `phone` or `password` tells what its value is."""
     prefix = f'{label[-40:]}: "'
     return [

@@ -2,7 +2,7 @@
 
 import re
 
-from llmguard.privacy.finding import EDGE, Detector, Finding
+from llmguard.privacy.span import EDGE, Detector, Span
 
 _KEYS = {
     "an Anthropic API key": r"sk-ant-[\w-]{20,}",
@@ -55,25 +55,25 @@ _LETTER_AND_DIGIT = re.compile(r"[A-Za-z][_-]?[0-9]|[0-9][_-]?[A-Za-z]")
 _CLOUD_LABEL = re.compile(r"(?i)secret[_ ]?access[_ ]?key|accountkey")
 
 
-def _key(text: str, start: int, end: int) -> Finding | None:
+def _key(text: str, start: int, end: int) -> Span | None:
     value = text[start:end]
     if value.startswith("eyJ") and value.rstrip(".").count(".") < 2:
         return None
     value = value.rstrip(".")
     what = next((what for what, pattern in _WHICH_KEY if pattern.match(value)), "a key")
     certain = not _SAMPLE.search(value) and _SAMPLE_CLAIMS not in value
-    return Finding(start, start + len(value), "secret", value, certain, what=what)
+    return Span(start, start + len(value), "secret", value, certain, what=what)
 
 
-def _private_key(text: str, start: int, end: int) -> Finding | None:
+def _private_key(text: str, start: int, end: int) -> Span | None:
     body = _KEY_BODY.match(text, end)
     if not body:
         return None
     key = "".join(body[0].replace("\\n", "").split())
-    return Finding(start, body.end(), "secret", key, not _SAMPLE.search(key[:64]), what="a private key")
+    return Span(start, body.end(), "secret", key, not _SAMPLE.search(key[:64]), what="a private key")
 
 
-def _url_password(text: str, start: int, end: int) -> Finding | None:
+def _url_password(text: str, start: int, end: int) -> Span | None:
     found = _URL_PASSWORD.match(text, start, end)
     if not found:
         return None
@@ -84,10 +84,10 @@ def _url_password(text: str, start: int, end: int) -> Finding | None:
         and not re.search("(?i)password|secret", password)
     )
     certain = real and not _VARIABLE.fullmatch(password) and not _SAMPLE.search(password)
-    return Finding(*found.span(1), "secret", password, certain, cued=certain, what="a password in a URL")
+    return Span(*found.span(1), "secret", password, certain, cued=certain, what="a password in a URL")
 
 
-def _labelled(text: str, start: int, end: int) -> Finding | None:
+def _labelled(text: str, start: int, end: int) -> Span | None:
     found = _VALUE.match(text, end - 1)
     if not found:
         return None
@@ -107,11 +107,11 @@ def _labelled(text: str, start: int, end: int) -> Finding | None:
     # An ordinary word is not hunted through the rest of the exchange.
     cued = len(value) >= 6 and not value.isalpha()
     certain = certain and not _SAMPLE.search(value)
-    return Finding(start, start + len(value), "secret", value, certain, cued, "a cloud account's secret key")
+    return Span(start, start + len(value), "secret", value, certain, cued, "a cloud account's secret key")
 
 
-def _inline_file(text: str, start: int, end: int) -> Finding:
-    return Finding(start, end, "file", text[start:end], certain=False)
+def _inline_file(text: str, start: int, end: int) -> Span:
+    return Span(start, end, "file", text[start:end], certain=False)
 
 
 DETECTORS = (

@@ -11,11 +11,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
+from llmguard.periods import DAY
 from llmguard.review.duplicates import Group, Groups, family
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import review_queue
-from llmguard.store.rollups import DAY
 from llmguard.telemetry.review import ReviewMetrics
 
 AUDIT_SHARE = 0.25  # of the places in a full queue

@@ -13,8 +13,8 @@ import msgspec
 from llmguard import golden
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Message
-from llmguard.review.desk import Answer, Desk, Turn, reviewer_name
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import Answer, Assignment, ReviewService, reviewer_name
 from llmguard.runtime import Runtime
 from llmguard.text import printable
 
@@ -36,7 +36,7 @@ def _show_part(label: str, text: str, part: Message | Choice) -> None:
     say(textwrap.indent("\n".join(filter(None, lines)) or "(nothing)", "  | ", lambda _line: True))
 
 
-def show(turn: Turn, left: int) -> None:
+def show(turn: Assignment, left: int) -> None:
     exchange = turn.exchange
     kind = "Random audit" if turn.kind == "audit" else "Flagged"
     copies = f", one of {turn.copies:,} like it" if turn.copies > 1 else ""
@@ -81,14 +81,14 @@ def _login() -> str:
         raise LlmguardError("this account has no name; give yours with --reviewer") from None
 
 
-class Sitting:
+class TerminalSession:
     def __init__(self, runtime: Runtime, reviewer: str | None) -> None:
         runtime.stages = [ReviewQueue(runtime)]
         self._store = runtime.store
-        self._desk = Desk(runtime)
+        self._desk = ReviewService(runtime)
         self._reviewer = reviewer_name(reviewer or _login())
         self._answers: list[Answer] = []
-        self._turn: Turn | None = None
+        self._turn: Assignment | None = None
 
     async def run(self) -> None:
         await self._advance()
@@ -149,7 +149,7 @@ class Sitting:
             say(f"The judge gave {answer.judge.points:.3g}. {' '.join((answer.judge.reason or '').split())}")
         await self._advance()
 
-    async def _promote(self, turn: Turn, why: str) -> None:
+    async def _promote(self, turn: Assignment, why: str) -> None:
         try:
             async with self._store.write() as connection:
                 promoted = await golden.promote(

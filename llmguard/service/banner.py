@@ -2,13 +2,13 @@
 
 import sys
 
+from llmguard.capture.tracing import Tracing
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.console.app import login_path
 from llmguard.console.auth import TOKEN_FILE
 from llmguard.judge import base_url, public_url
-from llmguard.monitor.retention import Retention
-from llmguard.monitor.tracing import Tracing
+from llmguard.sampling.retention import Retention
 from llmguard.service.run import Sidecar
 from llmguard.store import Store
 

@@ -8,8 +8,8 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from llmguard.config import load_settings
-from llmguard.monitor.handover import MetricsSender
 from llmguard.service.background import Background
+from llmguard.service.metrics_relay import MetricsSender
 from llmguard.service.pipeline import assemble
 from llmguard_proxy.tap import Tap
 

@@ -1,21 +1,21 @@
 """The life of an exchange, in one place."""
 
+from llmguard.calibration.worker import Calibration
+from llmguard.capture.batcher import ExchangeBatcher
+from llmguard.capture.observer import TrafficObserver
+from llmguard.capture.tracing import Tracing
+from llmguard.capture.traffic import Traffic
+from llmguard.capture.versions import Versions
 from llmguard.config import Settings
-from llmguard.drift.tally import Tally
-from llmguard.drift.versions import Versions
 from llmguard.drift.watch import DriftWatch
-from llmguard.monitor.judging import JudgeWorker
-from llmguard.monitor.ledger import Ledger
-from llmguard.monitor.observer import TrafficObserver
-from llmguard.monitor.recorder import Recorder
-from llmguard.monitor.retention import Retention
-from llmguard.monitor.sampler import Sampler
-from llmguard.monitor.tracing import Tracing
-from llmguard.monitor.traffic import Traffic
-from llmguard.review.calibration import Calibration
-from llmguard.review.feedback import Feedback
+from llmguard.feedback.collector import Feedback
+from llmguard.quality.aggregator import Aggregator
 from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime, Stage
+from llmguard.sampling.recorder import Recorder
+from llmguard.sampling.retention import Retention
+from llmguard.sampling.sampler import Sampler
+from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store
 
 STAGES: tuple[type[Stage], ...] = (
@@ -23,7 +23,7 @@ STAGES: tuple[type[Stage], ...] = (
     Versions,  # names its app and prompt version
     Traffic,  # counts it for Prometheus
     Tracing,  # gives it a span
-    Tally,  # adds its scores to the roll-ups
+    Aggregator,  # adds its scores to the roll-ups
     Sampler,  # picks a fraction for the store
     Feedback,  # remembers it for a while, in case its user has something to say
     # The sample:
@@ -41,6 +41,6 @@ def assemble(settings: Settings, *more_stages: type[Stage]) -> tuple[Runtime, Tr
     runtime = Runtime(settings, Store(settings))
     for kind in (*STAGES, *more_stages):
         runtime.stages.append(kind(runtime))
-    ledger = Ledger(runtime)
+    ledger = ExchangeBatcher(runtime)
     runtime.settle = ledger.settle
     return runtime, TrafficObserver(runtime, ledger, runtime.stage(Versions).identify)

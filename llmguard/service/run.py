@@ -10,12 +10,12 @@ from contextlib import AsyncExitStack, suppress
 from typing import Self
 from urllib.parse import urlsplit
 
+from llmguard.capture.versions import Versions
 from llmguard.config import Settings
 from llmguard.console.app import create_admin
-from llmguard.drift.versions import Versions
 from llmguard.errors import LlmguardError
-from llmguard.monitor.handover import MetricsReceiver
 from llmguard.service.background import Background
+from llmguard.service.metrics_relay import MetricsReceiver
 from llmguard.service.pipeline import assemble
 from llmguard.service.sockets import listen, local_url
 from llmguard.telemetry.logs import configure_logging

@@ -25,11 +25,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.periods import DAY, HOUR, MINUTE, MONTH
 from llmguard.score import Score
 from llmguard.stats import estimate
 from llmguard.store.tables import metadata, upsert
 
-MINUTE, HOUR, DAY, MONTH = 60, 3_600, 86_400, 30 * 86_400
 KEPT_FOR = {MINUTE: 26 * HOUR, HOUR: 15 * DAY, DAY: 400 * DAY, MONTH: math.inf}
 
 Field = Literal["source", "signal", "version", "app", "model", "prompt"]

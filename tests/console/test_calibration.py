@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from llmguard.review.calibration import Calibration
+from llmguard.calibration.worker import Calibration
 from tests.support.calibration import CRITERION, calibrating, judge, review
 from tests.support.judge import MockJudge
 from tests.support.reviews import THUMBS_DOWN, Queue

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmguard.console import charts
-from llmguard.console.quality import Signal
+from llmguard.periods import DAY, HOUR
+from llmguard.quality.signals import Signal
 from llmguard.stats.estimate import Estimate
 from llmguard.store import alarms, rollups
-from llmguard.store.rollups import DAY, HOUR, Series, Sums
+from llmguard.store.rollups import Series, Sums
 from tests.support.reviews import Queue, failing
 
 

@@ -10,10 +10,10 @@ from bench import drift as simulate
 from bench.drift import START, alarms_in, checks, step
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.backtest import entry_of, replay
-from llmguard.drift.buckets import Gatherer
 from llmguard.drift.detector import Detector
 from llmguard.drift.mix import Mix
 from llmguard.drift.stream import Stream
+from llmguard.quality.buckets import Gatherer
 
 
 def history(*phases, seed=0, gap=10.0):

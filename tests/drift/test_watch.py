@@ -9,9 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift import status, tally, watch, webhook
-from llmguard.drift.tally import Tally
+from llmguard.drift import status, watch
 from llmguard.drift.watch import DriftWatch
+from llmguard.notify import webhook
+from llmguard.quality import aggregator
+from llmguard.quality.aggregator import Aggregator
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import alarms, drift, rollups, versions
@@ -25,7 +27,7 @@ SKIPPED = Score("json", "check", "skipped", None, None, None)
 class Replica:
     def __init__(self, settings, store, **drift_settings):
         self.runtime = Runtime(settings.model_copy(update={"drift": DriftSettings(**drift_settings)}), store)
-        self.tally, self.watch = self.runtime.stages = [Tally(self.runtime), DriftWatch(self.runtime)]
+        self.tally, self.watch = self.runtime.stages = [Aggregator(self.runtime), DriftWatch(self.runtime)]
 
     async def answer(self, count, score=PASS, **fields):
         fields = {"scores": [score, SKIPPED]} | fields
@@ -172,7 +174,7 @@ async def test_a_failed_step_and_a_repeated_write_lose_and_double_nothing(settin
 
 
 async def test_a_full_backlog_drops_and_says_so(settings, store, monkeypatch):
-    monkeypatch.setattr(tally, "BACKLOG_BYTES", 0)
+    monkeypatch.setattr(aggregator, "BACKLOG_BYTES", 0)
     replica = Replica(settings, store)
     await replica.answer(7)
     assert replica.samples("llmguard_dropped_total")["rollup_backlog",] == 7

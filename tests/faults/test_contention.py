@@ -12,10 +12,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.util import await_only
 
 from llmguard.errors import LlmguardError
-from llmguard.monitor.judging import JudgeWorker
-from llmguard.monitor.recorder import Recorder
-from llmguard.monitor.retention import Retention
-from llmguard.review.feedback import Feedback
+from llmguard.feedback.collector import Feedback
+from llmguard.sampling.recorder import Recorder
+from llmguard.sampling.retention import Retention
+from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store, feedback, jobs, locks, retention, review_queue
 from llmguard.store.database import is_outage
 from llmguard.store.erase import Selection, erase

@@ -6,11 +6,11 @@ import time
 import pytest
 from pydantic import SecretStr
 
-from llmguard.monitor.recorder import Recorder
-from llmguard.monitor.retention import Retention
+from llmguard.feedback.collector import Feedback, Given
 from llmguard.privacy import pseudonym
-from llmguard.review.feedback import Feedback, Given
 from llmguard.runtime import Runtime, Stage
+from llmguard.sampling.recorder import Recorder
+from llmguard.sampling.retention import Retention
 from llmguard.store import Store, erasures, feedback
 from llmguard.store.erase import Selection, erase
 from tests.support.exchanges import make_exchange

@@ -3,7 +3,7 @@ import resource
 import psutil
 import pytest
 
-from llmguard.monitor.recorder import BACKLOG_BYTES
+from llmguard.sampling.recorder import BACKLOG_BYTES
 from tests.support.load import SECRET, assert_all_stored, balance
 from tests.support.outages import locked, silent, stopped
 from tests.support.servers import eventually

@@ -10,8 +10,8 @@ from llmguard.datasets import Case
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Message, Tool, ToolCall
 from llmguard.golden import files
-from llmguard.review.desk import Desk
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import exchanges
@@ -55,7 +55,7 @@ async def test_the_reviewers_correction_is_the_reference_unless_it_repeats_the_a
     exchange = make_exchange("Lyon.", scores=REFUSED)
     async with store.write() as connection:
         await runtime.add_exchanges(connection, [exchange])
-    desk = Desk(runtime)
+    desk = ReviewService(runtime)
     await desk.score((await desk.next("bob")).id, 1, "Wrong city", corrected)
 
     made = (await promote(store, exchange)).case

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from llmguard.store.migrate import FORMATS
 from tests.store.formats.make import HERE, config_for, readings
 from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually
@@ -21,7 +20,7 @@ def within(saved, read):
     return read
 
 
-@pytest.fixture(params=FORMATS)
+@pytest.fixture(params=sorted(path.stem for path in HERE.glob("*.json")))
 def saved(request, tmp_path):
     (tmp_path / ".llmguard").mkdir()
     stored = gzip.decompress((HERE / f"{request.param}.db.gz").read_bytes())

@@ -4,8 +4,9 @@ import time
 import pytest
 from sqlalchemy import func, select
 
+from llmguard.periods import DAY, HOUR
 from llmguard.store import rollups
-from llmguard.store.rollups import DAY, HOUR, Series, Sums
+from llmguard.store.rollups import Series, Sums
 
 
 def series(model="a"):

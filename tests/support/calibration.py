@@ -1,11 +1,11 @@
 """A store with judged and audited exchanges, filled through the real stages."""
 
-from llmguard.drift.tally import Tally
+from llmguard.calibration.worker import Calibration
 from llmguard.drift.watch import DriftWatch
 from llmguard.judge import load_rubrics
-from llmguard.review.calibration import Calibration
-from llmguard.review.desk import Desk
+from llmguard.quality.aggregator import Aggregator
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from tests.support.exchanges import make_exchange
 
@@ -16,7 +16,7 @@ def calibrating(settings, store, judge_url):
     settings.judge.model, settings.judge.url, settings.judge.criteria = "judge-a", judge_url, [CRITERION]
     settings.review.second_opinion_rate = 0
     runtime = Runtime(settings, store)
-    runtime.stages = [stage(runtime) for stage in (Tally, ReviewQueue, Calibration, DriftWatch)]
+    runtime.stages = [stage(runtime) for stage in (Aggregator, ReviewQueue, Calibration, DriftWatch)]
     return runtime
 
 
@@ -35,7 +35,7 @@ async def judge(runtime, levels, *, audited=False, weight=1.0, model="judge-a", 
 
 async def review(runtime, points, note=""):
     """Works off the queue. `points` turns the judge's level into the reviewer's; flagged items get a 1."""
-    desk = Desk(runtime)
+    desk = ReviewService(runtime)
     while turn := await desk.next("ana"):
         level = int(turn.exchange.answer.removeprefix("Level "))
         await desk.score(turn.id, points(level) if turn.kind == "audit" else 1, note)

@@ -5,11 +5,11 @@ import random
 from dataclasses import dataclass, field
 
 from llmguard.config import Settings
-from llmguard.judge import Judge, Verdict
-from llmguard.monitor.judging_admission import Admission, candidate
-from llmguard.monitor.sampler import Sampler
+from llmguard.judge import Judge, JudgeResult
 from llmguard.runtime import Runtime
+from llmguard.sampling.sampler import Sampler
 from llmguard.score import Score
+from llmguard.scoring.admission import Admission, candidate
 from llmguard.stats.estimate import Sums
 from llmguard.stats.pace import DAY, HOUR, History, Pace
 from llmguard.store.budget import Spend
@@ -75,7 +75,7 @@ class Simulation:
         self.history = pace.added_to(pace.history)
         for index, weight in weights.items():
             day.sums.add(values[int(index)], weight)
-            self.admission.learn(Verdict([], 1, self.call_cost))
+            self.admission.learn(JudgeResult([], 1, self.call_cost))
         # Nothing here enforces the limit, so staying within it is the work of the probabilities alone.
         calls = day.spend.calls + len(weights)
         day.spend = Spend(calls, calls * self.call_cost)

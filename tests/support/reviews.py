@@ -8,8 +8,8 @@ import httpx2
 from llmguard.config import Settings
 from llmguard.console.app import create_admin
 from llmguard.judge import load_rubrics
-from llmguard.review.desk import Desk
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import exchanges, reviews
@@ -50,7 +50,7 @@ class Queue:
         self.stage = ReviewQueue(self.runtime)
         self.stage.random.seed(0)
         self.runtime.stages = [self.stage]
-        self.desk = Desk(self.runtime)
+        self.desk = ReviewService(self.runtime)
 
     async def add(self, *batch):
         async with self.store.write() as connection:

@@ -5,14 +5,14 @@ from importlib.resources import files
 
 from llmguard.checks.answer import Answer
 from llmguard.checks.refusal.opening import decline_in, opening_of, terms_of
-from llmguard.checks.verdict import PASS, Verdict, fail
+from llmguard.checks.result import PASS, CheckResult, fail
 
 _MODEL = json.loads(files(__name__).joinpath("model.json").read_bytes())
 _WEIGHTS: dict[str, int] = _MODEL["weights"]
 _THRESHOLD: int = _MODEL["threshold"]
 
 
-def refusal(answer: Answer) -> Verdict:
+def refusal(answer: Answer) -> CheckResult:
     if answer.choice.refusal or answer.choice.stop == "refused":
         return fail("the provider marked the answer as a refusal")
     opening = opening_of(answer.text)

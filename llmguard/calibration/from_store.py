@@ -1,0 +1,122 @@
+"""Calibration from the store: the audit's labels, users' feedback and the frozen set."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec import Struct
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.calibration import rejudging
+from llmguard.calibration.agreement import ENOUGH_LABELS, Criterion, Rated, assess
+from llmguard.calibration.judge_shift import Round
+from llmguard.config import Settings
+from llmguard.judge import OVERALL
+from llmguard.periods import DAY
+from llmguard.score import Score
+from llmguard.stats.agreement import concordance
+from llmguard.store import calibration, exchanges, feedback, reviews, rollups
+from llmguard.store.reviews import AuditLabel
+
+MOST_LENGTHS = 100  # answers read for each criterion's length bias
+MOST_FEEDBACK = 5_000
+
+
+class LineUp(Struct, frozen=True):
+    """The judge's mean score for the answers that users liked, and for those that they did not."""
+
+    liked: int
+    liked_mean: float | None
+    disliked: int
+    disliked_mean: float | None
+    concordance: float | None  # the chance that the judge puts a liked answer above a disliked one
+
+
+class LiveReport(Struct, frozen=True):
+    criteria: dict[str, Criterion]
+    days: float
+    feedback: dict[str, LineUp]
+    rounds: list[Round]  # of judging the frozen set again, the newest first
+    remaining: int | None  # exchanges that the round under way has yet to judge
+    warnings: list[str]  # about the judge as a whole
+
+
+async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
+    """Of each criterion's present rubric and judge only, since other versions measure something else."""
+    since = time.time() - settings.calibration.days * DAY
+    labels = await reviews.audit_labels(connection)
+    totals = await rollups.totals(connection, since, by=["signal", "version"], source="judge")
+    latest = {
+        name: score
+        for name in sorted({name for name, _ in totals} | {label.criterion for label in labels})
+        if (score := await calibration.latest_judge_score(connection, name))
+    }
+
+    criteria = {}
+    for name, score in latest.items():
+        if name != OVERALL:
+            present = (name, score.version, score.judge)
+            own = [
+                label for label in labels if (label.criterion, label.version, label.judge_model) == present
+            ]
+            judged = totals.get((name, rollups.version_of(score)), rollups.Sums()).moments
+            criteria[name] = assess(await _rated(connection, own, since), judged, score.scale or (0, 1))
+
+    line_ups = await _line_ups(connection, since, latest)
+    progress = await rejudging.read(connection)
+    return LiveReport(
+        criteria=criteria,
+        days=settings.calibration.days,
+        feedback=line_ups,
+        rounds=progress.rounds,
+        remaining=await calibration.remaining(connection) if progress.running else None,
+        warnings=[*(progress.rounds[0].warnings() if progress.rounds else ()), *_blind_to_users(line_ups)],
+    )
+
+
+def _points(value: float, scale: tuple[int, int]) -> float:
+    return round(scale[0] + value * (scale[1] - scale[0]), 6)
+
+
+async def _rated(connection: AsyncConnection, labels: Sequence[AuditLabel], since: float) -> list[Rated]:
+    """The newest first."""
+    rated: dict[str, Rated] = {}
+    for label in labels:
+        judge, weight = _points(label.judge, label.scale), label.weight / label.audit_probability
+        item = rated.setdefault(
+            label.exchange_id, Rated(label.exchange_id, judge, [], weight, label.time >= since)
+        )
+        item.humans.append(_points(label.human, label.scale))
+        item.note = item.note or label.note
+    for exchange in (await exchanges.get_many(connection, list(rated)[-MOST_LENGTHS:])).values():
+        rated[exchange.id].length = len(exchange.choices[0].visible) if exchange.choices else None
+    return list(reversed(rated.values()))
+
+
+async def _line_ups(connection: AsyncConnection, since: float, latest: dict[str, Score]) -> dict[str, LineUp]:
+    counts = defaultdict[str, dict[bool, Counter[float]]](lambda: {True: Counter(), False: Counter()})
+    for name, version, judge, liked, value, count in await feedback.judge_scores(
+        connection, since, MOST_FEEDBACK
+    ):
+        if (score := latest.get(name)) and (version, judge) == (score.version, score.judge):
+            counts[name][liked][_points(value, score.scale or (0, 1))] += count
+
+    def mean(scores: Counter[float]) -> float | None:
+        return fmean(scores, list(scores.values())) if scores else None
+
+    return {
+        name: LineUp(
+            liked.total(), mean(liked), disliked.total(), mean(disliked), concordance(liked, disliked)
+        )
+        for name, (liked, disliked) in sorted((name, tuple(both.values())) for name, both in counts.items())
+    }
+
+
+def _blind_to_users(line_ups: dict[str, LineUp]) -> list[str]:
+    found = line_ups.get(OVERALL)
+    if not found or min(found.liked, found.disliked) < ENOUGH_LABELS or (found.concordance or 0) >= 0.55:
+        return []
+    return [
+        "The judge hardly tells answers that users liked from those they did not; a criterion may be missing."
+    ]

@@ -1,0 +1,80 @@
+"""Decides how each request is watched, and turns what was seen into a checked Exchange."""
+
+import time
+from collections.abc import Callable
+from random import Random
+
+from starlette.types import Scope
+
+from llmguard import formats, judge
+from llmguard.capture.batcher import ExchangeBatcher
+from llmguard.capture.inspection import Inspection, Inspector
+from llmguard.capture.traffic import Traffic
+from llmguard.checks import Checker
+from llmguard.exchange import Exchange
+from llmguard.runtime import Runtime
+from llmguard_proxy.codings import readable_offer
+from llmguard_proxy.observer import Blind, Watch
+
+OUR_HEADERS = b"x-llmguard-"
+MAX_LABEL = 128
+MAX_TAGS = 20
+
+
+class TrafficObserver:
+    def __init__(
+        self, runtime: Runtime, ledger: ExchangeBatcher, identify: Callable[[Exchange], None]
+    ) -> None:
+        self._runtime = runtime
+        self._traffic = runtime.stage(Traffic)
+        self._inspector = Inspector(runtime, Checker(runtime.settings.checks), identify, ledger)
+        self._random = Random()  # our own, since a host app may seed the shared one
+
+    def watch(self, scope: Scope) -> Watch | None:
+        exchange = Exchange(id=f"{self._random.getrandbits(96):024x}", time=time.time(), path=scope["path"])
+        is_http = scope["type"] == "http"
+        wire = formats.detect(exchange.path) if is_http and scope["method"] == "POST" else None
+        received = scope["headers"]
+        forwarded = scope["headers"] = []
+        encoding = b""
+        marked = False
+        for header in received:
+            name, value = header
+            if name.startswith(OUR_HEADERS):
+                marked = marked or name == b"x-llmguard-judge"
+                _label(exchange, name[len(OUR_HEADERS) :], value.decode(errors="replace"))
+                continue
+            if name == b"accept-encoding" and wire:
+                header = (name, readable_offer(value))
+            elif name == b"content-encoding":
+                encoding = value
+            elif name == b"traceparent":
+                exchange.traceparent = value[:55].decode(errors="replace")
+            forwarded.append(header)
+
+        if marked and judge.own_call(received):
+            self._traffic.passed_unread("judge_call")
+        elif wire:
+            exchange.format = wire.name
+            return Inspection(self._inspector, wire, exchange, encoding)
+        else:
+            self._traffic.passed_unread("other_path" if is_http else "websocket", exchange.path)
+        return Blind([(b"x-llmguard-id", exchange.id.encode())]) if is_http else None
+
+    def failed(self, error: Exception) -> None:
+        self._runtime.metrics.fault("observer", error)
+        self._traffic.passed_unread("internal_error")
+
+
+def _label(exchange: Exchange, name: bytes, value: str) -> None:
+    if name == b"app":
+        exchange.app = value[:MAX_LABEL]
+    elif name == b"prompt":
+        exchange.prompt = value[:MAX_LABEL]
+    elif name == b"session":
+        exchange.session = value
+    elif name == b"user":
+        exchange.user = value
+    elif name == b"tags":
+        tags = [tag.strip()[:MAX_LABEL] for tag in value.split(",") if tag.strip()]
+        exchange.tags = (*exchange.tags, *tags)[:MAX_TAGS]

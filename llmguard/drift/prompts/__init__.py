@@ -1,6 +1,0 @@
-"""Tells a system prompt's template from what fills it, so that versions have names without any header."""
-
-from llmguard.drift.prompts.library import Library
-from llmguard.drift.prompts.template import Template
-
-__all__ = ["Library", "Template"]

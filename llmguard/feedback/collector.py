@@ -1,0 +1,190 @@
+"""Users' feedback. Any replica stores it by id; the one that remembers the exchange brings that in; and once
+the exchange is stored, the feedback becomes its Score."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard import privacy
+from llmguard.config import Settings
+from llmguard.exchange import Exchange
+from llmguard.feedback.implicit import SessionTracker
+from llmguard.feedback.recent import RecentTraffic
+from llmguard.periods import DAY
+from llmguard.runtime import Runtime, Stage
+from llmguard.score import Score
+from llmguard.store import Store, exchanges, state
+from llmguard.store import feedback as inbox
+from llmguard.telemetry.feedback import FeedbackMetrics
+
+POLL_SECONDS = 0.5
+TIDY_SECONDS = 5
+PATIENCE_SECONDS = 60
+ATTACHED_AT_ONCE = 50
+MOST_UNMATCHED = 20_000
+UNKNOWN = "unknown"
+
+
+class Given(Struct, forbid_unknown_fields=True):
+    """Feedback as the app posts it."""
+
+    id: Annotated[str, Meta(min_length=1, max_length=512)]
+    thumb: Literal["up", "down"] | None = None
+    score: float | None = None
+    scale: tuple[float, float] = (1, 5)
+    comment: Annotated[str, Meta(max_length=10_000)] | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self.scale
+        self.comment = (self.comment or "").strip() or None
+        if self.thumb and self.score is not None:
+            raise ValueError("give `thumb` or `score`, not both")
+        if not (self.thumb or self.comment) and self.score is None:
+            raise ValueError("give a `thumb`, a `score` or a `comment`")
+        if not -1e9 < low < high < 1e9:
+            raise ValueError("`scale` is the worst score and then the best, such as [0, 10]")
+        if self.score is not None and not low <= self.score <= high:
+            raise ValueError(f"`score` is outside [{low:g}, {high:g}]; give your own range as `scale`")
+
+    @property
+    def value(self) -> float | None:
+        if self.thumb:
+            return float(self.thumb == "up")
+        low, high = self.scale
+        return None if self.score is None else (self.score - low) / (high - low)
+
+
+async def feedback_token(settings: Settings, store: Store) -> str:
+    """The same on every replica, since feedback may arrive at any."""
+    if settings.feedback.token and (configured := settings.feedback.token.get_secret_value().strip()):
+        return configured
+    async with store.write() as connection:
+        return str(await state.lock(connection, "feedback_token", secrets.token_urlsafe(32)))
+
+
+def _score(value: float | None, comment: str | None) -> Score:
+    if value is None:
+        return Score(inbox.NAME, "user", "skipped", None, None, comment)
+    return Score(inbox.NAME, "user", "scored", value, value >= 0.5, comment)
+
+
+class Feedback(Stage):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        settings = runtime.settings.feedback
+        self._metrics = FeedbackMetrics(runtime.metrics)
+        self._recent = RecentTraffic(settings.memory_minutes * 60, settings.memory_mb * 1e6)
+        self._sessions = SessionTracker(runtime, self._metrics)
+        self._metrics.memory.set_function(lambda: self._recent.reach(time.time()))
+        self._token = ""
+        self._brought_in: set[str] = set()
+        self._looking_since: float | None = None
+
+    def observe(self, batch: Sequence[Exchange]) -> None:
+        # The sampled ones are on their way to the store.
+        self._recent.add([exchange for exchange in batch if exchange.probability is None], time.time())
+        self._sessions.follow(batch)
+
+    async def token(self) -> str:
+        self._token = self._token or await feedback_token(self.runtime.settings, self.runtime.store)
+        return self._token
+
+    async def receive(self, given: Given) -> None:
+        """Returns once the feedback is committed, and with it the exchange, if this process has that."""
+        runtime = self.runtime
+        exchange = await self._store_exchange(given.id)
+        comment = given.comment if runtime.settings.keep_text else None
+        if comment and runtime.settings.redact:
+            comment = privacy.redact_text(comment, within=exchange)
+        entry = inbox.Entry(exchange.id if exchange else given.id, time.time(), given.value, comment)
+        async with runtime.store.write() as connection:
+            await inbox.add(connection, entry)
+        self._metrics.received.inc()
+
+    async def _store_exchange(self, target: str) -> Exchange | None:
+        self.runtime.settle()
+        await self.runtime.flush()
+        async with self.runtime.store.read() as connection:
+            stored = await inbox.exchange_of(connection, target)
+        recent = self._recent.find(target)
+        if recent and (stored is None or stored.time < recent.time):
+            self.runtime.keep(recent)
+            await self.runtime.flush()
+        # The one in memory is not redacted, so a comment can share its placeholders.
+        return max(filter(None, (recent, stored)), key=lambda exchange: exchange.time, default=None)
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            self.runtime.every(POLL_SECONDS, "feedback", self.deliver),
+            self.runtime.every(TIDY_SECONDS, "feedback_tidy", lambda: self.tidy(time.time())),
+        )
+
+    async def close(self) -> None:
+        """This memory is about to go. The next process attaches what the Recorder stores now."""
+        await self.deliver()
+
+    async def deliver(self) -> None:
+        since, self._looking_since = self._looking_since or time.time(), None
+        async with self.runtime.store.read() as connection:
+            waiting = await inbox.waiting(connection)
+        self._looking_since = since
+
+        missing = {target for _, target, stored_id in waiting if stored_id is None}
+        for target in missing - self._brought_in:
+            if exchange := self._recent.find(target):
+                self.runtime.keep(exchange)
+                self._brought_in.add(target)
+        if self._brought_in:
+            await self.runtime.flush()
+            self._brought_in.clear()
+
+        ready = [(number, stored_id) for number, _, stored_id in waiting if stored_id]
+        for start in range(0, len(ready), ATTACHED_AT_ONCE):
+            async with self.runtime.store.write() as connection:
+                attached = await self._attach(connection, dict(ready[start : start + ATTACHED_AT_ONCE]))
+            for exchange, score in attached:
+                rating = {True: "up", False: "down", None: "comment"}[score.passed]
+                self._metrics.attached.labels(*self._metrics.version(exchange), rating).inc()
+
+    async def _attach(self, connection: AsyncConnection, ids: dict[int, str]) -> list[tuple[Exchange, Score]]:
+        """An exchange has one feedback Score. What is posted again replaces it, and is no second vote."""
+        entries = await inbox.take(connection, ids)
+        found = await exchanges.get_many(connection, {ids[number] for number in entries})
+        news = []
+        for number, entry in entries.items():
+            if (exchange := found.get(ids[number])) is None:
+                continue
+            before = next((score for score in exchange.scores if score.source == "user"), _score(None, None))
+            value = before.value if entry.value is None else entry.value
+            score = _score(value, entry.comment or before.reason)
+            if score.value != before.value:
+                await self.runtime.add_scores(connection, exchange, [score], None)
+                news.append((exchange, score))
+            elif score != before:
+                await exchanges.put_scores(connection, exchange, [score], None)
+                news.append((exchange, _score(None, None)))
+            exchange.scores = [*(other for other in exchange.scores if other is not before), score]
+        return news
+
+    async def tidy(self, now: float) -> None:
+        self._recent.trim(now)
+        self._sessions.end_quiet(now)
+        # After an outage of the store, every replica gets its full time to look.
+        overdue = now - PATIENCE_SECONDS
+        if not self.runtime.settings.worker or (self._looking_since or now) > overdue:
+            return
+        async with self.runtime.store.write() as connection:
+            lost = await inbox.give_up(connection, overdue)
+            await inbox.prune(connection, now - self.runtime.settings.retention.days * DAY, MOST_UNMATCHED)
+        self._metrics.unmatched.inc(len(lost))
+        for entry in lost:
+            if entry.value is not None:
+                exchange = Exchange(
+                    time=now, app=UNKNOWN, model=UNKNOWN, prompt=UNKNOWN, session=entry.target
+                )
+                self.runtime.signal(exchange, _score(entry.value, None))

@@ -1,0 +1,1 @@
+"""The model client, its errors, the spend meter and prices."""

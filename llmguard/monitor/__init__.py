@@ -1,1 +1,0 @@
-"""The live path: observe, check, sample, record, judge."""

@@ -1,0 +1,1 @@
+"""Scores summed into buckets and roll-ups, and the queries on them."""

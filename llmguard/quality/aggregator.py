@@ -1,0 +1,153 @@
+"""Gathers every score into buckets, and sends them through the store to whichever replica watches."""
+
+import secrets
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.exchange import Exchange
+from llmguard.periods import DAY, HOUR
+from llmguard.quality.buckets import SESSION_TURNS, Bucket, Count, Entry, Gatherer, cells_of
+from llmguard.runtime import Runtime, Stage
+from llmguard.score import Score
+from llmguard.store import drift
+from llmguard.telemetry.labels import OTHER, LabelSet
+
+BACKLOG_BYTES = 16 * 2**20
+MAX_SLICES = 1_000
+
+Slice = tuple[str, str, str]  # app, model, prompt
+
+
+class Aggregator(Stage):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        seconds = runtime.settings.drift.bucket_seconds
+        self._checks, self._reactions = Gatherer(seconds), Gatherer(seconds)
+        self._lock = threading.Lock()
+        self._slices: set[Slice] = set()
+        self._places = LabelSet(MAX_SLICES)
+        self._backlog: deque[tuple[str, bytes]] = deque()
+        self._backlog_bytes = 0
+        self._prune_at = 0.0
+        for reason in ("rollup_backlog", "rollup_expired"):
+            runtime.metrics.drop(reason, 0)
+
+    def observe(self, batch: Sequence[Exchange]) -> None:
+        add = self._checks.add
+        with self._lock:
+            for exchange in batch:
+                if not exchange.scores or not exchange.generated:
+                    continue
+                app, model, prompt = self._slice(exchange)
+                session = _session(exchange)
+                entry = Entry(app, model, prompt, tuple(exchange.scores))
+                # Turns of a session are different questions; the same request again is only a repeat.
+                turns = SESSION_TURNS if exchange.session else 1
+                if failures := add(exchange.time, entry, session and hash(session), turns):
+                    _claim(failures, session)
+
+    def signal(self, exchange: Exchange, score: Score) -> None:
+        session = (exchange.app, exchange.session) if exchange.session else None
+        with self._lock:
+            entry = Entry(*self._slice(exchange), (score,))
+            key = session and hash((session, score.name))
+            if failures := self._reactions.add(time.time(), entry, key, SESSION_TURNS):
+                _claim(failures, session)
+
+    async def scored(
+        self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
+    ) -> None:
+        """These join the transaction that adds the scores, so each is counted once, however late."""
+        with self._lock:
+            app, model, prompt = self._slice(exchange)
+        counts: dict[Entry, Count] = {}
+        for score in scores:
+            stands_for = 1.0 if score.source == "user" else weight if score.source == "judge" else None
+            if not stands_for or score.value is None:
+                continue
+            count = counts[Entry(app, model, prompt, (score,), stands_for)] = Count(False, 1, 1)
+            _claim(count, _session(exchange))
+            for earlier in exchange.scores:
+                replaced = (earlier.source, earlier.name) == (score.source, score.name)
+                if replaced and earlier is not score and earlier.value is not None:
+                    # The sums take the earlier score back. The bets cannot, so they skip the new one.
+                    count.counted, count.claims = 0, []
+                    counts.setdefault(
+                        Entry(app, model, prompt, (earlier,), stands_for), Count(False)
+                    ).scores -= 1
+        if counts:
+            now = time.time()
+            body = msgspec.msgpack.encode([Bucket(exchange.time, now, cells_of(counts))])
+            await drift.put_buckets(connection, secrets.token_hex(8), now, body)
+
+    async def run(self) -> None:
+        await self.runtime.every(min(self.runtime.settings.drift.bucket_seconds, 1), "rollups", self._flush)
+
+    async def close(self) -> None:
+        with self._lock:
+            self._checks.close(time.time())
+            self._reactions.close(time.time())
+        await self._flush()
+
+    def _slice(self, exchange: Exchange) -> Slice:
+        found = (exchange.app, exchange.model, exchange.prompt)
+        if found in self._slices:
+            return found
+        labels = self.runtime.metrics.labels
+        # An answer that was cut off may not have named its snapshot, and an alias is no new model.
+        model = "" if exchange.outcome == "broken" else labels.model.admit(exchange.model)
+        app = labels.app.admit(exchange.app or "default")
+        capped = (app, model, labels.prompt.admit(exchange.prompt))
+        if self._places.admit("\n".join(capped)) == OTHER:
+            return app, OTHER, OTHER
+        self._slices.add(capped)
+        return capped
+
+    async def _flush(self) -> None:
+        now = time.time()
+        closed: list[Bucket] = []
+        with self._lock:
+            for gatherer in (self._checks, self._reactions):
+                gatherer.close_if_due(now)
+                closed += gatherer.closed
+                gatherer.closed.clear()
+        if closed and self._backlog_bytes >= BACKLOG_BYTES:
+            lost = sum(cell.sums.count for bucket in closed for cell in bucket.cells)
+            self.runtime.metrics.drop("rollup_backlog", lost)
+        elif closed:
+            body = msgspec.msgpack.encode(closed)
+            self._backlog.append((secrets.token_hex(8), body))
+            self._backlog_bytes += len(body)
+        while self._backlog:
+            batch_id, body = self._backlog[0]
+            async with self.runtime.store.write() as connection:
+                await drift.put_buckets(connection, batch_id, now, body)
+                if now >= self._prune_at:
+                    self._prune_at = now + HOUR
+                    unread = await drift.prune_buckets(connection, now - DAY, now - 7 * DAY)
+                    self.runtime.metrics.drop("rollup_expired", unread)
+            self._backlog.popleft()
+            self._backlog_bytes -= len(body)
+
+
+def _session(exchange: Exchange) -> tuple[str, ...] | None:
+    """What a retry has in common with its first try: the session, or else the end of the request."""
+    if exchange.session:
+        return exchange.app, exchange.session
+    messages = exchange.messages
+    if not messages or not (last := messages[-1]).content or last.attachments:
+        return None
+    before = messages[-2] if len(messages) > 1 else last
+    return exchange.app, exchange.model, before.content, last.content, last.tool_call_id, *last.documents
+
+
+def _claim(count: Count, session: tuple[str, ...] | None) -> None:
+    if session:
+        # The same in every process, and too short to tell whose session it was.
+        count.claims.append(zlib.crc32("\n".join(session).encode(errors="replace")) & 0xFFFFFF)

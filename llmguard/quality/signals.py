@@ -1,0 +1,134 @@
+"""Each signal's level now, over time and by version, from the roll-ups and in the units that people see."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.periods import DAY, HOUR, MINUTE
+from llmguard.stats import estimate
+from llmguard.stats.estimate import Estimate
+from llmguard.store import rollups
+from llmguard.store.rollups import Sums
+
+STEPS = (MINUTE, 5 * MINUTE, HOUR, 3 * HOUR, DAY, 3 * DAY)
+MOST_POINTS = 60
+MOST_VERSIONS = 12
+ENOUGH = {"score": 200, "positive": 200, "failing": 1_000}  # scores, for a level that stands for now
+
+
+class Signal(Struct):
+    """One version of a check, criterion or kind of feedback. Versions are never pooled."""
+
+    source: str
+    name: str
+    version: str
+    # What is estimated: a mean on `scale`, the share of feedback that is positive, or the share that fails.
+    measure: str
+    scale: tuple[int, int]
+    level: Estimate  # over the whole period
+    latest: Estimate  # over the last steps, as few as hold enough scores
+    latest_since: int
+    points: list[tuple[int, Estimate]]  # by the start of each step
+
+
+class Version(Struct):
+    app: str
+    model: str
+    prompt: str
+    answers: int
+    levels: list[Estimate | None]  # one for each signal, in their order
+
+    def has_any(self, places: list[int]) -> bool:
+        return any(self.levels[place] for place in places)
+
+
+class Quality(Struct):
+    since: float
+    step: int
+    signals: list[Signal]  # the newest version of each comes before its older ones
+    versions: list[Version]  # the busiest
+
+    def places(self, signals: list[Signal]) -> list[int]:
+        """Where each of these signals is in a version's `levels`."""
+        return [self.signals.index(signal) for signal in signals]
+
+
+def _measure(source: str, name: str) -> str:
+    return (
+        "score" if source == "judge" else "positive" if (source, name) == ("user", "feedback") else "failing"
+    )
+
+
+def _level(measure: str, sums: Sums) -> Estimate:
+    if measure == "failing":
+        effective = sums.w**2 / sums.ww
+        found = estimate.wilson(effective * min(sums.failed / sums.w, 1), effective)
+    else:
+        found = sums.moments.estimate()
+    assert found is not None  # a roll-up is never empty
+    low, high = sums.scale if measure == "score" and sums.scale else (0, 1)
+    mean, least, most = (low + value * (high - low) for value in (found.mean, found.low, found.high))
+    return Estimate(mean, least, most, sums.count, found.effective)
+
+
+def _added(parts: Iterable[Sums]) -> Sums:
+    total = Sums()
+    for part in parts:
+        total.add(part)
+    return total
+
+
+def _signal(key: tuple[str, ...], line: list[tuple[int, Sums]], step: int) -> Signal:
+    source, name, version = key
+    measure, total = _measure(source, name), _added(sums for _, sums in line)
+    steps: dict[int, Sums] = {}
+    for start, sums in line:
+        steps.setdefault(start - start % step, Sums()).add(sums)
+    points = [(start, _level(measure, sums)) for start, sums in steps.items()]
+    scale = total.scale if measure == "score" and total.scale else (0, 1)
+    latest = Sums()
+    for start in reversed(steps):
+        latest.add(steps[start])
+        if latest.count >= ENOUGH[measure]:
+            break
+    return Signal(
+        source, name, version, measure, scale, _level(measure, total), _level(measure, latest), start, points
+    )
+
+
+async def _signals(connection: AsyncConnection, since: float, app: str | None) -> tuple[int, list[Signal]]:
+    period = time.time() - since
+    step = next((step for step in STEPS if period <= step * (MOST_POINTS + 1)), STEPS[-1])
+    span = max(span for span in (MINUTE, HOUR, DAY) if span <= step)
+    lines = await rollups.over_time(connection, since, points=math.ceil(period / span) + 1, app=app)
+    ordered = sorted(lines, key=lambda key: (key[:2], -lines[key][-1][0], -lines[key][0][0]))
+    return step, [_signal(key, lines[key], step) for key in ordered]
+
+
+async def _versions(
+    connection: AsyncConnection, since: float, app: str | None, signals: list[Signal]
+) -> list[Version]:
+    by: list[rollups.Field] = ["app", "model", "prompt", "source", "signal", "version"]
+    slices: dict[tuple[str, ...], dict[tuple[str, ...], Sums]] = {}
+    for key, sums in (await rollups.totals(connection, since, by=by, app=app)).items():
+        slices.setdefault(key[:3], {})[key[3:]] = sums
+    answers = {key: round(max(sums.w for sums in found.values())) for key, found in slices.items()}
+    versions = []
+    for key in sorted(sorted(answers, key=answers.__getitem__, reverse=True)[:MOST_VERSIONS]):
+        found = [slices[key].get((signal.source, signal.name, signal.version)) for signal in signals]
+        levels = [_level(s.measure, sums) if sums else None for s, sums in zip(signals, found, strict=True)]
+        versions.append(Version(key[0], key[1], key[2], answers[key], levels))
+    return versions
+
+
+async def read(connection: AsyncConnection, since: float, app: str | None) -> Quality:
+    """A store that is younger than the period is shown from its first score on, in finer steps."""
+    step, signals = await _signals(connection, since, app)
+    while signals and (first := min(signal.points[0][0] for signal in signals)) > since + step:
+        since = first
+        step, signals = await _signals(connection, since, app)
+    since = min((signal.points[0][0] for signal in signals), default=since)
+    return Quality(since, step, signals, await _versions(connection, since, app, signals))

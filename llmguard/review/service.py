@@ -1,0 +1,203 @@
+"""A reviewer's work on the queue, the same through the console, the API and the terminal.
+
+Each call is one transaction: what it returns has been committed.
+"""
+
+import math
+import time
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard import privacy
+from llmguard.errors import LlmguardError
+from llmguard.exchange import Exchange
+from llmguard.judge.rubric import Rubric
+from llmguard.periods import DAY
+from llmguard.review.queue import ReviewQueue
+from llmguard.runtime import Runtime
+from llmguard.score import Score
+from llmguard.store import exchanges, review_queue, review_turns
+from llmguard.store.review_turns import TurnRow
+
+AUDIT_EVERY = 3
+LONGEST_NAME = 60
+LONGEST_TEXT = 100_000
+
+
+class NoSuchAssignment(LlmguardError):
+    def __init__(self) -> None:
+        super().__init__("that item is gone: its hold ran out, or its exchange was erased")
+
+
+class AlreadyAnswered(LlmguardError):
+    def __init__(self) -> None:
+        super().__init__("that item has been answered already; undo the answer to change it")
+
+
+class Assignment(Struct):
+    """An item as one reviewer sees it, with nothing that the judge or another reviewer said."""
+
+    id: int
+    kind: str
+    rubric: Rubric
+    exchange: Exchange
+    copies: int
+    note: str  # what was written before an undo
+    corrected: str
+    labelled: bool  # an audit that was undone, whose first score still stands for calibration
+
+
+class Answer(Struct):
+    id: int  # of the turn
+    exchange_id: str
+    score: Score | None  # None for a skip
+    judge: Score | None  # on the same question; withheld while the reviewer may meet this exchange again
+
+
+class Progress(Struct):
+    today: int  # scored in the last 24 hours
+    week: int
+    left: int
+
+
+def reviewer_name(given: str) -> str:
+    name = " ".join(given.split())
+    if not name or len(name) > LONGEST_NAME or not name.isprintable():
+        raise LlmguardError(f"a reviewer's name must be 1 to {LONGEST_NAME} printable characters")
+    return name
+
+
+def _rubric(turn: TurnRow) -> Rubric:
+    return msgspec.json.decode(turn.rubric, type=Rubric)
+
+
+def _label(turn: TurnRow, points: int, note: str) -> Score:
+    rubric = _rubric(turn)
+    if points not in rubric.levels:
+        raise LlmguardError("the score must be a whole number from {} to {}".format(*rubric.scale))
+    return rubric.score(points, note or None, turn.reviewer, "human")
+
+
+class ReviewService:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+
+    async def next(self, reviewer: str) -> Assignment | None:
+        """The item that the reviewer has open, or else a free one, which is then kept from the others."""
+        reviewer = reviewer_name(reviewer)
+        async with self._store.write() as connection:
+            await review_queue.lock(connection)
+            now = time.time()
+            held = now - self._runtime.settings.review.hold_minutes * 60
+            await review_turns.release(connection, reviewer, before=held)
+            if turn := await review_turns.latest(connection, reviewer, "held"):
+                return await self._shown(connection, await review_turns.change(connection, turn, time=now))
+            answered = await review_turns.count(connection, reviewer, "scored", "skipped")
+            audit_due = (answered + 1) % AUDIT_EVERY == 0
+            for kind in ("audit", "flagged") if audit_due else ("flagged", "audit"):
+                if turn := await review_turns.take(connection, reviewer, kind, now, held):
+                    return await self._shown(connection, turn)
+        return None
+
+    async def score(self, turn_id: int, points: int, note: str = "", corrected: str = "") -> Answer:
+        async with self._store.write() as connection:
+            turn = await self._turn(connection, turn_id, unanswered=True)
+            exchange = await self._exchange(connection, turn)
+            note, corrected = self._cleaned(exchange, note, corrected)
+            score = _label(turn, points, note)
+            if turn.criterion is None:
+                weight = turn.weight / turn.audit_probability if turn.kind == "audit" else None
+                await self._runtime.add_scores(connection, exchange, [score], weight)
+            written = {"criterion": score.name, "points": points, "note": note, "corrected": corrected}
+            turn = await review_turns.change(connection, turn, state="scored", time=time.time(), **written)
+            answer = await self._answer(connection, turn)
+        self._runtime.stage(ReviewQueue).metrics.reviews.labels(turn.kind).inc()
+        return answer
+
+    async def skip(self, turn_id: int) -> Answer:
+        """Leaves the item to the other reviewers."""
+        async with self._store.write() as connection:
+            turn = await self._turn(connection, turn_id, unanswered=True)
+            turn = await review_turns.change(connection, turn, state="skipped", time=time.time())
+            return await self._answer(connection, turn)
+
+    async def undo(self, turn_id: int) -> Assignment:
+        """Takes back a score or a skip, and makes that item the reviewer's next.
+
+        An audit's label stays. The reviewer has seen the judge's score by now, and both changing the labels
+        that disagree with it and dropping them would flatter the judge.
+        """
+        async with self._store.write() as connection:
+            turn = await self._turn(connection, turn_id, unanswered=False)
+            if turn.state == "scored" and turn.kind != "audit":
+                turn = await review_turns.remove_label(connection, turn)
+            turn = await review_turns.change(connection, turn, state="held", time=time.time(), points=None)
+            return await self._shown(connection, turn)
+
+    async def leave(self, reviewer: str) -> None:
+        """Frees what the reviewer has open."""
+        async with self._store.write() as connection:
+            await review_queue.lock(connection)
+            await review_turns.release(connection, reviewer_name(reviewer), before=math.inf)
+
+    async def last_answer(self, reviewer: str) -> Answer | None:
+        """The reviewer's latest score or skip, if it is from the last 24 hours."""
+        async with self._store.read() as connection:
+            turn = await review_turns.latest(connection, reviewer_name(reviewer), "scored", "skipped")
+            return await self._answer(connection, turn) if turn and turn.time > time.time() - DAY else None
+
+    async def progress(self, reviewer: str) -> Progress:
+        reviewer, now = reviewer_name(reviewer), time.time()
+        async with self._store.read() as connection:
+            return Progress(
+                today=await review_turns.count(connection, reviewer, "scored", since=now - DAY),
+                week=await review_turns.count(connection, reviewer, "scored", since=now - 7 * DAY),
+                left=await review_turns.left_for(connection, reviewer),
+            )
+
+    def _cleaned(self, exchange: Exchange, note: str, corrected: str) -> tuple[str, str]:
+        if max(len(note), len(corrected)) > LONGEST_TEXT:
+            raise LlmguardError(f"a note or a corrected answer may have {LONGEST_TEXT:,} characters at most")
+        note, corrected = note.strip(), corrected.strip()
+        if not self._runtime.settings.redact:
+            return note, corrected
+        return privacy.redact_text(note, exchange), privacy.redact_text(corrected, exchange)
+
+    async def _turn(self, connection: AsyncConnection, turn_id: int, *, unanswered: bool) -> TurnRow:
+        await review_queue.lock(connection)
+        turn = await review_turns.get(connection, turn_id) if 0 < turn_id < 2**63 else None
+        if turn is None:
+            raise NoSuchAssignment
+        if unanswered and turn.state != "held":
+            raise AlreadyAnswered
+        return turn
+
+    async def _exchange(self, connection: AsyncConnection, turn: TurnRow) -> Exchange:
+        exchange = await exchanges.get(connection, turn.exchange_id)
+        if exchange is None:
+            raise NoSuchAssignment
+        return exchange
+
+    async def _shown(self, connection: AsyncConnection, turn: TurnRow) -> Assignment:
+        exchange = await self._exchange(connection, turn)
+        # An audit gets only what the judge got. A flagged item also shows what checks and the user said.
+        clues = [s for s in exchange.scores if s.source == "user" or (s.source, s.passed) == ("check", False)]
+        blind = msgspec.structs.replace(exchange, scores=[] if turn.kind == "audit" else clues)
+        copies = await review_turns.copies(connection, turn)
+        labelled = turn.criterion is not None
+        return Assignment(
+            turn.id, turn.kind, _rubric(turn), blind, copies, turn.note, turn.corrected, labelled
+        )
+
+    async def _answer(self, connection: AsyncConnection, turn: TurnRow) -> Answer:
+        if turn.state != "scored":
+            return Answer(turn.id, turn.exchange_id, None, None)
+        score = _label(turn, turn.points, turn.note)
+        if await review_turns.may_meet(connection, turn.reviewer, turn.exchange_id):
+            return Answer(turn.id, turn.exchange_id, score, None)
+        given = (await self._exchange(connection, turn)).scores
+        judge = next((s for s in given if (s.source, s.name) == ("judge", score.name)), None)
+        return Answer(turn.id, turn.exchange_id, score, judge)

@@ -1,0 +1,1 @@
+"""What is stored: the sampler, the recorder and retention."""

@@ -1,0 +1,1 @@
+"""The job queue, with its budget and its circuit breaker."""

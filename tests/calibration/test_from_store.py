@@ -1,0 +1,169 @@
+import asyncio
+import itertools
+import time
+
+import pytest
+
+from llmguard.calibration import printing, rejudging
+from llmguard.calibration.worker import Calibration
+from llmguard.errors import LlmguardError
+from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.score import Score
+from tests.support.calibration import CRITERION, calibrating, judge, review
+from tests.support.judge import MockJudge, error
+
+DAY = 86_400
+
+
+def as_first_judged(call, _criterion):
+    return int(call.answer.removeprefix("Level "))
+
+
+@pytest.fixture
+def mock():
+    with MockJudge(as_first_judged) as mock:
+        yield mock
+
+
+@pytest.fixture
+def runtime(settings, store, mock):
+    return calibrating(settings, store, mock.url)
+
+
+@pytest.fixture
+async def audited(runtime):
+    await judge(runtime, [3, 4, 5] * 4, audited=True)
+    await review(runtime, lambda level: level)
+    return runtime
+
+
+def report(runtime):
+    return runtime.stage(Calibration).report()
+
+
+def gauge(runtime, name, **labels):
+    return runtime.metrics.registry.get_sample_value(f"llmguard_calibration_{name}", labels)
+
+
+def rejudge(runtime):
+    return rejudging.carry_on(runtime.store, runtime.settings, retries=0, start=True)
+
+
+async def test_the_live_score_is_corrected_by_audit_labels_and_by_nothing_else(runtime):
+    await judge(runtime, [3, 4, 5] * 10, audited=True)
+    await judge(runtime, [5] * 9, weight=30)
+    # Stored because they were bad, as feedback does it: reviewed too, but in no estimate.
+    await judge(runtime, [1] * 5, audited=True, weight=None, probability=None)
+    await review(runtime, lambda level: level - 1)
+
+    found = (await report(runtime)).criteria[CRITERION]
+
+    assert (found.labelled, found.judged, found.bias) == (30, 39, 1)
+    assert found.judge_mean == pytest.approx(4.9)
+    assert found.estimate.low < 3.9 < found.estimate.high
+    assert found.estimate.mean == pytest.approx(3.9, abs=0.02)
+    assert any("bias is +1.00" in warning for warning in found.warnings)
+    assert gauge(runtime, "bias_points", criterion=CRITERION) == 1
+    assert gauge(runtime, "human_score", criterion=CRITERION, stat="mean") == pytest.approx(0.725, abs=0.01)
+    assert gauge(runtime, "kappa", criterion=CRITERION, raters="reviewers", weights="plain") is None
+
+
+async def test_old_labels_show_agreement_but_not_todays_score(runtime):
+    await judge(runtime, [3, 4, 5], audited=True, time=time.time() - 45 * DAY)
+    await review(runtime, lambda level: level)
+    await judge(runtime, [4])
+    found = (await report(runtime)).criteria[CRITERION]
+    assert (found.kappa, found.labelled, found.judged, found.estimate.mean) == (1, 3, 1, None)
+
+
+async def test_a_new_judge_starts_afresh(audited):
+    await judge(audited, [5, 5], model="judge-b")
+    found = await report(audited)
+    assert (found.criteria[CRITERION].labelled, found.criteria[CRITERION].judged) == (0, 2)
+    assert "no human labels yet" in printing.of_store(found)
+
+
+async def test_the_judges_scores_are_lined_up_with_feedback(runtime):
+    batch = await judge(runtime, [5, 5, 3, 3, 2])
+    async with runtime.store.write() as connection:
+        for exchange, liked in zip(batch, [True, True, True, False, False], strict=True):
+            await runtime.add_scores(
+                connection, exchange, [Score("feedback", "user", "scored", float(liked), liked, None)], None
+            )
+    found = (await report(runtime)).feedback[CRITERION]
+    assert (found.liked, found.liked_mean, found.disliked_mean) == (3, pytest.approx(13 / 3), 2.5)
+    assert found.concordance == pytest.approx(5.5 / 6)
+
+
+async def test_a_judge_that_changed_is_told_from_a_product_that_changed(audited, mock):
+    await judge(audited, [3] * 5)
+    await rejudge(audited)
+    steady = await report(audited)
+    assert (steady.warnings, steady.rounds[0].self_agreement, len(mock.calls)) == ([], 1, 24)
+
+    mock.score = lambda call, criterion: as_first_judged(call, criterion) - 1
+    await rejudge(audited)
+    harsher = await report(audited)
+    shift = harsher.rounds[0].criteria[CRITERION]
+    assert (shift.before, shift.after, shift.bias, shift.changed) == (4, 3, -1, True)
+    assert "The judge has changed (its settings are the same)" in printing.of_store(harsher)
+    assert gauge(audited, "judge_changed") == 1
+    assert harsher.criteria == steady.criteria
+
+    await rejudge(audited)
+    assert (await report(audited)).warnings == []
+
+
+async def test_a_noisy_judge_is_warned_of_but_has_not_changed(audited, mock):
+    levels = itertools.cycle([3, 5])
+    mock.score = lambda _call, _criterion: next(levels)
+    await rejudge(audited)
+    (warning,) = (await report(audited)).warnings
+    assert "agrees with itself only 0%" in warning
+
+
+async def test_bad_replies_and_outages_are_no_verdict_on_the_judge(audited, mock):
+    mock.reply = lambda _call: error(503)
+    with pytest.raises(JudgeUnavailable):
+        await rejudge(audited)
+    assert ((found := await report(audited)).rounds, found.remaining) == ([], 12)
+
+    mock.reply = lambda _call: "I would rather not say."
+    await rejudge(audited)
+    found = await report(audited)
+    assert found.rounds[0].criteria == {}
+    assert "too few usable scores" in printing.of_store(found)
+
+
+async def test_a_round_keeps_to_the_budget_and_workers_finish_it_together(audited, mock):
+    audited.settings.judge.daily_calls = 10
+    with pytest.raises(BudgetSpent):
+        await rejudge(audited)
+    assert (len(mock.calls), (await report(audited)).remaining) == (10, 7)
+
+    audited.settings.judge.daily_calls = 100
+    workers = [calibrating(audited.settings, audited.store, mock.url).stage(Calibration) for _ in range(3)]
+    await asyncio.gather(*(worker.rejudge() for worker in workers))
+
+    found = await report(audited)
+    assert (len(mock.calls), found.remaining, len(found.rounds)) == (24, None, 1)
+
+
+async def test_a_round_comes_each_month(audited, mock):
+    async def rounds_after(days):
+        await rejudging.start_when_due(audited.store, audited.settings, time.time() + days * DAY)
+        await audited.stage(Calibration).rejudge()
+        return len((await report(audited)).rounds)
+
+    assert [await rounds_after(days) for days in (0, 29, 31, 29)] == [0, 0, 1, 1]
+    audited.settings.calibration.rejudge_days = 0
+    assert await rounds_after(100) == 1
+
+
+async def test_too_few_labels_cost_nothing(runtime, mock):
+    await judge(runtime, [4] * 3, audited=True)
+    await review(runtime, lambda level: level)
+    await runtime.stage(Calibration).schedule()
+    with pytest.raises(LlmguardError, match=r"takes 10 audited exchanges.* there are 3"):
+        await rejudge(runtime)
+    assert mock.calls == []

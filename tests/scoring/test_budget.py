@@ -1,0 +1,105 @@
+import asyncio
+import time
+
+import pytest
+
+from llmguard.config import Settings
+from llmguard.config.judge import JudgeSettings
+from llmguard.errors import LlmguardError
+from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.runtime import Runtime
+from llmguard.scoring.circuit_breaker import CircuitBreaker
+from llmguard.scoring.worker import JudgeWorker
+from llmguard.stats.pace import DAY
+from llmguard.store import Store
+from llmguard.store.budget import DailyBudget, Spend, spent
+from tests.support.day import Simulation
+
+
+def test_a_day_with_a_cycle_a_spike_and_boosted_failures_stays_in_budget_and_is_estimated_truly():
+    days = [Simulation(seed).day(4000, spike_at=seed % 23) for seed in range(46)]
+    assert all(700 < day.spend.calls <= 1000 for day in days)
+    assert all(any(day.judged_by_hour[22:]) for day in days), "judging goes on until midnight"
+    means = [day.sums.estimate() for day in days]
+    assert sum(mean.low <= day.truth <= mean.high for mean, day in zip(means, days, strict=True)) >= 0.9 * 46
+
+
+@pytest.mark.parametrize("call_cost", [0.0002, 0.004])
+def test_a_money_budget_follows_what_calls_really_cost(call_cost):
+    day = Simulation(1, call_cost, daily_dollars=500 * call_cost).day(4000, spike_at=9)
+    assert 350 < day.spend.calls <= 500
+
+
+def test_with_budget_to_spare_the_whole_sample_is_judged_whatever_its_weights():
+    simulation = Simulation(1)
+    simulation.settings.sample_rate = 0.02
+    day = simulation.day(6000)
+    assert day.spend.calls == day.stored
+
+
+def test_a_small_app_has_everything_judged():
+    day = Simulation(1).day(600)
+    assert day.spend.calls == day.requests
+
+
+async def test_replicas_share_one_budget_that_renews_each_day(store, settings):
+    limits = JudgeSettings(daily_calls=7)
+    async with Store(settings) as other:
+        attempts = [DailyBudget(replica, limits).reserve(None) for replica in (store, other) * 6]
+        results = await asyncio.gather(*attempts, return_exceptions=True)
+    assert sum(isinstance(result, BudgetSpent) for result in results) == 5
+    async with store.read() as connection:
+        assert await spent(connection, time.time()) == Spend(7, 0, 7, 0)
+        assert await spent(connection, time.time() + DAY) == Spend()
+
+
+async def test_money_is_set_aside_before_a_call_and_stays_so_if_its_cost_is_unknown(store):
+    budget = DailyBudget(store, JudgeSettings(daily_dollars=1))
+    known, unknown = await budget.reserve(0.4), await budget.reserve(0.4)
+    with pytest.raises(BudgetSpent):
+        await budget.reserve(0.4)
+    await known(0.1)
+    await unknown(None)
+    await budget.reserve(0.4)
+    async with store.read() as connection:
+        assert await spent(connection, time.time()) == pytest.approx(Spend(3, 0.1, 2, 0.8))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"judge": {"model": "mine", "daily_dollars": 5}}, "needs the price of mine"),
+        (
+            {"judge": {"model": "gpt-4o", "strong_model": "mine", "daily_dollars": 5}},
+            "needs the price of mine",
+        ),
+        ({"judge": {"model": "m"}, "keep_text": False}, "keep_text"),
+        ({"judge": {"model": "m", "criteria": ["speed"]}}, "no rubric named 'speed'"),
+    ],
+)
+def test_a_judge_that_could_not_work_is_an_error_at_start(settings, message):
+    with pytest.raises(LlmguardError, match=message):
+        JudgeWorker(Runtime(Settings(upstream="http://127.0.0.1", **settings), None))
+
+
+@pytest.mark.parametrize(
+    ("reason", "seconds", "most_calls", "longest_lag"),
+    [("server_error", 600, 50, 80), ("unreachable", DAY, 350, 300), ("bad_key", DAY, 120, 900)],
+)
+def test_an_outage_costs_few_calls_and_its_end_is_soon_noticed(reason, seconds, most_calls, longest_lag):
+    gate, calls = CircuitBreaker(), 0
+    for now in range(seconds):
+        for _ in range(gate.width(4, now)):
+            gate.failed(JudgeUnavailable(reason), True, now)
+            calls += 1
+    assert calls <= most_calls
+    assert gate.width(4, seconds + longest_lag) == 1
+    gate.answered()
+    assert gate.width(4, seconds + longest_lag) == 4
+
+
+def test_one_exchange_that_keeps_failing_does_not_shut_the_gate():
+    gate = CircuitBreaker()
+    for attempt in range(12):
+        gate.failed(JudgeUnavailable("server_error"), attempt == 0, attempt)
+    assert gate.width(4, 11) == 4
