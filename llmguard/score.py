@@ -6,6 +6,21 @@ from msgspec import Struct
 
 Source = Literal["check", "judge", "human", "user"]
 Status = Literal["scored", "skipped", "failed"]
+Scale = tuple[float, float]  # a rubric's lowest and highest level
+
+
+def to_points(value: float, scale: Scale | None) -> float:
+    """A value from 0 to 1 on a rubric's own scale, which is how people see it."""
+    return scale[0] + value * scale_width(scale) if scale else value
+
+
+def from_points(points: float, scale: Scale | None) -> float:
+    return (points - scale[0]) / scale_width(scale) if scale else points
+
+
+def scale_width(scale: Scale | None) -> float:
+    """Turns a difference between values into a difference in points."""
+    return scale[1] - scale[0] if scale else 1
 
 
 class Score(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
@@ -23,8 +38,4 @@ class Score(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
 
     @property
     def points(self) -> float | None:
-        """The value on the rubric's own scale, which is how people see it."""
-        if self.value is None or self.scale is None:
-            return self.value
-        low, high = self.scale
-        return low + self.value * (high - low)
+        return None if self.value is None else to_points(self.value, self.scale)

@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from llmguard.console import display
+from llmguard.console import filters
 from llmguard.console.auth import Auth
 from llmguard.errors import LlmguardError
 from llmguard.runtime import Runtime
@@ -29,7 +29,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.filters.update(display.FILTERS)
+templates.filters.update(filters.FILTERS)
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -1,0 +1,38 @@
+"""The filters that templates use, each under its function's name."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import msgspec
+
+from llmguard import display
+from llmguard.periods import DAY, HOUR, MINUTE
+
+
+def when(seconds: float) -> str:
+    return display.when(seconds, precise=True)
+
+
+def field_time(seconds: float | None) -> str:
+    """As a `datetime-local` input takes it."""
+    return "" if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M}"
+
+
+def step(seconds: int) -> str:
+    return {MINUTE: "a minute", HOUR: "an hour", DAY: "a day"}.get(seconds) or display.duration(seconds)
+
+
+def snippet(text: str, length: int = 160) -> str:
+    return " ".join(text[:length].split()) + ("…" if len(text) > length else "")
+
+
+def pretty(value: object) -> str:
+    """Indented JSON. Text, such as a tool call's malformed arguments, stays as it is."""
+    return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+_FUNCTIONS: tuple[Callable[..., str], ...] = (
+    *(display.ago, display.dollars, display.duration, display.number, display.percent, display.signed),
+    *(field_time, pretty, snippet, step, when),
+)
+FILTERS = {function.__name__: function for function in _FUNCTIONS}
