@@ -34,7 +34,7 @@ def create_admin(runtime: Runtime) -> Starlette:
         exception_handlers={HTTPException: explain},
     )
     app.state.runtime = runtime
-    app.state.auth = Auth(runtime.settings)
+    app.state.auth = Auth(runtime.settings, runtime.store)
     try:
         app.state.auth.token  # noqa: B018 (a generated token is in the data folder before anyone looks for it)
     except (LlmguardError, OSError) as error:
@@ -47,6 +47,6 @@ def login_path(runtime: Runtime) -> str:
     if runtime.settings.admin_token:
         return "/login"
     try:
-        return f"/login?{urlencode({'token': Auth(runtime.settings).token})}"
+        return f"/login?{urlencode({'token': Auth(runtime.settings, runtime.store).token})}"
     except (LlmguardError, OSError):
         return "/login"

@@ -1,20 +1,23 @@
 """The admin token, and the browser sessions that are signed with it.
 
-A session is checked by its signature alone, so it holds on every replica and while the store is down.
+A signature makes a session valid on every replica, and the store records those that were signed out of.
 """
 
 import hmac
 import secrets
 import time
 from functools import cached_property
+from typing import NamedTuple
 
 from starlette.requests import Request
 
 from llmguard.config import Settings
+from llmguard.periods import WEEK
+from llmguard.store import Store, sign_outs
 from llmguard.store.folder import kept_token
 
 TOKEN_FILE = "admin-token"
-SESSION_SECONDS = 7 * 86_400
+SESSION_SECONDS = WEEK
 
 
 def same(given: str, expected: str) -> bool:
@@ -27,9 +30,15 @@ def bearer(request: Request) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
+class Session(NamedTuple):
+    expires: int
+    id: str
+
+
 class Auth:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
+        self._store = store
 
     @cached_property
     def token(self) -> str:
@@ -46,20 +55,28 @@ class Auth:
         """Browsers share cookies between the ports of a host, so each console names its own."""
         return f"llmguard_session_{self._settings.admin_port}"
 
-    def new_session(self) -> str:
+    def new_cookie(self) -> str:
         claim = f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
-        return f"{claim}.{self._sign('session', claim)}"
+        return f"{claim}.{self._sign('cookie', claim)}"
 
-    def session(self, request: Request) -> str | None:
-        """The request's session, if it is ours and has not run out."""
-        session = request.cookies.get(self.cookie, "")
-        claim, _, signature = session.rpartition(".")
-        if same(signature, self._sign("session", claim)) and int(claim.partition(".")[0]) > time.time():
-            return session
-        return None
+    async def session(self, request: Request) -> Session | None:
+        """The request's session, if it is ours, has not run out and was not signed out of."""
+        claim, _, signature = request.cookies.get(self.cookie, "").rpartition(".")
+        if not same(signature, self._sign("cookie", claim)):
+            return None
+        expires, _, session_id = claim.partition(".")
+        if int(expires) <= time.time():
+            return None
+        async with self._store.read() as connection:
+            ended = await sign_outs.includes(connection, session_id)
+        return None if ended else Session(int(expires), session_id)
 
-    def csrf(self, session: str) -> str:
-        return self._sign("csrf", session)
+    async def sign_out(self, session: Session) -> None:
+        async with self._store.write() as connection:
+            await sign_outs.add(connection, session.id, session.expires)
+
+    def csrf(self, session: Session) -> str:
+        return self._sign("csrf", session.id)
 
     def _sign(self, purpose: str, text: str) -> str:
         return hmac.new(self.token.encode(), f"{purpose}:{text}".encode(), "sha256").hexdigest()

@@ -93,7 +93,7 @@ class RequireAdmin:
             raise HTTPException(404)
         reads = request.method in ("GET", "HEAD")
         has_token = auth.accepts(bearer(request))
-        session = auth.session(request)
+        session = await auth.session(request)
 
         if web.is_api(request):
             if not has_token and not (session and reads):

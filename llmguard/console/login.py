@@ -23,15 +23,20 @@ async def login(request: Request) -> Response:
         context = {"next": destination, "refused": refused, "token_file": TOKEN_FILE}
         return web.page(request, "login.html", status=401 if refused else 200, **context)
     response = web.redirect(destination)
-    public_url = web.runtime_of(request).settings.admin_url or str(request.url)
-    secure = public_url.startswith(f"https://{request.url.netloc}")
-    response.set_cookie(auth.cookie, auth.new_session(), SESSION_SECONDS, secure=secure, httponly=True)
+    # A second session would spoil the forms in other tabs, and the first would outlive sign-out.
+    if not await auth.session(request):
+        public_url = web.runtime_of(request).settings.admin_url or str(request.url)
+        secure = public_url.startswith(f"https://{request.url.netloc}")
+        response.set_cookie(auth.cookie, auth.new_cookie(), SESSION_SECONDS, secure=secure, httponly=True)
     return response
 
 
 async def logout(request: Request) -> Response:
+    auth = web.auth_of(request)
+    if session := await auth.session(request):
+        await auth.sign_out(session)
     response = web.redirect("/login")
-    response.delete_cookie(web.auth_of(request).cookie)
+    response.delete_cookie(auth.cookie)
     response.delete_cookie(web.REVIEWER_COOKIE)
     return response
 

@@ -1,10 +1,9 @@
 """The data folder: private to its owner and invisible to git."""
 
+import fcntl
 import os
 import secrets
-from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from llmguard.errors import LlmguardError
 
@@ -24,14 +23,16 @@ def prepare_folder(folder: Path) -> None:
 
 
 def kept_token(folder: Path, name: str) -> str:
-    """A random token, made on first use and kept in the data folder."""
+    """A random token, kept in the data folder. It is made when its file is missing or empty."""
     path = folder / name
-    if not path.exists():
-        prepare_folder(folder)
-        # Linking a finished file means that processes starting together all read one whole token.
-        with NamedTemporaryFile("w", dir=folder) as draft:
-            draft.write(secrets.token_urlsafe(32))
-            draft.flush()
-            with suppress(FileExistsError):
-                path.hardlink_to(draft.name)
-    return path.read_text().strip()
+    if path.exists() and (token := path.read_text().strip()):
+        return token
+    prepare_folder(folder)
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    with path.open("r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # processes that start together must agree on one token
+        if not (token := file.read().strip()):
+            token = secrets.token_urlsafe(32)
+            file.write(token)
+    return token

@@ -1,3 +1,4 @@
+import hmac
 import re
 import time
 
@@ -76,6 +77,29 @@ async def test_the_cookie_is_private_expires_and_cannot_be_altered(queue, monkey
     later = time.time() + auth.SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert (await replica.get("/api/exchanges", headers=headers)).status_code == 401
+
+
+async def test_the_login_link_in_a_second_tab_keeps_the_session(queue):
+    browser = await signed_in(queue)
+    csrf, cookies = await csrf_of(browser), dict(browser.cookies)
+    await browser.get("/login", params={"token": ADMIN_TOKEN})
+    assert (await browser.post("/logout", data={"csrf": csrf})).status_code == 303
+    browser.cookies.update(cookies)
+    assert (await browser.get("/api/exchanges")).status_code == 401
+
+
+@pytest.mark.parametrize("content", ["", " \n"])
+async def test_an_empty_token_file_gets_a_token(store, settings, content):
+    settings.data_dir.mkdir(exist_ok=True)
+    kept = settings.data_dir / auth.TOKEN_FILE
+    kept.write_text(content)
+    queue = Queue(store, settings, admin_token=None)
+    claim = f"{int(time.time()) + 60}.0"
+    forged = f"{claim}.{hmac.new(b'', f'cookie:{claim}'.encode(), 'sha256').hexdigest()}"
+    headers = {"cookie": f"llmguard_session_{settings.admin_port}={forged}"}
+    assert (await queue.client(None).get("/api/exchanges", headers=headers)).status_code == 401
+    assert kept.stat().st_mode & 0o077 == 0
+    assert (await queue.client(kept.read_text().strip()).get("/api/exchanges")).status_code == 200
 
 
 async def test_login_returns_only_to_the_console(queue):
