@@ -38,6 +38,7 @@ from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
+from llmguard.stats.estimate import Sums
 from llmguard.store import Store, alarms, rollups
 from llmguard.store.exchanges import exchanges, scores
 
@@ -123,18 +124,16 @@ async def _copy(connection: AsyncConnection, copies: int, seconds_apart: int) ->
             await connection.execute(statement, {"suffix": f"{copy:06x}", "shift": copy * seconds_apart})
 
 
-def _history(
-    seeds: list[Exchange], rng: random.Random
-) -> Iterator[tuple[float, rollups.Series, rollups.Sums]]:
+def _history(seeds: list[Exchange], rng: random.Random) -> Iterator[tuple[float, rollups.Series, Sums]]:
     """Every minute of the last day, every hour of the last fortnight, and every day of the last year."""
-    series: dict[rollups.Series, rollups.Sums] = {}
+    series: dict[rollups.Series, Sums] = {}
     for exchange in seeds:
         for score in exchange.scores:
             if (v := score.value) is not None:
                 labels = (exchange.app, exchange.model, exchange.prompt)
                 key = rollups.Series(score.source, score.name, rollups.version_of(score), *labels)
-                one = rollups.Sums(1, 1, v, 1, v, v * v, not score.passed, *(score.scale or (None, None)))
-                series.setdefault(key, rollups.Sums()).add(one)
+                one = Sums(1, 1, v, 1, v, v * v, not score.passed, *(score.scale or (None, None)))
+                series.setdefault(key, Sums()).merge(one)
     now = time.time()
     for age in (*range(0, DAY, MINUTE), *range(DAY, 14 * DAY, HOUR), *range(14 * DAY, 365 * DAY, DAY)):
         yield from ((now - age, key, sums) for key, sums in series.items() if rng.random() < 0.9)

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from msgspec import Struct, field
 
 from llmguard.score import Score
+from llmguard.stats.estimate import Sums
 from llmguard.stats.sequential import LEVELS, add_loss
-from llmguard.store.rollups import Series, Sums, version_of
+from llmguard.store.rollups import Series, version_of
 
 SESSION_SECONDS = 600
 SESSION_TURNS = 10
@@ -87,10 +88,10 @@ def cells_of(counts: dict[Entry, Count]) -> list[Cell]:
             sums = cell.sums
             sums.count += count.scores
             sums.w += w
-            sums.wv += w * value
+            sums.wy += w * value
             sums.ww += w * weight
-            sums.wwv += w * weight * value
-            sums.wwvv += w * weight * value * value
+            sums.wwy += w * weight * value
+            sums.wwyy += w * weight * value * value
             if score.passed is False:
                 sums.failed += w
             if score.scale:

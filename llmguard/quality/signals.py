@@ -9,9 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY, HOUR, MINUTE
 from llmguard.stats import estimate
-from llmguard.stats.estimate import Estimate
+from llmguard.stats.estimate import Estimate, Sums
 from llmguard.store import rollups
-from llmguard.store.rollups import Sums
 
 STEPS = (MINUTE, 5 * MINUTE, HOUR, 3 * HOUR, DAY, 3 * DAY)
 MOST_POINTS = 60
@@ -67,7 +66,7 @@ def _level(measure: str, sums: Sums) -> Estimate:
         effective = sums.w**2 / sums.ww
         found = estimate.wilson(effective * min(sums.failed / sums.w, 1), effective)
     else:
-        found = sums.moments.estimate()
+        found = sums.estimate()
     assert found is not None  # a roll-up is never empty
     low, high = sums.scale if measure == "score" and sums.scale else (0, 1)
     mean, least, most = (low + value * (high - low) for value in (found.mean, found.low, found.high))
@@ -77,7 +76,7 @@ def _level(measure: str, sums: Sums) -> Estimate:
 def _added(parts: Iterable[Sums]) -> Sums:
     total = Sums()
     for part in parts:
-        total.add(part)
+        total.merge(part)
     return total
 
 
@@ -86,12 +85,12 @@ def _signal(key: tuple[str, ...], line: list[tuple[int, Sums]], step: int) -> Si
     measure, total = _measure(source, name), _added(sums for _, sums in line)
     steps: dict[int, Sums] = {}
     for start, sums in line:
-        steps.setdefault(start - start % step, Sums()).add(sums)
+        steps.setdefault(start - start % step, Sums()).merge(sums)
     points = [(start, _level(measure, sums)) for start, sums in steps.items()]
     scale = total.scale if measure == "score" and total.scale else (0, 1)
     latest = Sums()
     for start in reversed(steps):
-        latest.add(steps[start])
+        latest.merge(steps[start])
         if latest.count >= ENOUGH[measure]:
             break
     return Signal(

@@ -23,8 +23,11 @@ class Estimate(Struct, frozen=True):
     effective: float  # the number of equally weighted values that would be as informative
 
 
-class Sums(Struct):
-    """All that an estimate needs of values y with weights w. Sums of parts add up to those of the whole."""
+class Sums(Struct, gc=False, array_like=True):
+    """All that an estimate needs of values y with weights w. Sums of parts add up to those of the whole.
+
+    Stored buckets and roll-ups depend on the order of the fields.
+    """
 
     count: int = 0
     w: float = 0.0
@@ -32,6 +35,23 @@ class Sums(Struct):
     ww: float = 0.0
     wwy: float = 0.0
     wwyy: float = 0.0
+    failed: float = 0.0  # the weight of the scores that did not pass
+    scale_low: int | None = None
+    scale_high: int | None = None
+
+    @property
+    def mean(self) -> float:
+        return self.wy / self.w
+
+    @property
+    def scale(self) -> tuple[int, int] | None:
+        """The rubric's own scale, which is how people see the mean."""
+        low, high = self.scale_low, self.scale_high
+        return None if low is None or high is None else (low, high)
+
+    @property
+    def moments(self) -> "Sums":
+        return self
 
     def add(self, y: float, w: float = 1.0) -> None:
         self.count += 1
@@ -41,11 +61,21 @@ class Sums(Struct):
         self.wwy += w * w * y
         self.wwyy += (w * y) ** 2
 
+    def merge(self, other: "Sums") -> None:
+        self.count += other.count
+        self.w += other.w
+        self.wy += other.wy
+        self.ww += other.ww
+        self.wwy += other.wwy
+        self.wwyy += other.wwyy
+        self.failed += other.failed
+        self.scale_low, self.scale_high = other.scale_low, other.scale_high
+
     def estimate(self, *, bounds: Bounds = (0, 1), confidence: float = 0.95) -> Estimate | None:
         """The weighted mean, or None without data. Without `bounds`, the interval is Student's."""
         if self.w <= 0:
             return None
-        mean = self.wy / self.w
+        mean = self.mean
         if bounds is None:
             low, high = self._interval(confidence)
         else:
@@ -58,7 +88,7 @@ class Sums(Struct):
         return Estimate(mean, min(low, mean), max(high, mean), self.count, self.w**2 / self.ww)
 
     def _interval(self, confidence: float) -> tuple[float, float]:
-        mean, effective = self.wy / self.w, self.w**2 / self.ww
+        mean, effective = self.mean, self.w**2 / self.ww
         if effective < 1 + 1e-9:
             return -math.inf, math.inf
         spread = max(self.wwyy - 2 * mean * self.wwy + mean**2 * self.ww, 0.0)

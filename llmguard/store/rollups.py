@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import astuple
 from sqlalchemy import (
     BigInteger,
@@ -27,7 +26,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY, HOUR, MINUTE, MONTH
 from llmguard.score import Score
-from llmguard.stats import estimate
+from llmguard.stats.estimate import Sums as Sums
 from llmguard.store.tables import metadata, upsert
 
 KEPT_FOR = {MINUTE: 26 * HOUR, HOUR: 15 * DAY, DAY: 400 * DAY, MONTH: math.inf}
@@ -48,45 +47,7 @@ def version_of(score: Score) -> str:
     return f"{score.version}/{score.judge}" if score.source == "judge" else score.version
 
 
-class Sums(Struct, gc=False, array_like=True):
-    """Of scored values v, each standing for w exchanges."""
-
-    count: int = 0
-    w: float = 0
-    wv: float = 0
-    ww: float = 0
-    wwv: float = 0
-    wwvv: float = 0
-    failed: float = 0  # the weight of the scores that did not pass
-    scale_low: int | None = None
-    scale_high: int | None = None
-
-    def add(self, other: "Sums") -> None:
-        self.count += other.count
-        self.w += other.w
-        self.wv += other.wv
-        self.ww += other.ww
-        self.wwv += other.wwv
-        self.wwvv += other.wwvv
-        self.failed += other.failed
-        self.scale_low, self.scale_high = other.scale_low, other.scale_high
-
-    @property
-    def mean(self) -> float:
-        return self.wv / self.w
-
-    @property
-    def moments(self) -> estimate.Sums:
-        return estimate.Sums(self.count, self.w, self.wv, self.ww, self.wwv, self.wwvv)
-
-    @property
-    def scale(self) -> tuple[int, int] | None:
-        """The rubric's own scale, which is how people see the mean."""
-        return (
-            None if self.scale_low is None or self.scale_high is None else (self.scale_low, self.scale_high)
-        )
-
-
+# The columns that hold a `Sums`, in the order of its fields.
 ADDED = ("count", "w", "wv", "ww", "wwv", "wwvv", "failed")
 SCALE = ("scale_low", "scale_high")
 
@@ -106,11 +67,11 @@ async def add(connection: AsyncConnection, found: Iterable[tuple[float, Series, 
     """Adds sums to the periods that hold their times, however long ago those were."""
     merged: dict[tuple[int, Series], Sums] = {}
     for when, series, sums in found:
-        merged.setdefault((int(when // MINUTE) * MINUTE, series), Sums()).add(sums)
+        merged.setdefault((int(when // MINUTE) * MINUTE, series), Sums()).merge(sums)
     rows: dict[tuple[Any, ...], Sums] = {}
     for (start, series), sums in merged.items():
         for span in KEPT_FOR:
-            rows.setdefault((span, start - start % span, *series), Sums()).add(sums)
+            rows.setdefault((span, start - start % span, *series), Sums()).merge(sums)
     if not rows:
         return
     insert = upsert(connection, rollups)

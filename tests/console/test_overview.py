@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from llmguard.console import charts
 from llmguard.periods import DAY, HOUR
 from llmguard.quality.signals import Signal
-from llmguard.stats.estimate import Estimate
+from llmguard.stats.estimate import Estimate, Sums
 from llmguard.store import alarms, rollups
-from llmguard.store.rollups import Series, Sums
+from llmguard.store.rollups import Series
 from tests.support.reviews import Queue, failing
 
 
 def sums(*weighted, scale=(None, None)):
     total = Sums()
     for value, w in weighted:
-        total.add(Sums(1, w, w * value, w * w, w * w * value, (w * value) ** 2, w * (value < 0.5), *scale))
+        total.merge(Sums(1, w, w * value, w * w, w * w * value, (w * value) ** 2, w * (value < 0.5), *scale))
     return total
 
 

@@ -54,7 +54,7 @@ class Replica:
         await self.runtime.stage(DriftWatch).step()
         async with self.runtime.store.read() as connection:
             totals = await rollups.totals(connection, time.time() - 3600, by=["signal", "app"])
-        return {key: (sums.count, sums.wv) for key, sums in totals.items()}
+        return {key: (sums.count, sums.wy) for key, sums in totals.items()}
 
     def metric(self, name, **labels):
         version = {"app": "default", "model": "model-a", "prompt": "v1"} if labels else {}

@@ -5,8 +5,9 @@ import pytest
 from sqlalchemy import func, select
 
 from llmguard.periods import DAY, HOUR
+from llmguard.stats.estimate import Sums
 from llmguard.store import rollups
-from llmguard.store.rollups import Series, Sums
+from llmguard.store.rollups import Series
 
 
 def series(model="a"):
