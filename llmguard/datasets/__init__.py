@@ -3,8 +3,10 @@
 from llmguard.datasets.cases import Case, Origin, case_row
 from llmguard.datasets.columns import parse_map
 from llmguard.datasets.dialects import read_answers, read_cases
+from llmguard.datasets.identity import content_version
 from llmguard.datasets.rows import Row, RowError
 from llmguard.datasets.source import read_rows
+from llmguard.datasets.weaknesses import warnings as dataset_warnings
 
 __all__ = [
     "Case",
@@ -12,6 +14,8 @@ __all__ = [
     "Row",
     "RowError",
     "case_row",
+    "content_version",
+    "dataset_warnings",
     "parse_map",
     "read_answers",
     "read_cases",

@@ -54,6 +54,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     path: str = ""
     latency: float | None = None  # seconds
     cost: float | None = None  # US dollars
+    probability: float | None = None  # its chance of being sampled, for a row of `llmguard export`
 
     origin: Origin | None = None
     change_reason: str = ""

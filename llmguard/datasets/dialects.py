@@ -50,7 +50,7 @@ CASE_FIELDS: Fields = {
     "criteria": ("criterion",),
     "relevant_doc_ids": ("relevant_ids", "reference_context_ids"),
     "retrieved_doc_ids": ("retrieved_ids", "retrieved_context_ids"),
-    **dict.fromkeys(("relevance", "variables", "parameters", "origin", "change_reason"), ()),
+    **dict.fromkeys(("relevance", "variables", "parameters", "origin", "change_reason", "probability"), ()),
 }
 
 _OWN_STOPS: dict[str, Stop] = {stop: stop for stop in get_args(Stop)}
@@ -158,12 +158,22 @@ def _case(row: Row) -> Case:
     case.parameters = _typed(row, "parameters", dict[str, Any]) or {}
     case.variables = _variables(row)
     case.origin = _typed(row, "origin", Origin) if isinstance(row.get("origin"), dict) else None
+    case.probability = _probability(row)
     _read_reference(row, case)
     _read_retrieval(row, case)
     promptfoo.read_test(row, case)
     if not case.messages and not case.variables and case.answer is None:
         raise row.error("there is no `question`; if it has another name, use --map question=COLUMN")
     return case
+
+
+def _probability(row: Row) -> float | None:
+    probability = row.number("probability")
+    if probability is not None and not 0 <= probability <= 1:
+        raise row.error(
+            f"`probability` is the row's chance of being sampled, so it cannot be {probability:g}"
+        )
+    return probability or None
 
 
 def _typed(row: Row, field: str, kind: type[T]) -> T | None:

@@ -224,3 +224,10 @@ CASES = st.builds(
 def test_a_written_case_reads_back_the_same(case):
     assume(case.answer != case.messages[-1].content)  # a transcript that repeats its answer loses the copy
     assert one(case_row(case)) == case
+
+
+def test_a_sampled_row_keeps_its_probability():
+    rows = [{"query": "Q", "probability": given} for given in (0.1, "25%", None, 7)]
+    *cases, bad = read_cases(write(*rows))
+    assert [case.probability for case in cases] == [0.1, 0.25, None]
+    assert "cannot be 7" in bad.cause
