@@ -15,11 +15,11 @@ from llmguard.config import Settings, load_settings
 from llmguard.config.reference import entries
 from llmguard.judge.rubric import load_rubrics
 from llmguard.service.pipeline import assemble
-from tests.support.docs import PAGES, blocks, example, prose
+from tests.support.docs import PAGES, blocks, example, name_of, prose
 from tests.support.needs import ROOT
 
 CLI = get_command(app)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 def anchors(page):
@@ -36,7 +36,7 @@ def test_links_resolve(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+    assert [name for name in map(name_of, PAGES[1:]) if f"(docs/{name})" not in prose(PAGES[0])] == []
 
 
 def test_the_references_are_current():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.needs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -17,9 +17,13 @@ class Block:
     text: str
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT)).removeprefix("docs/")
+
+
 def blocks(*languages, page=None):
     found = [Block(path, *match) for path in PAGES for match in _FENCE.findall(path.read_text())]
-    return [block for block in found if block.language in languages and page in (None, block.page.name)]
+    return [block for block in found if block.language in languages and page in (None, name_of(block.page))]
 
 
 def example(page, language, holding=""):
