@@ -1,1 +1,1 @@
-"""The model client, its errors, the spend meter and prices."""
+"""Calls to models: the client, its errors, the spend meter and prices."""
