@@ -54,7 +54,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     path: str = ""
     latency: float | None = None  # seconds
     cost: float | None = None  # US dollars
-    probability: float | None = None  # its chance of being sampled, for a row of `llmguard export`
+    probability: float | None = 1.0  # its chance of being sampled; None if it was not drawn at random
 
     origin: Origin | None = None
     change_reason: str = ""
@@ -87,6 +87,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
             citations=self.citations,
             latency=self.latency,
             cost=self.cost,
+            probability=self.probability,
         )
 
 

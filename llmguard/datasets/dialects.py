@@ -168,7 +168,7 @@ def _case(row: Row) -> Case:
 
 
 def _probability(row: Row) -> float | None:
-    probability = row.number("probability")
+    probability = row.number("probability") if row.has("probability") else 1.0
     if probability is not None and not 0 <= probability <= 1:
         raise row.error(
             f"`probability` is the row's chance of being sampled, so it cannot be {probability:g}"

@@ -98,7 +98,7 @@ async def put(connection: AsyncConnection, cases: Iterable[Case], *, by: str, re
     """Add cases, and replace those whose id is in the set. Replacing one takes a reason."""
     await _lock(connection)
     present = {case.id: case for case in await stored.cases(connection)}
-    given = {case.id: replace(case, probability=None) for case in cases}
+    given = {case.id: replace(case, probability=1.0) for case in cases}
     if not given:
         raise LlmguardError("there are no cases to import")
     requests = {request_digest(case): case.id for case in (present | given).values() if case.id in present}

@@ -228,6 +228,6 @@ def test_a_written_case_reads_back_the_same(case):
 
 def test_a_sampled_row_keeps_its_probability():
     rows = [{"query": "Q", "probability": given} for given in (0.1, "25%", None, 7)]
-    *cases, bad = read_cases(write(*rows))
-    assert [case.probability for case in cases] == [0.1, 0.25, None]
+    *cases, bad = read_cases(write({"query": "Q"}, *rows))
+    assert [case.probability for case in cases] == [1, 0.1, 0.25, None]
     assert "cannot be 7" in bad.cause
