@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field, structs
 
+from llmguard.reasoning import split_reasoning
 from llmguard.score import Score
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -17,7 +18,23 @@ Outcome = Literal[
 ]
 
 # Why a generation stopped, whatever the provider calls it.
-Stop = Literal["complete", "length", "filtered", "refused", "unknown"]
+Stop = Literal[
+    "complete",
+    "length",  # the token limit
+    "filtered",  # the provider's content filter
+    "refused",
+    "repetition",  # the provider ended a loop
+    "invalid_tool_call",  # the provider rejected the model's call
+    "invalid_schema",  # the provider could not hold the output to its schema
+    "interrupted",  # a timeout, or another fault of the provider's
+    "unknown",
+]
+CUT_SHORT: frozenset[Stop] = frozenset({"length", "filtered", "repetition", "interrupted"})
+
+# In `Exchange.unseen` when the stored copy was shortened: the request, the last user message, the answer.
+CUT_REQUEST, CUT_QUESTION, CUT_ANSWER = "cut_request", "cut_question", "cut_answer"
+
+TOOLSET = "*"  # the name of a `Tool` that stands for a set of tools which the provider defines
 
 
 class ToolCall(Struct, gc=False, omit_defaults=True):
@@ -25,6 +42,7 @@ class ToolCall(Struct, gc=False, omit_defaults=True):
     arguments: Any  # parsed JSON, or the text as sent when `malformed`
     id: str = ""
     malformed: bool = False
+    namespace: str = ""  # of the tool
 
 
 class Message(Struct, gc=False, omit_defaults=True):
@@ -44,26 +62,38 @@ class Tool(Struct, gc=False, omit_defaults=True):
     name: str
     description: str = ""
     parameters: Any = None  # a JSON schema; None for a tool that takes free text or has no schema
+    namespace: str = ""  # the group that it was offered in; two groups may use one name
+    disabled: tuple[str, ...] = ()  # the members of a toolset that the request turned off
+
+
+class Usage(Struct, gc=False, omit_defaults=True):
+    """What one model's work on an exchange is billed for."""
+
+    # Counts by unit of price: input, cache_read, output, web_searches, ... No token is in two of them.
+    units: dict[str, int]
+    model: str = ""  # empty for the model that the request asked for
 
 
 class Choice(Struct, gc=False, omit_defaults=True):
-    text: str = ""  # as sent, inline <think> blocks included
+    text: str = ""  # as sent, with any inline reasoning and commentary
     reasoning: str = ""
     refusal: str = ""  # the provider's own refusal field
     tool_calls: tuple[ToolCall, ...] = ()
     attachments: tuple[str, ...] = ()  # the kind of each output that is not text: image, audio, ...
     finish: str | None = None  # the provider's own word
     stop: Stop = "unknown"
+    transcript: str = ""  # the words of a spoken answer
+    final_answer: str | None = None  # `text` without its commentary; None if it has no commentary
 
     @property
     def visible(self) -> str:
-        """The text without a leading <think> block, which is reasoning rather than answer."""
-        text = self.text
-        if text[:64].lstrip().startswith("<think>"):
-            return text.partition("</think>")[2].lstrip()
-        # Some chat templates put the opening tag in the prompt.
-        reasoning, closed, answer = text.partition("\n</think>\n")
-        return answer.lstrip() if closed and "<think>" not in reasoning else text
+        """What a person reads or hears: the text after any inline reasoning, or else the transcript."""
+        return split_reasoning(self.text)[1] or self.transcript
+
+    @property
+    def inline_reasoning(self) -> str:
+        """The start of `text` that `visible` leaves out."""
+        return split_reasoning(self.text)[0]
 
 
 class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
@@ -105,6 +135,7 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    billed: tuple[Usage, ...] = ()  # all that the response reports, which those counts can leave out
     latency: float | None = None  # seconds
     first_token: float | None = None  # seconds; streams only
     cost: float | None = None  # US dollars
@@ -114,6 +145,8 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     enforced: Literal["", "blocked", "retried"] = ""
     # The chance that this exchange had of being stored. None: not drawn at random, so in no estimate.
     probability: float | None = None
+    # For each placeholder, what its stand-in must be like: never the value. See `privacy.fill_placeholders`.
+    redactions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def answer(self) -> str:

@@ -8,6 +8,7 @@ from llmguard.formats.openai_chat.request import read_messages, read_tools
 from llmguard.formats.openai_chat.writer import write_messages
 from llmguard.formats.parsing import FormatError, clean
 from llmguard.formats.reader import Reader
+from llmguard.formats.stops import stop_of
 from llmguard.formats.wire_format import WireFormat
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "detect",
     "read_messages",
     "read_tools",
+    "stop_of",
     "write_messages",
 ]
 

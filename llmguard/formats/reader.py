@@ -10,29 +10,13 @@ from llmguard.exchange import Choice, Exchange, Stop, ToolCall
 from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, ServerSentEvents
 from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, holds_more, holds_nul
 from llmguard.formats.parts import note_unseen, tool_call
+from llmguard.formats.stops import ABORT_REASONS, PENDING_REASONS, stop_of
+from llmguard.formats.stops import STOPS as STOPS
 
 EventT = TypeVar("EventT")
 
 _PADDING = b" \t\r\n\xef\xbb\xbf"  # blank space and the bytes of a byte order mark
 _SSE_STARTS = (b"d", b"e", b"i", b"r", b":")  # data, event, id, retry, a comment
-
-_STOP_WORDS: dict[Stop, str] = {
-    "complete": "stop eos eos_token end end_turn stop_sequence complete completed"
-    " tool_calls tool_call tool_use function_call",
-    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
-    "filtered": "content_filter content_filtered guardrail_intervened sensitive safety recitation language"
-    " blocklist prohibited_content spii model_armor image_safety image_prohibited_content image_recitation",
-    "refused": "refusal",
-}
-STOPS: dict[str | None, Stop] = {
-    spelling: stop
-    for stop, words in _STOP_WORDS.items()
-    for word in words.split()
-    for spelling in (word, word.upper())
-}
-# The generation goes on in a later exchange, so this one holds no answer to assess.
-_PENDING = frozenset({"queued", "in_progress", "pause_turn", "compaction"})
-_ABORTED = frozenset({"error", "abort", "network_error", "insufficient_system_resource"})
 
 
 class CallDraft(Struct, gc=False, eq=False):
@@ -69,7 +53,7 @@ class Draft(Struct, gc=False):
             tuple(map(CallDraft.call, self.calls)) if self.calls else (),
             self.attachments,
             self.finish,
-            "refused" if refusal else self.stop or STOPS.get(self.finish, "unknown"),
+            "refused" if refusal else self.stop or stop_of(self.finish),
         )
 
 
@@ -229,7 +213,7 @@ class Reader(Generic[EventT]):
                 (exchange.choices, exchange.citations, exchange.model, exchange.response_id)
             )
         finish = exchange.choices[0].finish
-        aborted = self.aborted or finish in _ABORTED
+        aborted = self.aborted or finish in ABORT_REASONS
         if self.failed or (aborted and not self.started):
             exchange.outcome, exchange.detail = "upstream_error", "error_in_body"
         elif aborted:
@@ -238,5 +222,5 @@ class Reader(Generic[EventT]):
             if not drafts and (self._events > 1 or not exchange.stream):
                 raise FormatError("the response holds no generation")
             exchange.outcome, exchange.detail = "broken", "no_final_event"
-        elif finish in _PENDING:
+        elif finish in PENDING_REASONS:
             exchange.detail = "pending"

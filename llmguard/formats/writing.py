@@ -56,7 +56,7 @@ def finish_word(choice: Choice, vocabulary: Mapping[str, str]) -> str:
     """A format's word for why a choice stopped, from a table by `Stop` that may also have "tools"."""
     if choice.stop in vocabulary and choice.stop != "complete":
         return vocabulary[choice.stop]
-    if choice.stop == "unknown" and choice.finish:
+    if choice.stop not in ("complete", "filtered", "refused") and choice.finish:
         return choice.finish
     return vocabulary["tools" if choice.tool_calls and "tools" in vocabulary else "complete"]
 
