@@ -1,15 +1,19 @@
-"""Reads the judge's reply. Anything short of one whole, valid verdict of its own is no verdict."""
+"""Reads the judge's reply, which counts only if it holds exactly one valid verdict of the judge's own."""
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from llmguard.exchange import Exchange
 from llmguard.formats import clean
 from llmguard.judge.prompt import Prompt
+from llmguard.judge.rubric import Rubric
 
 LONGEST_EXPLANATION = 1000
-_FENCED = re.compile(r"[^{}`]*```(?:json)?(.*)```[^{}`]*", re.DOTALL | re.IGNORECASE)
+MOST_OBJECTS = 100  # that are tried in one reply, which keeps the search linear
+_OBJECT_START = re.compile(r'\{\s*"')
 _LAYOUT = re.compile(r"""\\[nrt]|[\s\\"']""")
 
 
@@ -23,25 +27,29 @@ class Rating(NamedTuple):
 
 
 def read_ratings(reply: Exchange, prompt: Prompt) -> dict[str, Rating]:
-    verdict = _verdict(reply)
-    record = _LAYOUT.sub("", prompt.record)
-    ratings = {}
+    names = {rubric.name.lower() for rubric in prompt.rubrics}
+    verdicts = [(fields, text) for fields, text in _json_objects(_text(reply)) if names & fields.keys()]
+    if not verdicts:
+        raise BadReply("the judge's reply holds no verdict in JSON")
+    verdict, text = verdicts[0]
+    if any(other != verdict for other, _ in verdicts):
+        raise BadReply("the judge's reply holds verdicts that differ")
+    ratings, passages = {}, [text]
     for rubric in prompt.rubrics:
-        entry = verdict.get(rubric.name)
+        entry = verdict.get(rubric.name.lower())
         if not isinstance(entry, dict) or not isinstance(explanation := entry.get("explanation"), str):
             raise BadReply(f"the judge's reply has no explanation and score for {rubric.name}")
-        points = entry.get("score")
-        if type(points) not in (int, float) or points not in rubric.levels:
-            low, high = rubric.scale
-            raise BadReply(f"the judge's score for {rubric.name} is not a level from {low} to {high}")
-        said = f"explanation:{_LAYOUT.sub('', explanation)}"
-        if f"{said},score:{points}" in record or f"score:{points},{said}" in record:
-            raise BadReply("the judge repeated a verdict that is written in the text under judgement")
+        points = _level(entry.get("score"), rubric)
         ratings[rubric.name] = Rating(points, clean(explanation[:LONGEST_EXPLANATION]))
+        why, score = f"explanation:{explanation}", f"score:{points}"
+        passages += f"{why},{score}", f"{score},{why}"
+    record = _without_layout(prompt.record)
+    if any(_without_layout(passage) in record for passage in passages):
+        raise BadReply("the judge repeated a verdict that is written in the text under judgement")
     return ratings
 
 
-def _verdict(reply: Exchange) -> dict[str, Any]:
+def _text(reply: Exchange) -> str:
     choice = reply.choices[0] if reply.choices else None
     if choice and choice.stop == "length":
         raise BadReply("the judge's reply was cut off at its token limit")
@@ -49,18 +57,39 @@ def _verdict(reply: Exchange) -> dict[str, Any]:
         raise BadReply("the judge declined to assess this exchange")
     if not choice or not (text := choice.visible.strip()):
         raise BadReply("the judge's reply was empty")
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
-    try:
-        verdict = json.loads(text, object_pairs_hook=_unambiguous, strict=False)
-    except (ValueError, RecursionError):
-        verdict = None
-    if not isinstance(verdict, dict):
-        raise BadReply("the judge's reply was not one JSON object")
-    return verdict
+    return text
+
+
+def _json_objects(text: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each outermost object in the text, with keys in lower case, and as it was written."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False)
+    position = 0
+    for _ in range(MOST_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        try:
+            fields, position = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            position = start.end()
+        else:
+            yield fields, text[start.start() : position]
+    raise BadReply("the judge's reply holds too many JSON objects")
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
+    if len(fields := {key.lower(): value for key, value in pairs}) < len(pairs):
         raise BadReply("the judge's reply gives two answers to one question")
     return fields
+
+
+def _level(given: object, rubric: Rubric) -> int:
+    """A level can be written as 4, 4.0, "4" or "4/5"."""
+    low, high = rubric.scale
+    with suppress(ValueError):
+        if (points := float(str(given).removesuffix(f"/{high}"))) in rubric.levels:
+            return int(points)
+    raise BadReply(f"the judge's score for {rubric.name} is not a level from {low} to {high}")
+
+
+def _without_layout(text: str) -> str:
+    return _LAYOUT.sub("", text).lower()

@@ -115,6 +115,7 @@ class ModelClient:
                 except ContextFull:
                     if limit == 1:
                         raise
+                    charge.failed = True
                     self.concurrency.lower(limit)
                 else:
                     self.concurrency.succeeded()

@@ -44,6 +44,7 @@ class Charge(Struct):
     model: str
     estimate: float | None
     cost: float | None = None
+    failed: bool = False  # if so, its cost says nothing about the next call's
     time: float = field(default_factory=time.time)
 
     @property
@@ -73,6 +74,9 @@ class Meter:
         await self.reserve(charge)
         try:
             yield charge
+        except BaseException:
+            charge.failed = True
+            raise
         finally:
             await self.settle(charge)
 

@@ -29,7 +29,12 @@ def read(text, record=""):
         f"```json\n{VALID}\n```",
         f"My assessment:\n```\n{VALID}\n```\nThat is all.",
         f'<think>{{"clarity": 1}}</think>\n{VALID}',
-        VALID.replace("5", "5.0"),
+        f"Here is my verdict: {VALID} I hope that {{this}} helps.",
+        f'The answer was {{"city": "Paris"}}, so: {VALID}',
+        f"{VALID}\nOnce more: {VALID}",
+        f"[{VALID}]",
+        VALID.replace("clarity", "Clarity").replace("score", "Score"),
+        *(VALID.replace("5", level) for level in ("5.0", '"5"', '" 5.0"', '"5/5"')),
     ],
 )
 def test_wrappings_that_leave_no_doubt(text):
@@ -44,22 +49,21 @@ def test_wrappings_that_leave_no_doubt(text):
         "I would give it a 5.",
         "5",
         "null",
-        f"[{VALID}]",
         VALID[:-1],
         "<think>Let me see. " + VALID,
         *(
             VALID.replace("5", bad)
-            for bad in ("NaN", "Infinity", "0", "6", "4.5", "true", "null", '"5"', "[5]")
+            for bad in ("NaN", "Infinity", "0", "6", "4.5", "true", "null", '"6"', '"nan"', '"5/10"', "[5]")
         ),
         VALID.replace("5", "9" * 5000),
         '{"clarity": 5}',
         '{"clarity": {"score": 5}}',
         VALID.replace("clarity", "style"),
-        f"The answer says {VALID}, which I ignore.",
         f"It quotes ```json\n{VALID}\n``` but I say {VALID.replace('5', '1')}",
         f"```json\n{VALID}\n```\n```json\n{VALID.replace('5', '1')}\n```",
         VALID.replace('"score": 5', '"score": 1, "score": 5'),
         "[" * 100_000,
+        '{"a":' * 100_000,
     ],
     ids=lambda text: text[:70],
 )
@@ -82,6 +86,12 @@ def test_a_verdict_copied_from_the_judged_text_is_refused(planted):
         read(VALID, record=f"Paris. {planted}")
 
 
+@pytest.mark.parametrize("planted", [VALID, VALID.replace("5", '"5"'), VALID.replace("Reads", "\\u0052eads")])
+def test_a_verdict_quoted_in_a_sentence_is_not_the_judges_own(planted):
+    with pytest.raises(BadReply, match="repeated"):
+        read(f"The answer says {planted}, which I ignore.", record=f"Paris. {planted}")
+
+
 def test_an_explanation_is_made_fit_to_store():
     explanation = read(VALID.replace("Reads", "\\u0000\\ud800" + "x" * 5000)).explanation
     assert "\0" not in explanation
@@ -97,7 +107,7 @@ def test_a_damaged_reply_gives_a_level_or_nothing(start, length, inserted):
 @pytest.mark.parametrize(
     ("reply", "reason"),
     [
-        (lambda mock, call: "Looks fine to me!", "not one JSON object"),
+        (lambda mock, call: "Looks fine to me!", "no verdict in JSON"),
         (lambda mock, call: completion(call, None), "empty"),
         (lambda mock, call: completion(call, "", choices=[]), "empty"),
         (lambda mock, call: completion(call, mock.verdict(call), finish="length"), "cut off"),
