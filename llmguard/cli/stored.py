@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.config import load_settings
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.store import Store
+from llmguard.store.errors import cause
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Stored:
                 try:
                     return await work(store)
                 except DBAPIError as error:
-                    raise Unavailable(f"the store at {store.name} failed: {error.orig}") from None
+                    raise Unavailable(f"the store at {store.name} failed: {cause(error)}") from None
 
         return asyncio.run(run())
 
@@ -50,8 +51,6 @@ class Stored:
 
 
 async def _open(store: Store, create: bool) -> None:
-    if store.file and store.file.is_dir():
-        raise LlmguardError(f"{store.name} is a folder; --database names a file, and --data-dir a folder")
     if store.file and not store.file.exists() and not create:
         raise LlmguardError(
             f"there is no store at {store.name}; `llmguard serve` makes one, "
@@ -59,10 +58,7 @@ async def _open(store: Store, create: bool) -> None:
         )
     try:
         await store.open()
-    except LlmguardError:
-        raise
-    except Exception as error:
-        cause = getattr(error, "orig", error)
+    except (DBAPIError, OSError) as error:
         raise Unavailable(
-            f"cannot open the store at {store.name}: {cause}; check --data-dir or --database"
+            f"cannot open the store at {store.name}: {cause(error)}; check --data-dir or --database"
         ) from None

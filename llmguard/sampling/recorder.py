@@ -13,7 +13,7 @@ from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.store import erasures, state
-from llmguard.store.database import is_outage
+from llmguard.store.errors import is_outage
 from llmguard.telemetry.trace_context import TraceContext
 
 FLUSH_SECONDS = 0.25

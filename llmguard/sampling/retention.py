@@ -91,9 +91,9 @@ class Retention(Stage):
         return rows > 0
 
     async def _batch(self, before: float, enough: int = retention.BATCH_BYTES) -> retention.Pruned:
-        async with self.runtime.store.write(alone=True) as connection:
+        async with self.runtime.store.write() as connection:
             turn = await state.lock(connection, TURN, {"size": 0})
             await state.put(connection, TURN, turn | {"until": time.time() + PERIOD_SECONDS})
-            pruned = await retention.prune(connection, before, enough)
+        pruned = await retention.prune(self.runtime.store, before, enough)
         await asyncio.sleep(retention.REST_SECONDS)
         return pruned

@@ -19,7 +19,7 @@ from llmguard.store.exchanges import exchanges
 from llmguard.store.locks import WAIT_SECONDS
 from llmguard.store.retention import BATCH_ROWS, REST_SECONDS
 
-MOST_ATTEMPTS = 10  # an attempt that a retry rule threw away is stored as `<id>-<attempt>`
+MAX_ATTEMPTS = 10  # an attempt that a retry rule threw away is stored as `<id>-<attempt>`
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -55,16 +55,9 @@ async def erase(
         erased = await _survey(connection, selection)
     if dry_run:
         return erased
-    async with store.write(alone=True) as connection:
-        await erasures.record(
-            connection, selection.users, selection.sessions, selection.ids, selection.before
-        )
+    await erasures.record(store, selection.users, selection.sessions, selection.ids, selection.before)
     erased.exchanges = 0
-    while True:
-        async with store.write(alone=True) as connection:
-            count = await _erase_batch(connection, selection)
-        if not count:
-            break
+    while count := await _erase_batch(store, selection):
         erased.exchanges += count
         await asyncio.sleep(REST_SECONDS)
     async with store.write(alone=True) as connection:
@@ -80,7 +73,7 @@ def _as_stored(given: Selection, key: bytes) -> Selection:
     return Selection(
         users=[*given.users, *(pseudonym(key, user) for user in given.users)],
         sessions=[*given.sessions, *(pseudonym(key, session) for session in given.sessions)],
-        ids=[*given.ids, *(f"{name}-{n}" for name in given.ids for n in range(1, MOST_ATTEMPTS))],
+        ids=[*given.ids, *(f"{name}-{n}" for name in given.ids for n in range(1, MAX_ATTEMPTS))],
         before=given.before,
     )
 
@@ -104,13 +97,14 @@ async def _survey(connection: AsyncConnection, selection: Selection) -> Erased:
     return Erased(count or 0, sorted(found))
 
 
-async def _erase_batch(connection: AsyncConnection, selection: Selection) -> int:
+async def _erase_batch(store: Store, selection: Selection) -> int:
     batch = select(exchanges.c.id).where(*_conditions(selection)).limit(BATCH_ROWS).correlate(None)
     deleting = (
         delete(exchanges).where(exchanges.c.id.in_(batch)).returning(exchanges.c.id, exchanges.c.response_id)
     )
-    rows = (await connection.execute(deleting)).all()
-    await feedback.erase(connection, [name for row in rows for name in row if name])
+    async with store.write(alone=True) as connection:  # the deletion cascades into most tables
+        rows = (await connection.execute(deleting)).all()
+        await feedback.erase(connection, [name for row in rows for name in row if name])
     return len(rows)
 
 

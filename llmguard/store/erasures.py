@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.store import feedback
+from llmguard.store.database import Store
 from llmguard.store.locks import unlocked
 from llmguard.store.tables import metadata, upsert
 
@@ -34,25 +35,23 @@ def _marks(users: Iterable[str], sessions: Iterable[str], ids: Iterable[str]) ->
 
 
 async def record(
-    connection: AsyncConnection,
-    users: Sequence[str],
-    sessions: Sequence[str],
-    ids: Sequence[str],
-    before: float | None,
+    store: Store, users: Sequence[str], sessions: Sequence[str], ids: Sequence[str], before: float | None
 ) -> None:
-    """Commit this alone before deleting: each exchange is by then in the store, or will be refused."""
+    """Call this before deleting. Once it returns, each exchange is either in the store or will be refused."""
     marks = _marks(users, sessions, ids) if users or sessions or ids else {ANYONE}
-    insert = upsert(connection, erasures).values(before=time.time() if before is None else before)
-    extending = insert.on_conflict_do_update(
-        index_elements=["mark"],
-        set_={"before": insert.excluded.before},
-        where=erasures.c.before < insert.excluded.before,
-    )
-    await connection.execute(extending, [{"mark": mark} for mark in marks])
+    # Alone, so that no transaction which has already passed `sift` commits afterwards.
+    async with store.write(alone=True) as connection:
+        insert = upsert(connection, erasures).values(before=time.time() if before is None else before)
+        extending = insert.on_conflict_do_update(
+            index_elements=["mark"],
+            set_={"before": insert.excluded.before},
+            where=erasures.c.before < insert.excluded.before,
+        )
+        await connection.execute(extending, [{"mark": mark} for mark in marks])
 
 
 async def sift(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[Exchange]:
-    """Those that this transaction may store. Feedback that waits for one of the others is deleted."""
+    """The exchanges that have not been erased. Feedback that waits for an erased one is deleted."""
     marks = [_marks([e.user], [e.session], [e.id]) | {ANYONE} for e in batch]
     found = await connection.execute(select(erasures).where(erasures.c.mark.in_(set().union(*marks))))
     before = {row.mark: row.before for row in found}
@@ -68,6 +67,6 @@ async def sift(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[E
 
 
 async def forget(connection: AsyncConnection, before: float) -> None:
-    """For a time from before which retention deletes every exchange anyway."""
+    """Drop the erasures older than the retention period, since retention deletes their exchanges anyway."""
     old = unlocked(erasures.c.mark, erasures.c.before < before)
     await connection.execute(delete(erasures).where(erasures.c.mark.in_(old)))

@@ -32,7 +32,7 @@ _ALONE = text(f"SELECT {_LIMIT_IDLE}, set_config('lock_timeout', :wait, true), p
 
 async def begin_writing(connection: AsyncConnection, *, alone: bool) -> None:
     if connection.dialect.name == "postgresql":
-        values = {"lock": Lock.WRITERS, "idle": f"{IDLE_SECONDS}s", "wait": f"{WAIT_SECONDS}s"}
+        values = {"lock": Lock.WRITERS.value, "idle": f"{IDLE_SECONDS}s", "wait": f"{WAIT_SECONDS}s"}
         await connection.execute(_ALONE if alone else _WITH_OTHERS, values)
 
 

@@ -5,10 +5,10 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, text
 
 import llmguard.store
-from llmguard.errors import LlmguardError
+from llmguard.store.errors import StoreUnusable
 from llmguard.store.tables import metadata
 
 if TYPE_CHECKING:
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 MIGRATIONS = Path(__file__).parent / "migrations"
 FORMATS = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 
-_stamp = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+VERSION_TABLE = "llmguard_version"
+# A store that began in format 0001 has Alembic's default name, which another application may use too.
+_DEFAULT_VERSION_TABLE = "alembic_version"
+_TABLES_OF_EVERY_FORMAT = {"exchanges", "erasures", "prompt_templates"}
 
 
 def all_tables() -> MetaData:
@@ -27,16 +30,25 @@ def all_tables() -> MetaData:
     return metadata
 
 
+def version_table(connection: Connection) -> Table:
+    """The table that records this store's format, or that will once the store is made."""
+    present = set(inspect(connection).get_table_names())
+    began_in_0001 = VERSION_TABLE not in present and present >= _TABLES_OF_EVERY_FORMAT
+    name = _DEFAULT_VERSION_TABLE if began_in_0001 else VERSION_TABLE
+    return Table(name, MetaData(), Column("version_num", String(32), primary_key=True))
+
+
 def is_current(connection: Connection) -> bool:
     return _format(connection) == FORMATS[-1]
 
 
 def _format(connection: Connection) -> str | None:
-    if not inspect(connection).has_table(_stamp.name):
+    table = version_table(connection)
+    if not inspect(connection).has_table(table.name):
         return None
-    found: str | None = connection.scalar(_stamp.select())
+    found: str | None = connection.scalar(table.select())
     if found and found not in FORMATS:
-        raise LlmguardError(
+        raise StoreUnusable(
             f"the store has format {found}, from a newer llmguard; this one reads up to {FORMATS[-1]}. "
             "Upgrade llmguard, or restore a backup. The store was not changed"
         )
@@ -46,7 +58,7 @@ def _format(connection: Connection) -> str | None:
 def alembic_config(connection: Connection) -> "Config":
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": connection, "version_table": version_table(connection).name})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
 
@@ -55,11 +67,26 @@ def migrate(connection: Connection) -> None:
     """Needs a transaction that keeps other writers out, so that replicas which start together take turns."""
     found = _format(connection)
     if found is None:
-        # What the migrations would give, without Alembic's 7 MB staying in the server's memory.
-        all_tables().create_all(connection, checkfirst=False)
-        _stamp.create(connection)
-        connection.execute(_stamp.insert().values(version_num=FORMATS[-1]))
+        _create(connection)
     elif found != FORMATS[-1]:
         from alembic import command
 
         command.upgrade(alembic_config(connection), "head")
+
+
+def _create(connection: Connection) -> None:
+    """Gives what the migrations would, without Alembic's 7 MB staying in the server's memory."""
+    tables, version, inspector = all_tables(), version_table(connection), inspect(connection)
+    present = inspector.get_table_names(inspector.default_schema_name)
+    if taken := sorted(tables.tables.keys() & present):
+        raise StoreUnusable(
+            f"the database has tables that llmguard did not make, under names that it needs "
+            f"({', '.join(taken)}); give llmguard a database or a schema of its own"
+        )
+    if connection.dialect.name == "postgresql":
+        encoding = connection.scalar(text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreUnusable(f"the database's encoding is {encoding}; users' text needs one made as UTF8")
+    tables.create_all(connection, checkfirst=False)
+    version.create(connection)
+    connection.execute(version.insert().values(version_num=FORMATS[-1]))

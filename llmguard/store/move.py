@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.store.database import Store
+from llmguard.store.errors import cause
 from llmguard.store.migrate import all_tables
 
 PAGE = 200
@@ -18,14 +19,12 @@ async def copy(source: Store, url: str) -> dict[str, int]:
     async with Store(Settings(database=SecretStr(url))) as target:
         try:
             await target.open()
-        except Exception as error:
-            if isinstance(error, LlmguardError):
-                raise
-            raise Unavailable(f"cannot open {target.name}: {getattr(error, 'orig', error)}") from None
+        except (DBAPIError, OSError) as error:
+            raise Unavailable(f"cannot open {target.name}: {cause(error)}") from None
         try:
             return await _copy_tables(source, target)
         except DBAPIError as error:
-            raise Unavailable(f"nothing was copied to {target.name}: {error.orig}") from None
+            raise Unavailable(f"nothing was copied to {target.name}: {cause(error)}") from None
 
 
 async def _copy_tables(source: Store, target: Store) -> dict[str, int]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, delete, exists, func, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.database import Store
 from llmguard.store.exchanges import exchanges, scores
 from llmguard.store.tables import metadata
 
@@ -45,22 +46,21 @@ async def size(connection: AsyncConnection, limit: int) -> int:
     return min(on_disk, await connection.scalar(select(func.sum(_row_size(connection)))) or 0)
 
 
-async def prune(connection: AsyncConnection, before: float, enough: int = BATCH_BYTES) -> Pruned:
-    """Delete one batch of the oldest unlabelled exchanges from before a time, stopping at `enough` bytes.
-
-    The transaction must write alone, or a label could arrive for an exchange that is about to go.
-    """
-    oldest = select(exchanges.c.id, _row_size(connection)).where(exchanges.c.time < before, ~_labelled)
-    oldest = oldest.order_by(exchanges.c.time).limit(BATCH_ROWS)
-    ids, freed = [], 0
-    for exchange_id, row_size in await connection.execute(oldest):
-        if freed < min(enough, BATCH_BYTES):
-            ids.append(exchange_id)
-            freed += row_size
-    sqlite = connection.dialect.name == "sqlite"
-    size_before = await _sqlite_size(connection) if sqlite else 0
-    deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids)))
-    return Pruned(deleted.rowcount, size_before - await _sqlite_size(connection) if sqlite else freed)
+async def prune(store: Store, before: float, enough: int = BATCH_BYTES) -> Pruned:
+    """Delete one batch of the oldest unlabelled exchanges from before a time, stopping at `enough` bytes."""
+    # Alone, or a label could arrive for an exchange that is about to go.
+    async with store.write(alone=True) as connection:
+        oldest = select(exchanges.c.id, _row_size(connection)).where(exchanges.c.time < before, ~_labelled)
+        oldest = oldest.order_by(exchanges.c.time).limit(BATCH_ROWS)
+        ids, freed = [], 0
+        for exchange_id, row_size in await connection.execute(oldest):
+            if freed < min(enough, BATCH_BYTES):
+                ids.append(exchange_id)
+                freed += row_size
+        sqlite = connection.dialect.name == "sqlite"
+        size_before = await _sqlite_size(connection) if sqlite else 0
+        deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids)))
+        return Pruned(deleted.rowcount, size_before - await _sqlite_size(connection) if sqlite else freed)
 
 
 async def shrink(connection: AsyncConnection) -> bool:

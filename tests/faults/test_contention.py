@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 
-import asyncpg
+import psycopg
 import pytest
 from pydantic import SecretStr
 from sqlalchemy import event
@@ -17,8 +17,8 @@ from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
 from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store, feedback, jobs, locks, retention, review_queue
-from llmguard.store.database import is_outage
 from llmguard.store.erase import Selection, erase
+from llmguard.store.errors import is_outage
 from llmguard.store.migrate import all_tables
 from tests.support.reviews import Queue, failing, judged, unlike_any_other
 from tests.support.stores import stored_ids
@@ -93,7 +93,7 @@ WORK = ["record", "write_verdicts", "hand_back", "attach_feedback", "trim_queue"
 
 @pytest.fixture
 async def admin(database):
-    connection = await asyncpg.connect(database)
+    connection = await psycopg.AsyncConnection.connect(database, autocommit=True)
     await connection.execute(f"ALTER DATABASE {database.rpartition('/')[2]} SET deadlock_timeout = '20ms'")
     yield connection
     await connection.close()
@@ -110,7 +110,7 @@ async def pair(admin, settings, monkeypatch):
 
 async def until_done_or_waiting(admin, task):
     waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-    while not task.done() and not await admin.fetchval(waiting):
+    while not task.done() and (await (await admin.execute(waiting)).fetchone()) == (0,):
         await asyncio.wait([task], timeout=0.002)
 
 

@@ -1,11 +1,10 @@
-import asyncio
 import json
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import asyncpg
+import psycopg
 import pytest
 
 from tests.support.judge import MockJudge
@@ -19,14 +18,8 @@ PROXY_ONLY = {"LLMGUARD_WORKER": "false"}
 
 
 def ask_store(database, query):
-    async def ask():
-        connection = await asyncpg.connect(database)
-        try:
-            return await connection.fetchval(query)
-        finally:
-            await connection.close()
-
-    return asyncio.run(ask())
+    with psycopg.connect(database) as connection:
+        return connection.execute(query).fetchone()[0]
 
 
 @pytest.fixture

@@ -4,8 +4,10 @@ import psutil
 import pytest
 
 from llmguard.sampling.recorder import BACKLOG_BYTES
+from tests.support.judge import MockJudge
 from tests.support.load import SECRET, assert_all_stored, balance
 from tests.support.outages import locked, silent, stopped
+from tests.support.pgbouncer import pgbouncer
 from tests.support.servers import eventually
 
 MEGABYTE = "one more page of the manual, " * 36_000
@@ -102,3 +104,19 @@ def test_postgresql_silent_at_start_and_again_later(load, start, postgres):
         load.wait_for(50)
         assert sidecar.metric("llmguard_store_backlog")
     assert_all_stored(load, sidecar)
+
+
+def test_behind_pgbouncer_in_transaction_mode(load, start, postgres):
+    with pgbouncer(postgres.new_database()) as pooled, MockJudge() as judge:
+        sidecar = start(database=pooled, judge={"model": "judge-a", "url": judge.url})
+        load.start(sidecar)
+        load.wait_for(100)
+        first = assert_all_stored(load, sidecar)[0]["id"]
+        eventually(lambda: sidecar.metric("llmguard_judge_results_total"))
+        assert feedback(sidecar, first).status_code == 202
+        for page in ("/", "/exchanges", f"/exchanges/{first}"):
+            assert sidecar.admin.get(page).status_code == 200
+        assert "Erased 1 exchange" in sidecar.cli("erase", "--id", first).stdout
+        assert sidecar.cli("backup").returncode == 0
+        assert sidecar.metric("llmguard_faults_total") == 0
+        sidecar.stop()

@@ -95,17 +95,16 @@ async def test_labels_stay_even_past_the_size(settings, store, caplog):
 async def test_a_batch_is_small_in_rows_and_in_bytes(store, monkeypatch):
     monkeypatch.setattr(retention, "BATCH_BYTES", 500_000)
     await put(store, [*bulky(30), *(make_exchange() for _ in range(300))])
-    async with store.write() as connection:
-        assert (await retention.prune(connection, time.time())).rows == 24
-        assert (await retention.prune(connection, time.time())).rows == retention.BATCH_ROWS
+    assert (await retention.prune(store, time.time())).rows == 24
+    assert (await retention.prune(store, time.time())).rows == retention.BATCH_ROWS
 
 
 async def test_sqlite_gives_the_space_back(tmp_path):
     settings = Settings(data_dir=tmp_path / "data")
     async with Store(settings) as store:
         await put(store, bulky(500))
+        await retention.prune(store, time.time())
         async with store.write() as connection:
-            await retention.prune(connection, time.time())
             pages = await connection.scalar(text("PRAGMA page_count"))
             await retention.shrink(connection)
             assert pages - await connection.scalar(text("PRAGMA page_count")) > retention.BATCH_PAGES / 2

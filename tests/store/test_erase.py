@@ -96,8 +96,7 @@ async def test_golden_cases_are_named_even_after_retention_took_their_exchanges(
     assert (
         await erase(store, Selection(users=["ana"], before=time.time()), KEY, dry_run=True)
     ).golden_cases == [case.id]
-    async with store.write() as connection:
-        await retention.prune(connection, time.time())
+    await retention.prune(store, time.time())
     assert (await erase(store, Selection(users=["ana"]), KEY)).golden_cases == [case.id]
 
 

@@ -10,18 +10,19 @@ from alembic.migration import MigrationContext
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store import Store, state
-from llmguard.store.migrate import FORMATS, alembic_config, all_tables
+from llmguard.store.migrate import FORMATS, VERSION_TABLE, alembic_config, all_tables
 from tests.support.servers import run_cli
 
 
 async def test_the_migrations_give_the_tables_that_the_code_declares(store):
     def rebuild_by_migrations(connection):
         config = alembic_config(connection)
-        assert MigrationContext.configure(connection).get_current_heads() == (FORMATS[-1],)
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert context.get_current_heads() == (FORMATS[-1],)
         all_tables().drop_all(connection)
         command.stamp(config, "base")
         command.upgrade(config, "head")
-        return compare_metadata(MigrationContext.configure(connection), all_tables())
+        return compare_metadata(context, all_tables())
 
     async with store.write() as connection:
         assert await connection.run_sync(rebuild_by_migrations) == [], "run scripts/new_migration.py"
@@ -37,7 +38,7 @@ async def test_replicas_that_start_together_migrate_once(settings):
 
 async def test_a_newer_store_is_refused_untouched(settings):
     async with Store(settings) as store, store.write() as connection:
-        await connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        await connection.exec_driver_sql("UPDATE llmguard_version SET version_num = '9999'")
     before = store.file and store.file.read_bytes()
     async with Store(settings) as store:
         with pytest.raises(LlmguardError, match="format 9999, from a newer llmguard"):
@@ -53,3 +54,30 @@ async def test_a_locked_store_can_still_be_read():
     with closing(sqlite3.connect(store.file)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert run_cli("export").returncode == 0
+
+
+async def as_another_application(settings, *statements):
+    async with Store(settings) as store, store._writer.begin() as connection:
+        return [await connection.exec_driver_sql(statement) for statement in statements][-1]
+
+
+@pytest.mark.parametrize("revision", ["3f2a9c1b7d10", "0001"])
+async def test_another_applications_alembic_version_is_left_alone(settings, revision):
+    await as_another_application(
+        settings,
+        "CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)",
+        f"INSERT INTO alembic_version VALUES ('{revision}')",
+    )
+    keys = set()
+    for _ in range(2):
+        async with Store(settings) as store, store.write() as connection:
+            keys.add(await state.hash_key(connection, None))
+    assert len(keys) == 1
+    assert (await as_another_application(settings, "SELECT * FROM alembic_version")).all() == [(revision,)]
+
+
+async def test_another_applications_table_under_one_of_our_names_is_named(settings):
+    await as_another_application(settings, "CREATE TABLE scores (player TEXT)")
+    async with Store(settings) as store:
+        with pytest.raises(LlmguardError, match=r"did not make.*\(scores\)"):
+            await store.open()

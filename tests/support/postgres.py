@@ -7,8 +7,17 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import trustme
+
 from tests.support.needs import lacking
 from tests.support.servers import free_port
+
+# Only the superuser needs no password.
+ACCESS = """
+local all all trust
+host all postgres 127.0.0.1/32 trust
+host all all 127.0.0.1/32 scram-sha-256
+"""
 
 
 def _binaries():
@@ -26,6 +35,20 @@ class Postgres:
         if self._user:
             shutil.chown(self._folder, self._user)
         self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+        authority = trustme.CA()
+        certificate = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+        self._write("data/server.pem", certificate.bytes())
+        self._write("data/pg_hba.conf", ACCESS.encode())
+        self.root_certificate = self._write("root.pem", authority.cert_pem.bytes())
+        self.socket_folder = self._folder
+
+    def _write(self, name, content):
+        path = self._folder / name
+        path.write_bytes(content)
+        path.chmod(0o600)
+        if self._user:
+            shutil.chown(path, self._user)
+        return path
 
     def _run(self, name, *arguments):
         command = [self._bin / name, *map(str, arguments)]
@@ -33,6 +56,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
+        options += " -c ssl=on -c ssl_cert_file=server.pem -c ssl_key_file=server.pem"
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):
