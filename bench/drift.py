@@ -12,9 +12,9 @@ from functools import partial
 from typing import NamedTuple
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.backtest import Observation, entry_of, replay
+from llmguard.drift.backtest import Observation, group_of, replay
 from llmguard.drift.detector import Detector
-from llmguard.quality.buckets import Bucket, Count, cells_of
+from llmguard.quality.buckets import Bucket, GroupCount, cells_of
 from llmguard.store.alarms import Alarm
 
 START, DAY = 1.8e9, 86_400
@@ -42,7 +42,7 @@ def checks(
     for time, day in arrivals(rng, days, per_second):
         for n in range(signals):
             rate = 0.002 * n if n else fails(day)
-            yield time, entry_of(f"check{n}", float(rng.random() >= rate)), None
+            yield time, group_of(f"check{n}", float(rng.random() >= rate)), None
 
 
 def step(at: float, factor: float) -> Curve:
@@ -67,15 +67,15 @@ def spike(rng: random.Random, days: float, weighted: bool = True) -> Iterator[Ob
         chance = 1.0 if failed else 0.02 if days / 2 <= day < days / 2 + 0.1 else 0.2
         if rng.random() < chance:
             (level,) = rng.choices(range(5), VERDICTS[::-1] if failed else VERDICTS)
-            yield time, entry_of("relevance", level / 4, weight=1 / chance if weighted else 1.0), None
+            yield time, group_of("relevance", level / 4, weight=1 / chance if weighted else 1.0), None
 
 
 def moody_sessions(rng: random.Random, days: float) -> Iterator[Observation]:
     """Conversations of up to eight turns, in which every turn fails if one does."""
     for session, (time, _) in enumerate(arrivals(rng, days, lambda _: 0.03)):
-        entry = entry_of("check0", float(rng.random() >= FAILS))
+        group = group_of("check0", float(rng.random() >= FAILS))
         for turn in range(rng.randint(1, 8)):
-            yield time + turn * 1e-3, entry, session
+            yield time + turn * 1e-3, group, session
 
 
 def alarms_in(history: Iterator[Observation]) -> list[Alarm]:
@@ -132,7 +132,7 @@ class Daily(NamedTuple):
             level = quality(day) * factor(day)
             shares = _verdicts(0.2 * (level - 1)) if self.judge else [FAILS * level, 1 - FAILS * level]
             counts = {
-                entry_of("signal", value / (len(shares) - 1)): Count(False, count, count)
+                group_of("signal", value / (len(shares) - 1)): GroupCount(False, count, count)
                 for value, share in enumerate(shares)
                 if (count := _poisson(rng, traffic(day) * share))
             }

@@ -47,7 +47,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 def per_request(name: str) -> None:
     settings = Settings()
     runtime = Runtime(settings, Store(settings))
-    versions, tally = Versions(runtime), Aggregator(runtime)
+    versions, aggregator = Versions(runtime), Aggregator(runtime)
     batch = [
         Exchange(
             time=n / 1_000,
@@ -61,7 +61,7 @@ def per_request(name: str) -> None:
     for exchange in batch:
         exchange.scores = checker.run(exchange)
     naming = seconds(lambda: list(map(versions.identify, batch))) / REQUESTS
-    counting = seconds(tally.observe, batch) / REQUESTS
+    counting = seconds(aggregator.observe, batch) / REQUESTS
     print(f"{name:14} identify {naming * 1e6:.1f} µs, observe {counting * 1e6:.1f} µs")
 
 

@@ -13,6 +13,7 @@ from llmguard.console import charts, web
 from llmguard.console.exchanges import blind
 from llmguard.drift import status
 from llmguard.exchange import Exchange
+from llmguard.notify import wording
 from llmguard.periods import DAY, HOUR
 from llmguard.quality import signals
 from llmguard.scoring import summary
@@ -36,6 +37,10 @@ def _replacements(newest_first: list[versions.Version], since: float) -> list[ve
     ]
 
 
+def _page(request: Request, template: str, **context: Any) -> Response:
+    return web.page(request, template, charts=charts, wording=wording, **context)
+
+
 async def _overview(request: Request, view: View) -> dict[str, Any]:
     runtime, since = web.runtime_of(request), time.time() - PERIODS[view.period]
     async with runtime.store.read() as connection:
@@ -57,14 +62,14 @@ async def _overview(request: Request, view: View) -> dict[str, Any]:
 async def overview_page(request: Request) -> Response:
     view = web.read_fields(request.query_params, View)
     found = await _overview(request, view)
-    return web.page(
-        request, "overview.html", view=view, periods=PERIODS, charts=charts, now=time.time(), **found
-    )
+    return _page(request, "overview.html", view=view, periods=PERIODS, now=time.time(), **found)
 
 
 async def overview_json(request: Request) -> Response:
     found = await _overview(request, web.read_fields(request.query_params, View))
-    return web.json(found | {name: [a.exported() for a in found[name]] for name in ("alarms", "past_alarms")})
+    return web.json(
+        found | {name: [wording.as_json(a) for a in found[name]] for name in ("alarms", "past_alarms")}
+    )
 
 
 async def _one_alarm(request: Request) -> tuple[alarms.Alarm, list[Exchange]]:
@@ -86,14 +91,12 @@ async def alarm_page(request: Request) -> Response:
         # Twice as long before the change as after it, to show the level that was lost.
         since = alarm.since - max(2 * (now - alarm.since), HOUR / 2)
         around = await signals.read(connection, since, alarm.app if alarm.kind == "quality" else None)
-    return web.page(
-        request, "alarm.html", alarm=alarm, examples=examples, quality=around, charts=charts, now=now
-    )
+    return _page(request, "alarm.html", alarm=alarm, examples=examples, quality=around, now=now)
 
 
 async def alarm_json(request: Request) -> Response:
     alarm, examples = await _one_alarm(request)
-    return web.json(alarm.exported() | {"examples": [exchange.id for exchange in examples]})
+    return web.json(wording.as_json(alarm) | {"examples": [exchange.id for exchange in examples]})
 
 
 async def accept(request: Request) -> Response:
@@ -101,7 +104,7 @@ async def accept(request: Request) -> Response:
         alarm = await alarms.accept(connection, request.path_params["id"])
     if alarm is None:
         raise HTTPException(409, "No such alarm is up.")
-    return web.json(alarm.exported()) if web.is_api(request) else web.redirect(alarm.path)
+    return web.json(wording.as_json(alarm)) if web.is_api(request) else web.redirect(wording.path(alarm))
 
 
 routes = [

@@ -16,12 +16,12 @@ from llmguard.demo.shop import flaw_in, grade
 from llmguard.exchange import Exchange
 from llmguard.judge import OVERALL, Judge
 from llmguard.judge.overall import overall_score
-from llmguard.quality.buckets import Bucket, Entry, Gatherer
+from llmguard.quality.buckets import Bucket, BucketBuilder, ScoreGroup
 from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import Store, drift, feedback
+from llmguard.store import Store, buckets, feedback
 
 MINUTES = 15
 VISITS = 2400
@@ -41,8 +41,8 @@ async def write_history(settings: Settings) -> None:
         runtime.stages.append(queue := ReviewQueue(runtime))
         queue.random = chance
         async with store.write() as connection:
-            buckets = _buckets(past, judge, settings.sample_rate or 1, chance)
-            await drift.put_buckets(connection, "history", time.time(), msgspec.msgpack.encode(buckets))
+            batch = _buckets(past, judge, settings.sample_rate or 1, chance)
+            await buckets.put(connection, "history", time.time(), msgspec.msgpack.encode(batch))
             await runtime.add_exchanges(connection, list(audited.values()))
             for exchange in audited.values():
                 scores = [*_verdict(judge, exchange), _feedback(liked=not flaw_in(exchange.answer))]
@@ -68,7 +68,7 @@ def _traffic(checker: Checker, chance: Random) -> Iterator[Exchange]:
 
 
 def _buckets(past: list[Exchange], judge: Judge, sample_rate: float, chance: Random) -> list[Bucket]:
-    gatherer = Gatherer(seconds=30)
+    builder = BucketBuilder(seconds=30)
     for exchange in past:
         weighted = [(exchange.scores, 1.0)]
         if chance.random() < sample_rate:
@@ -76,10 +76,10 @@ def _buckets(past: list[Exchange], judge: Judge, sample_rate: float, chance: Ran
         if (liked := thumb(exchange, chance)) is not None:
             weighted.append(([_feedback(liked)], 1.0))
         for scores, weight in weighted:
-            entry = Entry(exchange.app, exchange.model, exchange.prompt, tuple(scores), weight)
-            gatherer.add(exchange.time, entry, session=None, turns=1)
-    gatherer.close(time.time())
-    return gatherer.closed
+            group = ScoreGroup(exchange.app, exchange.model, exchange.prompt, tuple(scores), weight)
+            builder.add(exchange.time, group, session=None, turns=1)
+    builder.close(time.time())
+    return builder.closed
 
 
 def _verdict(judge: Judge, exchange: Exchange) -> list[Score]:

@@ -11,6 +11,7 @@ from llmguard.demo.history import MINUTES
 from llmguard.demo.models import LARGE, NEW_SNAPSHOT, OLD_SNAPSHOT
 from llmguard.demo.people import REVIEWERS, Customers, review
 from llmguard.demo.provider import Provider
+from llmguard.notify import wording
 from llmguard.store import Store, alarms
 
 CALM_SECONDS = 15  # before the change; a short run has it after a third of its time
@@ -67,7 +68,7 @@ class Story:
             for alarm in active:
                 if alarm.id not in told:
                     told.add(alarm.id)
-                    self._tell(f"ALARM  {alarm.summary}")
+                    self._tell(f"ALARM  {wording.summary(alarm)}")
 
     def _tell(self, news: str) -> None:
         print(f"{self.elapsed:4.0f} s  {news}", flush=True)

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.capture.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
 from llmguard.config import Settings
 from llmguard.drift import status as drift
+from llmguard.notify import wording
 from llmguard.quality import signals
 from llmguard.scoring.summary import JudgeSummary, summarise
 from llmguard.stats.estimate import Estimate
@@ -32,7 +33,7 @@ class Status(Struct):
     hours: float
     quality: list[Level]
     alarms: list[dict[str, object]]
-    drift: list[drift.Watched]
+    drift: list[drift.SignalStatus]
     judge: JudgeSummary
     review_queue: int
     uninspected_paths: dict[str, int]
@@ -44,7 +45,7 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
     return Status(
         hours=hours,
         quality=[Level(s.source, s.name, s.version, s.measure, s.scale, s.level) for s in levels],
-        alarms=[alarm.exported() for alarm in await alarms.active(connection)],
+        alarms=[wording.as_json(alarm) for alarm in await alarms.active(connection)],
         drift=await drift.read(connection, settings),
         judge=await summarise(connection, settings),
         review_queue=(await review_queue.size(connection)).items,
@@ -85,7 +86,7 @@ def _quality(levels: list[Level]) -> str:
     return table(rows)
 
 
-def _drift(watched: list[drift.Watched]) -> str:
+def _drift(watched: list[drift.SignalStatus]) -> str:
     order = ("alarm", "watching", "learning")
     shown = sorted(watched, key=lambda signal: order.index(signal.state))[:MOST_ROWS]
     more = f"\nand {len(watched) - MOST_ROWS} more, which --json lists" if len(watched) > MOST_ROWS else ""

@@ -14,8 +14,8 @@ from llmguard.config.drift import DriftSettings
 from llmguard.drift.detector import Detector
 from llmguard.errors import LlmguardError
 from llmguard.periods import HOUR
-from llmguard.quality.buckets import SESSION_TURNS, Entry, Gatherer
-from llmguard.score import Score
+from llmguard.quality.buckets import SESSION_TURNS, BucketBuilder, ScoreGroup
+from llmguard.score import Score, from_points
 from llmguard.store.alarms import Alarm
 from llmguard.text import folded
 
@@ -31,7 +31,7 @@ FIELDS = {
     "version": (),
 }
 
-Observation = tuple[float, Entry, int | None]  # time, score, session
+Observation = tuple[float, ScoreGroup, int | None]  # time, score, session
 
 
 class Backtest(NamedTuple):
@@ -41,7 +41,7 @@ class Backtest(NamedTuple):
 
 
 @lru_cache(maxsize=4_096)
-def entry_of(
+def group_of(
     signal: str,
     value: float,
     app: str = "",
@@ -50,9 +50,9 @@ def entry_of(
     weight: float = 1.0,
     version: str = "",
     scale: tuple[int, int] | None = None,
-) -> Entry:
+) -> ScoreGroup:
     score = Score(signal, "check", "scored", value, None, None, version, scale=scale)
-    return Entry(app or "default", model, prompt, (score,), weight)
+    return ScoreGroup(app or "default", model, prompt, (score,), weight)
 
 
 def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] | None) -> list[Observation]:
@@ -76,9 +76,9 @@ def read_history(path: Path, mapping: Mapping[str, str], scale: tuple[int, int] 
             raise row.error(
                 f"`weight` {weight:g} must be from 1e-12 to 1e12: the answers that a score stands for"
             )
-        value, app, session = (value - low) / (high - low), label("app"), label("session")
-        entry = entry_of(signal, value, app, label("model"), label("prompt"), weight, label("version"), scale)
-        history.append((time, entry, hash((_plain(signal), app, session)) if session else None))
+        value, app, session = from_points(value, scale), label("app"), label("session")
+        group = group_of(signal, value, app, label("model"), label("prompt"), weight, label("version"), scale)
+        history.append((time, group, hash((_plain(signal), app, session)) if session else None))
         spellings[signal] += 1
     if not history:
         raise LlmguardError(f"{path} has no scores")
@@ -97,37 +97,37 @@ def _in_usual_spelling(history: list[Observation], spellings: Counter[str]) -> l
         return history
 
     @cache
-    def respelt(entry: Entry) -> Entry:
-        (score,) = entry.scores
-        return replace(entry, scores=(replace(score, name=usual[_plain(score.name)]),))
+    def respelt(group: ScoreGroup) -> ScoreGroup:
+        (score,) = group.scores
+        return replace(group, scores=(replace(score, name=usual[_plain(score.name)]),))
 
-    return [(time, respelt(entry), session) for time, entry, session in history]
+    return [(time, respelt(group), session) for time, group, session in history]
 
 
 def replay(history: Iterable[Observation], settings: DriftSettings) -> Backtest:
-    gatherer, detector = Gatherer(settings.bucket_seconds), Detector(settings)
+    builder, detector = BucketBuilder(settings.bucket_seconds), Detector(settings)
     alarms: dict[str, Alarm] = {}
     graded: set[str] = set()  # live, these are the judge's
     scores, retire_at = 0, 0.0
 
     def detect() -> None:
-        for alarm in detector.feed(gatherer.closed.pop()):
+        for alarm in detector.feed(builder.closed.pop()):
             alarms[alarm.id] = alarm
 
-    for time, entry, session in history:
-        score = entry.scores[0]
+    for time, group, session in history:
+        score = group.scores[0]
         if score.value != 1 and score.value != 0:
             graded.add(score.name)
-        gatherer.add(time, entry, session, 1 if score.name in graded else SESSION_TURNS)
+        builder.add(time, group, session, 1 if score.name in graded else SESSION_TURNS)
         scores += 1
-        if gatherer.closed:
+        if builder.closed:
             detect()
             if time >= retire_at:
                 retire_at = time + HOUR
                 alarms |= {alarm.id: alarm for alarm in detector.retire(time)}
-    gatherer.close(float("inf"))
-    if gatherer.closed:
+    builder.close(float("inf"))
+    if builder.closed:
         detect()
     alarms |= {alarm.id: alarm for alarm in detector.alarms_up().values()}
-    young = [key for key, stream in detector.streams.items() if stream.learning]
+    young = [key for key, monitor in detector.monitors.items() if monitor.learning]
     return Backtest(scores, list(alarms.values()), [f"{signal} in {app}" for _, signal, _, app in young])

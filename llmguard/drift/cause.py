@@ -12,7 +12,7 @@ WORSE_LATER = -3.0  # a version with a long good record became so
 
 
 class Part(NamedTuple):
-    """One pair of model and prompt, over some stretch of time."""
+    """One variant of model and prompt, over some stretch of time."""
 
     model: str
     prompt: str
@@ -32,10 +32,10 @@ def _evidence(parts: Sequence[Part], spread: float) -> float:
     return count * divergence(loss / count, expected / count) / spread if loss > expected else 0.0
 
 
-def find_cause(parts: Sequence[Part], lives: Sequence[Part], baseline: float, spread: float) -> Cause:
+def find_cause(parts: Sequence[Part], lifetimes: Sequence[Part], baseline: float, spread: float) -> Cause:
     """Weighs "only this version got worse" against "all did". Versions that came together are both named.
 
-    `parts` cover the time since the change, and `lives` the whole life of each pair that is new.
+    `parts` cover the time since the change, and `lifetimes` the whole lifetime of each variant that is new.
     """
     as_one = [part._replace(baseline=baseline) for part in parts]
     # When no part got worse than it was, traffic has moved to one that always was worse.
@@ -45,13 +45,15 @@ def find_cause(parts: Sequence[Part], lives: Sequence[Part], baseline: float, sp
     best: dict[str, tuple[float, str, bool]] = {}
     for kind in ("model", "prompt"):
         for name in {getattr(part, kind) for part in parts} - {""}:
-            own, life = ([part for part in among if getattr(part, kind) == name] for among in (parts, lives))
-            new = len(life) == len(own)
-            since_change, ever = (sum(part.scores for part in among) for among in (own, life))
+            own, lifetime = (
+                [part for part in among if getattr(part, kind) == name] for among in (parts, lifetimes)
+            )
+            new = len(lifetime) == len(own)
+            since_change, ever = (sum(part.scores for part in among) for among in (own, lifetime))
             prior = WORSE_SOON if new and ever - since_change <= max(3 * since_change, 200) else WORSE_LATER
             theories = [
                 (_evidence(own, spread), prior, False),
-                (new * _evidence(life, spread), WORSE_FROM_BIRTH, True),
+                (new * _evidence(lifetime, spread), WORSE_FROM_BIRTH, True),
             ]
             for evidence, odds, from_birth in theories:
                 if evidence > 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL, Totals, Track
+from llmguard.drift.baseline import HIGHEST_NULL, LOWEST_NULL, Baseline, Totals
 from llmguard.periods import DAY
 
 PARTS = 12  # of a day
@@ -46,7 +46,9 @@ class Cycle(Struct, gc=False):
     ceiling: float = 1.0  # the lowest upper bound ever set on the days' middle: a slow slide stops here
     lift: float = 0.0  # what is usual now, in smallest rises above the baseline
 
-    def step(self, count: float, loss: float, now: float, track: Track, settings: DriftSettings) -> None:
+    def step(
+        self, count: float, loss: float, now: float, baseline: Baseline, settings: DriftSettings
+    ) -> None:
         part = int(now * PARTS // DAY)
         if not self.totals:
             self.part, self.totals = part, [(0.0, 0.0)]
@@ -54,31 +56,31 @@ class Cycle(Struct, gc=False):
             passed = min(part - self.part, DAYS * PARTS + 2)
             self.totals = ([(0.0, 0.0)] * passed + self.totals)[: DAYS * PARTS + 2]
             self.part, self.age = part, self.age + passed
-            self.lift = self._lift(track, settings)
+            self.lift = self._lift(baseline, settings)
         self.totals[0] = self.totals[0][0] + count, self.totals[0][1] + loss
 
     def relearn(self) -> None:
         """Keeps the shape, or someone who accepted each day's alarm would never see the last of them."""
         self.age, self.ceiling, self.lift = 0, 1.0, 0.0
 
-    def _lift(self, track: Track, settings: DriftSettings) -> float:
+    def _lift(self, baseline: Baseline, settings: DriftSettings) -> float:
         # Two hours of light traffic say little, so each part is pooled with its neighbours.
-        days, spread, baseline = self._days(width=3), track.spread, _clamped(track.baseline)
-        middle = self._anchor([day for day in days if day.ago <= self.age], baseline, spread)
+        days, spread, mean = self._days(width=3), baseline.spread, _clamped(baseline.mean)
+        middle = self._anchor([day for day in days if day.ago <= self.age], mean, spread)
         shape = _shape(days, spread)
         if 0 not in shape.excess or shape.peak <= shape.trough:
             return 0.0
         # Wide pools make a short, deep fall look mild, but it has no trough to match its peak.
         narrow = _shape(self._days(width=2), spread).excess.values()
         lopsided = max(narrow, default=0) + min(narrow, default=0)
-        matters = track.smallest_rise(median(day.middle for day in days), settings)
+        matters = baseline.smallest_rise(median(day.middle for day in days), settings)
         if lopsided > matters or shape.swing > WIDEST_SWING * matters:
             return 0.0
         # A baseline that missed some hours, as under the first days' alarms, is off by up to the swing.
-        smallest, excess = track.smallest_rise(middle, settings), shape.excess
+        smallest, excess = baseline.smallest_rise(middle, settings), shape.excess
         bias = max(min(max(excess.values()), -min(excess.values()), smallest), 0)
-        usual = min(max(middle - baseline, -bias), bias) + min(excess[0], smallest)
-        return max(usual, 0) / track.smallest_rise(baseline, settings)
+        usual = min(max(middle - mean, -bias), bias) + min(excess[0], smallest)
+        return max(usual, 0) / baseline.smallest_rise(mean, settings)
 
     def _days(self, width: int) -> list[Day]:
         days = []

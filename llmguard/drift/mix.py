@@ -6,10 +6,10 @@ from math import sqrt
 from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.stream import Key, Stream
-from llmguard.drift.track import LEARNING_SCORES
+from llmguard.drift.baseline import LEARNING_SCORES
+from llmguard.drift.monitor import Key, Monitor, new_id
 from llmguard.periods import DAY
-from llmguard.store.alarms import Alarm, new_id
+from llmguard.store.alarms import Alarm
 
 BLOCK = 500  # scores
 STANDARD_ERRORS = 5
@@ -26,15 +26,19 @@ class Mix(Struct, tag=True):
     count: int = 0
     noted: dict[str, float] = field(default_factory=dict)
 
-    def close_block(self, streams: Mapping[Key, Stream], now: float, settings: DriftSettings) -> Alarm | None:
+    def close_block(
+        self, monitors: Mapping[Key, Monitor], now: float, settings: DriftSettings
+    ) -> Alarm | None:
         latest, since, count = self.latest, self.start, self.count
         self.latest, self.start, self.count = {}, now, 0
-        found = {app: streams.get((*self.key[:3], app)) for app in self.usual | latest}
+        found = {app: monitors.get((*self.key[:3], app)) for app in self.usual | latest}
         self.usual = {app: weight for app, weight in self.usual.items() if found[app]}
         ready = {
-            app: stream for app, stream in found.items() if stream and stream.whole.count >= LEARNING_SCORES
+            app: monitor
+            for app, monitor in found.items()
+            if monitor and monitor.whole.count >= LEARNING_SCORES
         }
-        losses = {app: stream.whole.baseline for app, stream in ready.items()}
+        losses = {app: monitor.whole.mean for app, monitor in ready.items()}
         old, new = _shares(self.usual, losses), _shares(latest, losses)
         for app, weight in latest.items():
             self.usual[app] = self.usual.get(app, 0.0) + weight

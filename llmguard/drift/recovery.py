@@ -6,7 +6,7 @@ from math import log
 from msgspec import Struct
 from msgspec.structs import replace
 
-from llmguard.drift.track import HIGHEST_NULL, LOWEST_NULL
+from llmguard.drift.baseline import HIGHEST_NULL, LOWEST_NULL
 from llmguard.stats.sequential import divergence
 from llmguard.store.alarms import Alarm
 

@@ -1,4 +1,4 @@
-"""Feeds the replicas' buckets to the roll-ups and the detector, and tells people of its alarms."""
+"""Feeds the replicas' buckets to the detector, and tells people of its alarms."""
 
 import asyncio
 import secrets
@@ -9,31 +9,28 @@ import msgspec
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.drift import status
+from llmguard.drift.baseline import LEARNING_SCORES
 from llmguard.drift.detector import Detector
 from llmguard.drift.mix import Mix
-from llmguard.drift.stream import Stream
-from llmguard.drift.track import LEARNING_SCORES
+from llmguard.drift.monitor import Monitor
 from llmguard.notify.webhook import Webhook
-from llmguard.quality.buckets import Bucket, SessionCap
+from llmguard.quality.buckets import Bucket, SessionCap, decode_batches
+from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.stats.sequential import add_loss
-from llmguard.store import alarms, drift, rollups, state, versions
+from llmguard.store import alarms, buckets, drift, state, versions
 from llmguard.store.alarms import Alarm
 from llmguard.telemetry.drift import DriftMetrics, Samples
-from llmguard.telemetry.labels import OTHER
 
 PAUSE_SECONDS = 2
 LEASE_SECONDS = 30
-UPKEEP_SECONDS = 600
-BATCHES_A_STEP = 100
-BYTES_A_STEP = 2 * 2**20  # the store waits while the detector reads them
+RETIRE_SECONDS = 600
 
-_decode_buckets = msgspec.msgpack.Decoder(list[Bucket]).decode
-_decode_baseline = msgspec.msgpack.Decoder(Stream | Mix).decode
+_decode_baseline = msgspec.msgpack.Decoder(Monitor | Mix).decode
 
 
 class DriftWatch(Stage):
-    """Taking buckets, adding them up, saving the detector and queueing its notices are one transaction.
+    """Taking buckets, saving the detector and queueing its notices are one transaction.
 
     One worker at a time holds a lease, only so that it can keep the detector in memory between steps.
     """
@@ -45,7 +42,7 @@ class DriftWatch(Stage):
         self._id = secrets.token_hex(8)
         self._detector: Detector | None = None
         self._sessions = SessionCap()
-        self._upkeep_at = 0.0
+        self._retire_at = 0.0
 
     async def run(self) -> None:
         pause = min(self.runtime.settings.drift.bucket_seconds, PAUSE_SECONDS)
@@ -58,27 +55,30 @@ class DriftWatch(Stage):
         await self.step()
         if self._detector:
             async with self.runtime.store.write() as connection:
-                if self._may_lead(await state.lock(connection, alarms.LOCK)):
+                if self._may_hold(await state.lock(connection, alarms.LOCK)):
                     await state.put(connection, alarms.LOCK, None)
 
     async def step(self) -> None:
+        await RollupWriter(self.runtime).step()
         while self.runtime.settings.worker and await self._has_work() and await self._work():
             pass
         async with self.runtime.store.read() as connection:
-            await self._show(connection)
+            await self._update_metrics(connection)
 
-    def _may_lead(self, lease: dict[str, Any] | None) -> bool:
+    def _may_hold(self, lease: dict[str, Any] | None) -> bool:
         return not lease or lease["holder"] == self._id or abs(time.time() - lease["time"]) > LEASE_SECONDS
 
     async def _has_work(self) -> bool:
         async with self.runtime.store.read() as connection:
             lease = await state.get(connection, alarms.LOCK)
-            if not self._may_lead(lease):
+            if not self._may_hold(lease):
                 self._detector = None
                 return False
-            if self._detector is None or time.time() >= self._upkeep_at:
+            if self._detector is None or time.time() >= self._retire_at:
                 return True
-            return await drift.has_buckets(connection) or bool(await _accepted(connection, self._detector))
+            return await buckets.any_waiting(connection, rolled_up=True) or bool(
+                await _accepted(connection, self._detector)
+            )
 
     async def _work(self) -> bool:
         """Returns whether more buckets may be waiting."""
@@ -86,7 +86,7 @@ class DriftWatch(Stage):
         detector, self._detector = self._detector, None
         async with self.runtime.store.write() as connection:
             lease = await state.lock(connection, alarms.LOCK)
-            if not self._may_lead(lease):
+            if not self._may_hold(lease):
                 return False
             if detector is None or not lease or lease["holder"] != self._id:
                 saved = map(_decode_baseline, await drift.load_baselines(connection))
@@ -94,22 +94,20 @@ class DriftWatch(Stage):
             now = time.time()
             await state.put(connection, alarms.LOCK, {"holder": self._id, "time": now})
 
-            news = await _accepted(connection, detector)
-            for alarm in news:
+            changes = await _accepted(connection, detector)
+            for alarm in changes:
                 detector.relearn((alarm.source, alarm.signal, alarm.version, alarm.app))
-            batches = await drift.take_buckets(connection, BATCHES_A_STEP, BYTES_A_STEP)
-            news += await self._feed(connection, detector, batches)
-            more = len(batches) == BATCHES_A_STEP or sum(map(len, batches)) >= BYTES_A_STEP
-            if now >= self._upkeep_at and not more:
-                self._upkeep_at = now + UPKEEP_SECONDS
-                news += detector.retire(now)
-                await rollups.compact(connection, now)
-            for alarm in news:
+            changes += await self._feed(connection, detector)
+            more = await buckets.any_waiting(connection, rolled_up=True)
+            if now >= self._retire_at and not more:
+                self._retire_at = now + RETIRE_SECONDS
+                changes += detector.retire(now)
+            for alarm in changes:
                 await alarms.put(connection, alarm)
                 await self.webhook.queue(connection, alarm)
             await _save(connection, detector)
         self._detector = detector
-        for alarm in news:
+        for alarm in changes:
             if alarm.kind == "quality":
                 message = "drift alarm ended" if alarm.ended else "drift alarm"
                 log.warning(
@@ -117,33 +115,16 @@ class DriftWatch(Stage):
                 )
         return more
 
-    async def _feed(
-        self, connection: AsyncConnection, detector: Detector, batches: list[bytes]
-    ) -> list[Alarm]:
-        news: list[Alarm] = []
-        buckets = sorted((b for batch in batches for b in _decode_buckets(batch)), key=lambda b: b.end)
-        first_seen: dict[tuple[str, ...], float] = {}
-        for bucket in buckets:
+    async def _feed(self, connection: AsyncConnection, detector: Detector) -> list[Alarm]:
+        changes: list[Alarm] = []
+        for bucket in decode_batches(await buckets.take_for_drift(connection)):
             self._discount_repeats(bucket)
             try:
-                news += detector.feed(bucket)
+                changes += detector.feed(bucket)
             except Exception as error:  # left in the queue, this bucket would hold up all that follow
                 self.runtime.metrics.fault("drift", error)
-            for cell in bucket.cells:
-                if cell.series.source == "check":  # a user may react to a request that no model answered
-                    first_seen.setdefault(cell.series[3:], bucket.start)
             await asyncio.sleep(0)
-        await rollups.add(
-            connection, ((b.start, cell.series, cell.sums) for b in buckets for cell in b.cells)
-        )
-        seen = {
-            (kind, app, name): when
-            for (app, model, prompt), when in reversed(first_seen.items())
-            for kind, name in (("model", model), ("prompt", prompt))
-            if name not in ("", "none", OTHER)
-        }
-        await versions.add(connection, (versions.Version(*key, when) for key, when in seen.items()))
-        return news
+        return changes
 
     def _discount_repeats(self, bucket: Bucket) -> None:
         """A storm of retries is spread over the replicas, and each has counted one of its failures."""
@@ -154,21 +135,23 @@ class DriftWatch(Stage):
             if cell.claims:
                 cell.levels = [level if level > 1e-9 else 0.0 for level in cell.levels]
 
-    async def _show(self, connection: AsyncConnection) -> None:
-        tracks = {key: brief.track for key, brief in (await status.latest_briefs(connection)).items()}
-        firing: Samples = {(*key, "", ""): 0 for key in tracks}
-        learning: Samples = {key: track.count < LEARNING_SCORES for key, track in tracks.items()}
+    async def _update_metrics(self, connection: AsyncConnection) -> None:
+        baselines = {
+            key: snapshot.baseline for key, snapshot in (await status.latest_snapshots(connection)).items()
+        }
+        firing: Samples = {(*key, "", ""): 0 for key in baselines}
+        learning: Samples = {key: baseline.count < LEARNING_SCORES for key, baseline in baselines.items()}
         for alarm in await alarms.active(connection):
             learning[alarm.source, alarm.signal, alarm.app] = 0
             suspects = alarm.cause.get("model", ""), alarm.cause.get("prompt", "")
             firing[alarm.source, alarm.signal, alarm.app, *suspects] = 1
-        mix_changes: Samples = dict.fromkeys(tracks, 0)
+        mix_changes: Samples = dict.fromkeys(baselines, 0)
         for alarm in reversed(await alarms.recent(connection)):
             if alarm.kind == "mix":
                 mix_changes[alarm.source, alarm.signal, alarm.app] = alarm.time
         metrics = self._metrics
         metrics.alarms, metrics.learning, metrics.mix_changes = firing, learning, mix_changes
-        metrics.baselines = {key: 1 - track.baseline for key, track in tracks.items() if track.count}
+        metrics.baselines = {key: 1 - baseline.mean for key, baseline in baselines.items() if baseline.count}
         metrics.versions = {version[:3]: version.time for version in await versions.recent(connection)}
 
 
@@ -182,14 +165,15 @@ async def _accepted(connection: AsyncConnection, detector: Detector) -> list[Ala
 
 async def _save(connection: AsyncConnection, detector: Detector) -> None:
     encode = msgspec.msgpack.encode
-    changed, streams, mixes = detector.changed, detector.streams, detector.mixes
+    changed, monitors, mixes = detector.changed, detector.monitors, detector.mixes
     saved: list[tuple[tuple[str, ...], str | None, bytes]]
     saved = [
-        (key, status.encode_brief(streams[key]), encode(streams[key])) for key in changed & streams.keys()
+        (key, status.encode_snapshot(monitors[key]), encode(monitors[key]))
+        for key in changed & monitors.keys()
     ]
     saved += [(key, None, encode(mixes[key])) for key in changed & mixes.keys()]
     await drift.save_baselines(connection, saved)
-    await drift.delete_baselines(connection, list(changed - streams.keys() - mixes.keys()))
+    await drift.delete_baselines(connection, list(changed - monitors.keys() - mixes.keys()))
     for key, alarm in detector.alarms_up().items():
         if key in changed:
             await alarms.put(connection, alarm)

@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.config import Settings
+from llmguard.notify import wording
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, log
 from llmguard.store import alarms, drift
@@ -24,17 +25,20 @@ SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 def message(alarm: Alarm, examples: list[str], settings: Settings, url: str) -> dict[str, Any]:
     """Holds names, numbers and links, and none of the users' text."""
     console = (settings.admin_url or f"http://localhost:{settings.admin_port}").rstrip("/")
-    link, links = console + alarm.path, [f"{console}/exchanges/{exchange_id}" for exchange_id in examples]
+    link, links = (
+        console + wording.path(alarm),
+        [f"{console}/exchanges/{exchange_id}" for exchange_id in examples],
+    )
     chosen = settings.drift.webhook_format
     if chosen == "generic" or (chosen == "auto" and urlsplit(url).hostname not in SLACK_HOSTS):
         state = "resolved" if alarm.ended else "firing"
-        return {"status": state, **alarm.exported(), "url": link, "examples": links}
-    title = "Resolved" if alarm.ended else "Quality fell"
-    # Clients choose the names of apps and models, and Slack reads <!channel> and *stars* in any other kind.
-    words = {"type": "plain_text", "text": f"{title}: {alarm.summary} ({alarm.timeline})", "emoji": False}
+        return {"status": state, **wording.as_json(alarm), "url": link, "examples": links}
+    headline = f"{'Resolved' if alarm.ended else 'Quality fell'}: {wording.summary(alarm)}"
+    # Clients choose the names of apps and models. As plain text, a name cannot mention <!channel>.
+    words = {"type": "plain_text", "text": f"{headline} ({wording.timeline(alarm)})", "emoji": False}
     anchors = [f"<{link}|Alarm {alarm.id}>", *(f"<{to}|example {n}>" for n, to in enumerate(links, 1))]
     return {
-        "text": html.escape(f"{title}: {alarm.summary}", quote=False),
+        "text": html.escape(headline, quote=False),
         "blocks": [
             {"type": "section", "text": words},
             {"type": "section", "text": {"type": "mrkdwn", "text": " · ".join(anchors)}},
@@ -66,9 +70,8 @@ class Webhook:
                     return
             status = await self._post(message(alarm, examples, self._runtime.settings, self._url))
             sent = 200 <= status < 300
-            # The others say that this message will never do.
-            hopeful = status in (0, 408, 425, 429) or status >= 500
-            retry = hopeful and time.time() - notice.time < DAY
+            temporary = status in (0, 408, 425, 429) or status >= 500
+            retry = temporary and time.time() - notice.time < DAY
             async with store.write() as connection:
                 retry_at = time.time() + min(2**notice.attempts, LONGEST_WAIT) if retry else None
                 await drift.finish_notice(connection, notice, retry_at)

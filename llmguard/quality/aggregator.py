@@ -1,4 +1,4 @@
-"""Gathers every score into buckets, and sends them through the store to whichever replica watches."""
+"""Sums this process's scores into buckets, and queues those in the store for the roll-ups and drift."""
 
 import secrets
 import threading
@@ -12,10 +12,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.periods import DAY, HOUR
-from llmguard.quality.buckets import SESSION_TURNS, Bucket, Count, Entry, Gatherer, cells_of
+from llmguard.quality.buckets import SESSION_TURNS, Bucket, BucketBuilder, GroupCount, ScoreGroup, cells_of
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
-from llmguard.store import drift
+from llmguard.store import buckets
 from llmguard.telemetry.labels import OTHER, LabelSet
 
 BACKLOG_BYTES = 16 * 2**20
@@ -28,7 +28,7 @@ class Aggregator(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         seconds = runtime.settings.drift.bucket_seconds
-        self._checks, self._reactions = Gatherer(seconds), Gatherer(seconds)
+        self._checks, self._reactions = BucketBuilder(seconds), BucketBuilder(seconds)
         self._lock = threading.Lock()
         self._slices: set[Slice] = set()
         self._places = LabelSet(MAX_SLICES)
@@ -46,18 +46,18 @@ class Aggregator(Stage):
                     continue
                 app, model, prompt = self._slice(exchange)
                 session = _session(exchange)
-                entry = Entry(app, model, prompt, tuple(exchange.scores))
+                group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
                 # Turns of a session are different questions; the same request again is only a repeat.
                 turns = SESSION_TURNS if exchange.session else 1
-                if failures := add(exchange.time, entry, session and hash(session), turns):
+                if failures := add(exchange.time, group, session and hash(session), turns):
                     _claim(failures, session)
 
     def signal(self, exchange: Exchange, score: Score) -> None:
         session = (exchange.app, exchange.session) if exchange.session else None
         with self._lock:
-            entry = Entry(*self._slice(exchange), (score,))
+            group = ScoreGroup(*self._slice(exchange), (score,))
             key = session and hash((session, score.name))
-            if failures := self._reactions.add(time.time(), entry, key, SESSION_TURNS):
+            if failures := self._reactions.add(time.time(), group, key, SESSION_TURNS):
                 _claim(failures, session)
 
     async def scored(
@@ -66,25 +66,26 @@ class Aggregator(Stage):
         """These join the transaction that adds the scores, so each is counted once, however late."""
         with self._lock:
             app, model, prompt = self._slice(exchange)
-        counts: dict[Entry, Count] = {}
+        counts: dict[ScoreGroup, GroupCount] = {}
         for score in scores:
             stands_for = 1.0 if score.source == "user" else weight if score.source == "judge" else None
             if not stands_for or score.value is None:
                 continue
-            count = counts[Entry(app, model, prompt, (score,), stands_for)] = Count(False, 1, 1)
+            count = counts[ScoreGroup(app, model, prompt, (score,), stands_for)] = GroupCount(False, 1, 1)
             _claim(count, _session(exchange))
             for earlier in exchange.scores:
                 replaced = (earlier.source, earlier.name) == (score.source, score.name)
                 if replaced and earlier is not score and earlier.value is not None:
-                    # The sums take the earlier score back. The bets cannot, so they skip the new one.
+                    # A changed rating corrects the averages. The detector cannot undo an observation,
+                    # so it keeps the first.
                     count.counted, count.claims = 0, []
                     counts.setdefault(
-                        Entry(app, model, prompt, (earlier,), stands_for), Count(False)
+                        ScoreGroup(app, model, prompt, (earlier,), stands_for), GroupCount(False)
                     ).scores -= 1
         if counts:
             now = time.time()
             body = msgspec.msgpack.encode([Bucket(exchange.time, now, cells_of(counts))])
-            await drift.put_buckets(connection, secrets.token_hex(8), now, body)
+            await buckets.put(connection, secrets.token_hex(8), now, body)
 
     async def run(self) -> None:
         await self.runtime.every(min(self.runtime.settings.drift.bucket_seconds, 1), "rollups", self._flush)
@@ -113,10 +114,10 @@ class Aggregator(Stage):
         now = time.time()
         closed: list[Bucket] = []
         with self._lock:
-            for gatherer in (self._checks, self._reactions):
-                gatherer.close_if_due(now)
-                closed += gatherer.closed
-                gatherer.closed.clear()
+            for builder in (self._checks, self._reactions):
+                builder.close_if_due(now)
+                closed += builder.closed
+                builder.closed.clear()
         if closed and self._backlog_bytes >= BACKLOG_BYTES:
             lost = sum(cell.sums.count for bucket in closed for cell in bucket.cells)
             self.runtime.metrics.drop("rollup_backlog", lost)
@@ -127,10 +128,10 @@ class Aggregator(Stage):
         while self._backlog:
             batch_id, body = self._backlog[0]
             async with self.runtime.store.write() as connection:
-                await drift.put_buckets(connection, batch_id, now, body)
+                await buckets.put(connection, batch_id, now, body)
                 if now >= self._prune_at:
                     self._prune_at = now + HOUR
-                    unread = await drift.prune_buckets(connection, now - DAY, now - 7 * DAY)
+                    unread = await buckets.prune(connection, now - DAY, now - 7 * DAY)
                     self.runtime.metrics.drop("rollup_expired", unread)
             self._backlog.popleft()
             self._backlog_bytes -= len(body)
@@ -147,7 +148,7 @@ def _session(exchange: Exchange) -> tuple[str, ...] | None:
     return exchange.app, exchange.model, before.content, last.content, last.tool_call_id, *last.documents
 
 
-def _claim(count: Count, session: tuple[str, ...] | None) -> None:
+def _claim(count: GroupCount, session: tuple[str, ...] | None) -> None:
     if session:
         # The same in every process, and too short to tell whose session it was.
         count.claims.append(zlib.crc32("\n".join(session).encode(errors="replace")) & 0xFFFFFF)

@@ -1,7 +1,8 @@
 """Scores gathered into small buckets of sums, the same way for live traffic and for a backtest."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
+import msgspec
 from msgspec import Struct, field
 
 from llmguard.score import Score
@@ -22,7 +23,7 @@ class Cell(Struct, gc=False, array_like=True):
     series: Series
     sums: Sums = field(default_factory=Sums)
     levels: list[float] = field(default_factory=lambda: [0.0] * len(LEVELS))
-    heaviest: float = 0.0  # the largest sampling weight
+    max_weight: float = 0.0  # the largest sampling weight
     # Session, value and weight of counted scores whose session another replica may have counted too.
     claims: list[tuple[int, float, float]] = field(default_factory=list)
 
@@ -31,6 +32,14 @@ class Bucket(Struct, gc=False, array_like=True):
     start: float
     end: float  # when the detector can see it
     cells: list[Cell]
+
+
+_decode_batch = msgspec.msgpack.Decoder(list[Bucket]).decode
+
+
+def decode_batches(batches: Iterable[bytes]) -> list[Bucket]:
+    """The buckets of several stored batches, in the order in which they closed."""
+    return sorted((bucket for batch in batches for bucket in _decode_batch(batch)), key=lambda b: b.end)
 
 
 class SessionCap:
@@ -56,7 +65,7 @@ class SessionCap:
         return left > 0
 
 
-class Entry(Struct, frozen=True, gc=False):
+class ScoreGroup(Struct, frozen=True, gc=False):
     """What any number of exchanges may have in common."""
 
     app: str
@@ -66,22 +75,22 @@ class Entry(Struct, frozen=True, gc=False):
     weight: float = 1.0
 
 
-class Count(Struct, gc=False):
+class GroupCount(Struct, gc=False):
     failed: bool
     scores: int = 0
     counted: int = 0
     claims: list[int] = field(default_factory=list)
 
 
-def cells_of(counts: dict[Entry, Count]) -> list[Cell]:
+def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
     cells: dict[tuple[str, ...], Cell] = {}
-    for entry, count in counts.items():
-        weight = entry.weight
+    for group, count in counts.items():
+        weight = group.weight
         w = weight * count.scores
-        for score in entry.scores:
+        for score in group.scores:
             if (value := score.value) is None:
                 continue
-            key = (score.source, score.name, version_of(score), entry.app, entry.model, entry.prompt)
+            key = (score.source, score.name, version_of(score), group.app, group.model, group.prompt)
             cell = cells.get(key)
             if cell is None:
                 cell = cells[key] = Cell(Series._make(key))
@@ -97,35 +106,35 @@ def cells_of(counts: dict[Entry, Count]) -> list[Cell]:
             if score.scale:
                 sums.scale_low, sums.scale_high = score.scale
             add_loss(cell.levels, 1 - value, weight * count.counted)
-            if weight > cell.heaviest:
-                cell.heaviest = weight
+            if weight > cell.max_weight:
+                cell.max_weight = weight
             if count.claims and (value < 1 or score.source == "judge"):
                 cell.claims += [(session, value, weight) for session in count.claims]
     return list(cells.values())
 
 
-class Gatherer:
+class BucketBuilder:
     """A bucket closes when its time is up or it is full, so that a burst keeps its order."""
 
     def __init__(self, seconds: float) -> None:
         self.closed: list[Bucket] = []
         self._seconds = seconds
         self._sessions = SessionCap()
-        self._counts: dict[Entry, Count] = {}
+        self._counts: dict[ScoreGroup, GroupCount] = {}
         self._start = self._due = 0.0
         self._seen = self._full_at = 0
 
-    def add(self, time: float, entry: Entry, session: Hashable | None, turns: int) -> Count | None:
-        """Returns the entry's count if this was a failure that counts as evidence."""
+    def add(self, time: float, group: ScoreGroup, session: Hashable | None, turns: int) -> GroupCount | None:
+        """Returns the group's count if this was a failure that counts as evidence."""
         if time >= self._due or self._seen >= self._full_at:
             self.close(time)
             self._start, self._due = time, time + self._seconds
             self._full_at = self._seen + min(max(self._seen // 50, SMALLEST_BUCKET), LARGEST_BUCKET)
         self._seen += 1
-        count = self._counts.get(entry)
+        count = self._counts.get(group)
         if count is None:
-            failed = any(score.value is not None and score.value < 1 for score in entry.scores)
-            count = self._counts[entry] = Count(failed)
+            failed = any(score.value is not None and score.value < 1 for score in group.scores)
+            count = self._counts[group] = GroupCount(failed)
         count.scores += 1
         if session is None or self._sessions.counts(session, time, 1 if count.failed else turns):
             count.counted += 1

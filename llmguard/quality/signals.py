@@ -8,6 +8,7 @@ from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY, HOUR, MINUTE
+from llmguard.score import to_points
 from llmguard.stats import estimate
 from llmguard.stats.estimate import Estimate, Sums
 from llmguard.store import rollups
@@ -68,8 +69,8 @@ def _level(measure: str, sums: Sums) -> Estimate:
     else:
         found = sums.estimate()
     assert found is not None  # a roll-up is never empty
-    low, high = sums.scale if measure == "score" and sums.scale else (0, 1)
-    mean, least, most = (low + value * (high - low) for value in (found.mean, found.low, found.high))
+    scale = sums.scale if measure == "score" else None
+    mean, least, most = (to_points(value, scale) for value in (found.mean, found.low, found.high))
     return Estimate(mean, least, most, sums.count, found.effective)
 
 

@@ -1,8 +1,7 @@
 """Drift alarms, past and present."""
 
 import time
-from hashlib import blake2s
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -21,11 +20,6 @@ Ending = Literal[
 ]
 
 
-def new_id(key: tuple[str, ...], time: float) -> str:
-    """The same for the same history, so that backtests can be compared."""
-    return blake2s(repr((key, time)).encode(), digest_size=4).hexdigest()
-
-
 class Alarm(Struct, kw_only=True):
     """A `quality` alarm is up until it has `ended`. A `mix` alarm is a note: it ends as it is raised."""
 
@@ -38,54 +32,21 @@ class Alarm(Struct, kw_only=True):
     time: float  # when it was raised
     since: float  # when the change most likely began
     before: float  # the mean, from 0 to 1
-    after: float  # kept up to date while the alarm is up
+    after: float  # the mean of every score in its slice from `since` until now, or until it ended
     count: int  # scores behind `after`
     graded: bool = False  # whether scores take values between 0 and 1
     scale: tuple[int, int] | None = None
     cause: dict[str, str] = field(default_factory=dict)  # `model` and `prompt`, where one stands out
+    suspect_left: float | None = None  # when the model or prompt in `cause` was last seen, if it has gone
+    latest: float | None = None  # the mean of the latest scores, if they suggest a recovery
+    latest_count: int = 0
     ended: float | None = None
     ending: Ending | None = None
 
     @property
-    def change(self) -> str:
-        """From what to what, in the terms in which people see this signal."""
-        if self.scale is None and not self.graded:
-            if self.source == "user" and not self.of_conduct:
-                return f"positive ratings fell from {self.before:.1%} to {self.after:.1%}"
-            what = "the rate" if self.of_conduct else "failures"
-            return f"{what} rose from {1 - self.before:.1%} to {1 - self.after:.1%}"
-        low, high = self.scale or (0, 1)
-        before, after = (low + mean * (high - low) for mean in (self.before, self.after))
-        return f"the mean fell from {before:.2f} to {after:.2f} of {high}"
-
-    @property
-    def summary(self) -> str:
-        if self.kind == "mix":
-            return f"{self.signal}: {self.change} overall as the harder app {self.app} grew; no app got worse"
-        suspects = " and ".join(f"{name} {value}" for name, value in self.cause.items())
-        return f"{self.signal} in {self.app}: {self.change}" + (f" with {suspects}" if suspects else "")
-
-    @property
-    def timeline(self) -> str:
-        moments = {"since": self.since, "raised": self.time, self.ending: self.ended}
-        return ", ".join(
-            f"{what} {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(when))}"
-            for what, when in moments.items()
-            if what
-        )
-
-    @property
-    def of_conduct(self) -> bool:
-        """Whether the signal is something that users did, which is counted but is no exchange's score."""
+    def is_implicit_feedback(self) -> bool:
+        """Whether the signal is something that users did, such as regenerating, rather than a rating."""
         return self.source == "user" and self.signal != feedback.NAME
-
-    def exported(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self) | {"summary": self.summary}
-
-    @property
-    def path(self) -> str:
-        """Where the console shows the alarm and its worst examples."""
-        return f"/alarms/{self.id}"
 
 
 alarms = Table(
@@ -141,7 +102,8 @@ async def accept(connection: AsyncConnection, alarm_id: str) -> Alarm | None:
 async def worst_examples(connection: AsyncConnection, alarm: Alarm, limit: int = 5) -> list[str]:
     """The ids of the stored exchanges that scored lowest in the alarm's slice since the change.
 
-    For users' conduct they are the latest that failed in any way.
+    Implicit feedback is no exchange's score, so for that they
+    are the latest that failed in any way.
     """
     stored, scores = exchanges.exchanges.c, exchanges.scores.c
     in_slice = (
@@ -149,7 +111,7 @@ async def worst_examples(connection: AsyncConnection, alarm: Alarm, limit: int =
         .where(stored.app == alarm.app, *(stored[name] == value for name, value in alarm.cause.items()))
         .where(stored.time >= alarm.since, stored.time <= (alarm.ended or alarm.time + 3_600))
     )
-    if alarm.of_conduct:
+    if alarm.is_implicit_feedback:
         worst = in_slice.where(exists().where(scores.exchange_id == stored.id, scores.passed.is_(False)))
     else:
         low = (scores.source == alarm.source, scores.name == alarm.signal, scores.value < alarm.before)

@@ -1,26 +1,12 @@
-"""What the drift detector reads, remembers and has yet to send."""
+"""The drift detector's saved state, and the webhook messages that it has yet to send."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Column, Double, Index, Integer, LargeBinary, Row, Table, Text, func, select, tuple_
+from sqlalchemy import Column, Double, Integer, LargeBinary, Row, Table, Text, func, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store.locks import unlocked
 from llmguard.store.tables import Serial, metadata, upsert
-
-# Buckets of scores on their way from any replica to the one that watches. A row outlives its body, so
-# that a replica which never learnt of its own commit cannot send the same scores again.
-buckets = Table(
-    "drift_buckets",
-    metadata,
-    Column("seq", Serial, primary_key=True),
-    Column("id", Text, nullable=False, unique=True),
-    Column("time", Double, nullable=False, index=True),
-    Column("body", LargeBinary),
-)
-_waiting = buckets.c.body.is_not(None)
-Index("ix_drift_buckets_waiting", buckets.c.seq, sqlite_where=_waiting, postgresql_where=_waiting)
 
 KEY = ("source", "signal", "version", "app")
 
@@ -28,7 +14,7 @@ baselines = Table(
     "drift_baselines",
     metadata,
     *(Column(name, Text, primary_key=True) for name in KEY),
-    Column("brief", Text),  # what `status` and the metrics show
+    Column("brief", Text),  # a snapshot of what `status` and the metrics show
     Column("body", LargeBinary, nullable=False),
 )
 
@@ -43,43 +29,11 @@ notices = Table(
 )
 
 
-async def put_buckets(connection: AsyncConnection, batch_id: str, time: float, body: bytes) -> None:
-    await connection.execute(
-        upsert(connection, buckets).on_conflict_do_nothing(), {"id": batch_id, "time": time, "body": body}
-    )
-
-
-async def has_buckets(connection: AsyncConnection) -> bool:
-    return await connection.scalar(select(buckets.c.seq).where(_waiting).limit(1)) is not None
-
-
-async def take_buckets(connection: AsyncConnection, limit: int, enough: int) -> list[bytes]:
-    """The oldest that wait, stopping at `enough` bytes. Only the holder of the drift lock may take any."""
-    sizes = select(buckets.c.seq, func.length(buckets.c.body)).where(_waiting).order_by(buckets.c.seq)
-    numbers = []
-    for seq, size in await connection.execute(sizes.limit(limit)):
-        if enough > 0:
-            numbers.append(seq)
-            enough -= size
-    taken = buckets.c.seq.in_(numbers)
-    bodies = await connection.scalars(select(buckets.c.body).where(taken).order_by(buckets.c.seq))
-    await connection.execute(buckets.update().where(taken).values(body=None))
-    return list(bodies)
-
-
-async def prune_buckets(connection: AsyncConnection, taken_before: float, waiting_before: float) -> int:
-    """Returns how many were deleted unread, for want of a worker."""
-    taken = unlocked(buckets.c.seq, ~_waiting, buckets.c.time < taken_before)
-    await connection.execute(buckets.delete().where(buckets.c.seq.in_(taken)))
-    unread = unlocked(buckets.c.seq, buckets.c.time < waiting_before)
-    return (await connection.execute(buckets.delete().where(buckets.c.seq.in_(unread)))).rowcount
-
-
 async def load_baselines(connection: AsyncConnection) -> Sequence[bytes]:
     return (await connection.scalars(select(baselines.c.body))).all()
 
 
-async def briefs(connection: AsyncConnection) -> Sequence[str]:
+async def snapshots(connection: AsyncConnection) -> Sequence[str]:
     found = select(baselines.c.brief).where(baselines.c.brief.is_not(None)).order_by(*baselines.primary_key)
     return (await connection.scalars(found)).all()
 

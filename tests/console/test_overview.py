@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmguard.console import charts
+from llmguard.notify import wording
 from llmguard.periods import DAY, HOUR
 from llmguard.quality.signals import Signal
 from llmguard.stats.estimate import Estimate, Sums
@@ -92,7 +93,7 @@ async def test_an_alarm_shows_its_cause_and_examples_and_can_be_accepted(store, 
         await alarms.put(connection, alarm)
 
     assert "failures rose from 2.0% to 30.0% with model model-a" in (await client.get("/")).text
-    page = (await client.get(alarm.path)).text
+    page = (await client.get(wording.path(alarm))).text
     assert example.id in page and '<rect class="alarm"' in page
     since_the_change = re.search(r'href="([^"]+)">All since', page)[1].replace("&amp;", "&")
     assert example.id in (await client.get(since_the_change)).text
@@ -100,7 +101,7 @@ async def test_an_alarm_shows_its_cause_and_examples_and_can_be_accepted(store, 
     assert (await client.post("/api/alarms/a1/accept")).json()["ending"] == "accepted"
     assert (await client.post("/api/alarms/a1/accept")).status_code == 409
     assert (await client.get("/api/overview")).json()["alarms"] == []
-    assert "Accepted" in (await client.get(alarm.path)).text
+    assert "Accepted" in (await client.get(wording.path(alarm))).text
 
 
 @given(

@@ -7,7 +7,7 @@ import pytest
 from bench.drift import FAILS, Daily, alarm_days, nightly, ramp, stepped
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.detector import Detector
-from llmguard.drift.stream import Stream
+from llmguard.drift.monitor import Monitor
 
 HEAVY = Daily(0.5, per_second=10)
 
@@ -20,16 +20,16 @@ def alarms(*history, detector=None):
     return list(alarm_days(buckets(*history), detector))
 
 
-def stream_of(detector):
-    (stream,) = detector.streams.values()
-    return stream
+def monitor_of(detector):
+    (monitor,) = detector.monitors.values()
+    return monitor
 
 
 def lifts(*history):
     detector = Detector(DriftSettings())
     for bucket in buckets(*history):
         detector.feed(bucket)
-        yield stream_of(detector).cycle.lift
+        yield monitor_of(detector).cycle.lift
 
 
 @pytest.mark.parametrize("start", [0, 0.25, 0.5, 0.85])
@@ -91,17 +91,17 @@ def test_accepting_a_new_level_keeps_the_shape():
 def test_the_cycle_is_small_and_survives_a_restart():
     detector = Detector(DriftSettings())
     alarms(HEAVY, 0, 12, detector=detector)
-    stream = stream_of(detector)
-    assert len(msgspec.msgpack.encode(stream.cycle)) < 2_000
-    restored = msgspec.msgpack.decode(msgspec.msgpack.encode(stream), type=Stream)
-    assert restored.cycle == stream.cycle
+    monitor = monitor_of(detector)
+    assert len(msgspec.msgpack.encode(monitor.cycle)) < 2_000
+    restored = msgspec.msgpack.decode(msgspec.msgpack.encode(monitor), type=Monitor)
+    assert restored.cycle == monitor.cycle
     assert not alarms(HEAVY, 12, 14, detector=Detector(DriftSettings(), [restored]))
 
 
 def test_state_saved_with_no_cycle_loads_and_learns_one():
     detector = Detector(DriftSettings())
     alarms(HEAVY, 0, 3, detector=detector)
-    saved = msgspec.to_builtins(stream_of(detector))
+    saved = msgspec.to_builtins(monitor_of(detector))
     del saved["cycle"]
-    detector = Detector(DriftSettings(), [msgspec.convert(saved, Stream)])
+    detector = Detector(DriftSettings(), [msgspec.convert(saved, Monitor)])
     assert not [day for day in alarms(HEAVY, 3, 9, detector=detector) if day > 6]

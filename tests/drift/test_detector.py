@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from bench import drift as simulate
 from bench.drift import START, alarms_in, checks, step
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.backtest import entry_of, replay
+from llmguard.drift.backtest import group_of, replay
 from llmguard.drift.detector import Detector
 from llmguard.drift.mix import Mix
-from llmguard.drift.stream import Stream
-from llmguard.quality.buckets import Gatherer
+from llmguard.drift.monitor import Monitor
+from llmguard.notify import wording
+from llmguard.quality.buckets import BucketBuilder
 
 
 def history(*phases, seed=0, gap=10.0):
@@ -24,7 +25,7 @@ def history(*phases, seed=0, gap=10.0):
             time += gap
             rate, fields = draw(rng) if callable(draw) else (draw, {})
             session = fields.pop("session", None)
-            yield time, entry_of("refusal", float(rng.random() >= rate), **fields), session
+            yield time, group_of("refusal", float(rng.random() >= rate), **fields), session
 
 
 def mixed(share, rate, other_rate=0.02, other=None, **fields):
@@ -141,10 +142,10 @@ def test_a_fall_in_graded_scores_is_found():
     rng = random.Random(1)
     levels = rng.choices(range(5), simulate.VERDICTS, k=2_000) + rng.choices(range(5), k=100)
     (alarm,) = alarms_in(
-        (START + 60 * n, entry_of("tone", x / 4, scale=(1, 5)), None) for n, x in enumerate(levels)
+        (START + 60 * n, group_of("tone", x / 4, scale=(1, 5)), None) for n, x in enumerate(levels)
     )
     assert alarm.time > START + 60 * 2_000
-    assert alarm.change.startswith("the mean fell from 4.1")
+    assert wording.change(alarm).startswith("the mean fell from 4.1")
 
 
 @pytest.mark.parametrize("rate", [0, 1])
@@ -154,13 +155,13 @@ def test_a_signal_that_never_varies_raises_nothing(rate):
 
 def test_saving_and_loading_after_every_bucket_changes_nothing():
     scores = list(history((600, mixed(1, 0.05, model="a")), (100, mixed(0.5, 0.9, model="b")), (900, 0)))
-    settings, decode = DriftSettings(), msgspec.msgpack.Decoder(list[Stream | Mix]).decode
-    gatherer, detector, seen = Gatherer(settings.bucket_seconds), Detector(settings), []
-    for time, entry, session in scores:
-        gatherer.add(time, entry, session, 1)
-    for bucket in gatherer.closed:
+    settings, decode = DriftSettings(), msgspec.msgpack.Decoder(list[Monitor | Mix]).decode
+    builder, detector, seen = BucketBuilder(settings.bucket_seconds), Detector(settings), []
+    for time, group, session in scores:
+        builder.add(time, group, session, 1)
+    for bucket in builder.closed:
         seen += detector.feed(bucket)
-        saved = msgspec.msgpack.encode([*detector.streams.values(), *detector.mixes.values()])
+        saved = msgspec.msgpack.encode([*detector.monitors.values(), *detector.mixes.values()])
         detector = Detector(settings, decode(saved))
     (expected,) = alarms_in(scores)
     assert seen[-1] == expected
@@ -187,7 +188,7 @@ def test_every_alarm_on_any_history_is_a_fall_that_began_before_it(runs):
     time, scores = START, []
     for count, gap, values, fields in runs:
         for n in range(count):
-            scores.append((time := time + gap, entry_of("s", values[n % len(values)], **fields), None))
+            scores.append((time := time + gap, group_of("s", values[n % len(values)], **fields), None))
     for alarm in replay(scores, DriftSettings()).alarms:
         assert -1e-6 <= alarm.after < alarm.before <= 1 + 1e-6
         assert alarm.since <= alarm.time

@@ -11,12 +11,13 @@ from starlette.responses import Response
 from llmguard.config.drift import DriftSettings
 from llmguard.drift import status, watch
 from llmguard.drift.watch import DriftWatch
-from llmguard.notify import webhook
+from llmguard.notify import webhook, wording
 from llmguard.quality import aggregator
 from llmguard.quality.aggregator import Aggregator
+from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import alarms, drift, rollups, versions
+from llmguard.store import alarms, buckets, drift, rollups, versions
 from tests.support.exchanges import make_exchange
 from tests.support.servers import serving
 
@@ -27,14 +28,16 @@ SKIPPED = Score("json", "check", "skipped", None, None, None)
 class Replica:
     def __init__(self, settings, store, **drift_settings):
         self.runtime = Runtime(settings.model_copy(update={"drift": DriftSettings(**drift_settings)}), store)
-        self.tally, self.watch = self.runtime.stages = [Aggregator(self.runtime), DriftWatch(self.runtime)]
+        self.runtime.stages = [stage(self.runtime) for stage in (Aggregator, RollupWriter, DriftWatch)]
+        self.aggregator, self.rollups, self.watch = self.runtime.stages
 
     async def answer(self, count, score=PASS, **fields):
         fields = {"scores": [score, SKIPPED]} | fields
-        self.tally.observe(
+        self.aggregator.observe(
             [make_exchange(**{"question": str(random.random())} | fields) for _ in range(count)]
         )
-        await self.tally.close()
+        await self.aggregator.close()
+        await self.rollups.step()
         await self.watch.step()
 
     def samples(self, name):
@@ -87,19 +90,25 @@ async def test_a_bad_model_raises_one_alarm_that_outlives_a_restart_until_it_is_
 
 
 async def test_a_backlog_of_buckets_is_read_in_short_transactions(settings, store, monkeypatch):
-    async with store.write() as connection:
-        for name in "abc":
-            await drift.put_buckets(connection, name, time.time(), name.encode() * 10)
-        assert await drift.take_buckets(connection, 100, enough=11) == [b"a" * 10, b"b" * 10]
-        assert await drift.take_buckets(connection, 100, enough=1) == [b"c" * 10]
-
-    monkeypatch.setattr(watch, "BYTES_A_STEP", 1)
+    monkeypatch.setattr(buckets, "MAX_BYTES", 1)
     replica = Replica(settings, store)
     for _ in range(3):
-        replica.tally.observe([make_exchange(scores=[PASS])])
-        await replica.tally.close()
-    await replica.watch.step()
+        replica.aggregator.observe([make_exchange(question=str(random.random()), scores=[PASS])])
+        await replica.aggregator.close()
+    with pytest.raises(OSError):
+        async with store.write() as connection:
+            assert len(await buckets.take_for_rollups(connection)) == 1
+            raise OSError
+    await replica.answer(0)
     assert (await total(store)).count == 3
+    assert (await ask(store, status.read, settings))[0].learnt == 3 / 200
+
+
+async def test_roll_ups_are_written_while_another_replica_holds_the_drift_lease(settings, store):
+    holder, other = Replica(settings, store), Replica(settings, store)
+    await holder.answer(1)
+    await other.answer(5)
+    assert (await total(store)).count == 6
 
 
 async def test_an_alarm_on_users_conduct_shows_answers_that_failed_in_its_slice(settings, store):
@@ -114,9 +123,9 @@ async def test_an_alarm_on_users_conduct_shows_answers_that_failed_in_its_slice(
     async with store.write() as connection:
         await replica.runtime.add_exchanges(connection, stored)
     (alarm,) = await ask(store, alarms.active)
-    assert alarm.change == "the rate rose from 0.0% to 100.0%"
+    assert wording.change(alarm) == "the rate rose from 0.0% to 100.0%"
     rated = msgspec.structs.replace(alarm, signal="feedback")
-    assert rated.change == "positive ratings fell from 100.0% to 0.0%"
+    assert wording.change(rated) == "positive ratings fell from 100.0% to 0.0%"
     assert await ask(store, alarms.worst_examples, alarm) == [stored[0].id]
 
 
@@ -156,12 +165,12 @@ async def test_a_failed_step_and_a_repeated_write_lose_and_double_nothing(settin
     async def fail(*_):
         raise OSError
 
-    put = drift.put_buckets
+    put = buckets.put
     with monkeypatch.context() as patch:
-        patch.setattr(drift, "put_buckets", fail)
+        patch.setattr(buckets, "put", fail)
         with pytest.raises(OSError):
             await replica.answer(10)
-        patch.setattr(drift, "put_buckets", remember)
+        patch.setattr(buckets, "put", remember)
         patch.setattr(drift, "save_baselines", fail)
         with pytest.raises(OSError):
             await replica.answer(10)
@@ -211,7 +220,9 @@ async def test_junk_names_are_capped_and_a_cut_off_answer_names_no_new_model(set
     replica = Replica(settings, store)
     await replica.answer(1, FAIL, model="alias", outcome="broken")
     assert [version.kind for version in await ask(store, versions.recent)] == ["prompt"]
-    replica.tally.observe([make_exchange(model=f"m{n}", prompt=f"p{n}", scores=[PASS]) for n in range(3_000)])
+    replica.aggregator.observe(
+        [make_exchange(model=f"m{n}", prompt=f"p{n}", scores=[PASS]) for n in range(3_000)]
+    )
     await replica.answer(0)
     slices = await ask(store, rollups.totals, 0, by=["model", "prompt"])
     assert len(slices) <= 200

@@ -3,11 +3,11 @@ import time
 
 import pytest
 
-from llmguard.drift.watch import DriftWatch
 from llmguard.exchange import Message
 from llmguard.feedback import implicit
 from llmguard.feedback.collector import Feedback, Given
 from llmguard.quality.aggregator import Aggregator
+from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime
 from llmguard.sampling.recorder import Recorder
@@ -23,7 +23,7 @@ class Replica:
     def __init__(self, settings, store):
         self.runtime = runtime = Runtime(settings, store)
         runtime.stages = [
-            stage(runtime) for stage in (Aggregator, Feedback, Recorder, ReviewQueue, DriftWatch)
+            stage(runtime) for stage in (Aggregator, Feedback, Recorder, ReviewQueue, RollupWriter)
         ]
         self.feedback = runtime.stage(Feedback)
         runtime.metrics.labels.model.admit("model-a")
@@ -51,7 +51,7 @@ class Replica:
     async def watched(self):
         """The count and sum of each signal that the drift detector was given."""
         await self.runtime.stage(Aggregator).close()
-        await self.runtime.stage(DriftWatch).step()
+        await self.runtime.stage(RollupWriter).step()
         async with self.runtime.store.read() as connection:
             totals = await rollups.totals(connection, time.time() - 3600, by=["signal", "app"])
         return {key: (sums.count, sums.wy) for key, sums in totals.items()}

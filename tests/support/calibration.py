@@ -1,9 +1,9 @@
 """A store with judged and audited exchanges, filled through the real stages."""
 
 from llmguard.calibration.worker import Calibration
-from llmguard.drift.watch import DriftWatch
 from llmguard.judge import load_rubrics
 from llmguard.quality.aggregator import Aggregator
+from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
@@ -16,7 +16,7 @@ def calibrating(settings, store, judge_url):
     settings.judge.model, settings.judge.url, settings.judge.criteria = "judge-a", judge_url, [CRITERION]
     settings.review.second_opinion_rate = 0
     runtime = Runtime(settings, store)
-    runtime.stages = [stage(runtime) for stage in (Aggregator, ReviewQueue, Calibration, DriftWatch)]
+    runtime.stages = [stage(runtime) for stage in (Aggregator, ReviewQueue, Calibration, RollupWriter)]
     return runtime
 
 
@@ -29,7 +29,7 @@ async def judge(runtime, levels, *, audited=False, weight=1.0, model="judge-a", 
         await runtime.add_exchanges(connection, batch)
         for exchange, level in zip(batch, levels, strict=True):
             await runtime.add_scores(connection, exchange, [rubric.score(level, "Why.", model)], weight)
-    await runtime.stage(DriftWatch).step()
+    await runtime.stage(RollupWriter).step()
     return batch
 
 

@@ -19,7 +19,7 @@ BLOCK_PRECISION = 8  # standard errors of a block's mean in the smallest rise
 Totals = tuple[float, float]  # scores, and the sum of their losses
 
 
-class Track(Struct, gc=False):
+class Baseline(Struct, gc=False):
     """In losses, which are 1 less the score.
 
     The baseline is the mean of all scores so far, the latest included. So the error in a young baseline
@@ -41,10 +41,10 @@ class Track(Struct, gc=False):
         return self.count, self.loss
 
     @property
-    def baseline(self) -> float:
-        return self.baseline_at(self.totals)
+    def mean(self) -> float:
+        return self.mean_at(self.totals)
 
-    def baseline_at(self, totals: Totals) -> float:
+    def mean_at(self, totals: Totals) -> float:
         return min(totals[1] / totals[0], self.ceiling) if totals[0] else 0.0
 
     @property
@@ -64,7 +64,7 @@ class Track(Struct, gc=False):
 
     def excused(self, lift: float, settings: DriftSettings) -> float:
         """The rise in loss that is usual at this time of day, given as `lift` smallest rises."""
-        return lift and lift * self.smallest_rise(self.baseline, settings)
+        return lift and lift * self.smallest_rise(self.mean, settings)
 
     def step(
         self, levels: Sequence[float], now: float, allowance: float, lift: float, settings: DriftSettings
@@ -101,7 +101,7 @@ class Track(Struct, gc=False):
         If it is worse by less, the bets must beat that level from now on, or its noise would keep winning.
         """
         mean = (self.loss - self.block[1]) / (self.count - self.block[0]) - excused
-        baseline = self.baseline
+        baseline = self.mean
         smallest = self.smallest_rise(baseline + excused, settings)
         # Heavy traffic can afford a margin against trivia, since it makes up the evidence within minutes.
         margin = smallest / 2 if now - self.block_time < 2 * HOUR else 0
@@ -128,7 +128,7 @@ class Track(Struct, gc=False):
         self.count, self.loss, self.levels, self.bets = count, loss, [s * count for s in shares], Bets()
         self.block = totals
 
-    def heir(self) -> "Track":
-        return Track(
+    def copy_baseline(self) -> "Baseline":
+        return Baseline(
             self.count, self.loss, self.levels.copy(), self.ceiling, self.tolerated, block=self.totals
         )
