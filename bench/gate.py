@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import fmean
 
 from llmguard.config.evals import EvalSettings
-from llmguard.evals import relapse
+from llmguard.evals import repeated_failure
 from llmguard.evals.compare import compare
 from llmguard.evals.measures import passed
 from llmguard.evals.run import Attempt, Run
@@ -41,9 +41,9 @@ def share_of_verdicts(cases: int, drop: float, trials: int) -> Counter[str]:
     return shares
 
 
-def chance_of_relapse(cases: int) -> tuple[float, float]:
-    """That an unchanged promoted case is called a relapse, and the mean number of its tries."""
-    draw, relapses, tries = random.Random(7), 0, 0
+def chance_of_repeated_failure(cases: int) -> tuple[float, float]:
+    """That an unchanged promoted case is called a repeated failure, and the mean number of its tries."""
+    draw, failures, tries = random.Random(7), 0, 0
 
     def attempt(levels: list[int]) -> Attempt:
         scores = [
@@ -55,17 +55,17 @@ def chance_of_relapse(cases: int) -> tuple[float, float]:
     for _ in range(cases):
         levels = draw.choices(LEVELS, SHARES, k=len(CRITERIA))
         attempts = [attempt(levels)]
-        while relapse.needs_another_try(attempts):
+        while repeated_failure.needs_another_try(attempts):
             attempts.append(attempt(levels))
-        relapses += bool(relapse.always_fails(attempts) and passed(attempt(levels)))
+        failures += bool(repeated_failure.is_confirmed(attempts) and passed(attempt(levels)))
         tries += len(attempts)
-    return relapses / cases, tries / cases
+    return failures / cases, tries / cases
 
 
 if __name__ == "__main__":
     print(
-        "An unchanged promoted case relapses {:.3%} of the time, in {:.2f} tries".format(
-            *chance_of_relapse(200_000)
+        "An unchanged promoted case fails every try {:.3%} of the time, in {:.2f} tries".format(
+            *chance_of_repeated_failure(200_000)
         )
     )
     for cases, drop in ((50, 0), (100, 0), (500, 0), (50, 0.5), (100, 0.5), (500, 0.3)):

@@ -12,7 +12,7 @@ from llmguard.evals.functions import UserFunction
 from llmguard.evals.reports.tables import failures_table
 from llmguard.evals.reports.words import reasons
 from llmguard.evals.run import Run, read_run
-from llmguard.evals.runner import Job, Runner
+from llmguard.evals.runner import Runner, RunSpec
 from llmguard.text import printable
 
 __all__ = ["assert_eval"]
@@ -35,7 +35,7 @@ def assert_eval(
     Bad input raises LlmguardError and an outage raises Unavailable, so neither reads as a drop in quality.
     """
     __tracebackhide__ = True
-    job = Job(
+    spec = RunSpec(
         file=Path(file),
         out=Path(out) if out else None,
         target=target,
@@ -44,8 +44,8 @@ def assert_eval(
         baseline=read_run(Path(baseline)) if baseline else None,
         use_judge=judge,
     )
-    prepare_outputs([job.out], [job.file, Path(baseline) if baseline else None])
-    runner = Runner(job, load_settings(Path(config) if config else None, eval=settings))
+    prepare_outputs([spec.out], [spec.file, Path(baseline) if baseline else None])
+    runner = Runner(spec, load_settings(Path(config) if config else None, eval=settings))
     try:
         asyncio.get_running_loop()
     except RuntimeError:

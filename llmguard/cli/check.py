@@ -1,7 +1,6 @@
 """`llmguard check`."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -21,35 +20,16 @@ def check(
     config: options.Config = None,
 ) -> None:
     """Run the checks over a file of answers. Prints one result a row."""
-    import msgspec
-
     from llmguard.checks import Checker
     from llmguard.config import load_settings
-    from llmguard.datasets import RowError, parse_map, read_answers
-    from llmguard.datasets.results import describe, summarise
-    from llmguard.datasets.source import name_of
-    from llmguard.errors import LlmguardError
+    from llmguard.datasets import parse_map
+    from llmguard.evals.check import FileCheck
 
-    write = sys.stdout.buffer.write
-    checker = Checker(load_settings(config).checks)
-    rows, failures = Counter[str](), Counter[str]()
-    for line, exchange in read_answers(file, parse_map(field_map)):
-        if isinstance(exchange, RowError):
-            rows["unreadable"] += 1
-            print(f"llmguard: {exchange}", file=sys.stderr)
-            result: dict[str, object] = {"scores": [], "line": line, "error": exchange.cause}
-            verdict = "unreadable"
-        else:
-            exchange.scores = checker.run(exchange)
-            failed = exchange.failed_checks
-            rows["failed" if failed else "passed"] += 1
-            failures.update(failed)
-            result = {"scores": exchange.scores}
-            verdict = "" if as_json else describe(exchange.scores)
-        write(msgspec.json.encode(result) if as_json else f"line {line}: {verdict}".encode())
-        write(b"\n")
-    if not rows:
-        raise LlmguardError(f"{name_of(file)} has no rows to check")
+    checking = FileCheck(Checker(load_settings(config).checks))
+    for row in checking.rows(file, parse_map(field_map)):
+        if row.error:
+            print(f"llmguard: {row.error}", file=sys.stderr)
+        sys.stdout.buffer.write((row.json() if as_json else row.text().encode()) + b"\n")
     sys.stdout.flush()
-    print(summarise(rows, failures), file=sys.stderr)
-    raise Exit(2 if rows["unreadable"] else 1 if strict and rows["failed"] else 0)
+    print(checking.summary(), file=sys.stderr)
+    raise Exit(checking.exit_code(strict=strict))

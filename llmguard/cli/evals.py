@@ -63,9 +63,9 @@ def evaluate(
     """
     from llmguard.config import load_settings
     from llmguard.datasets import parse_map
-    from llmguard.evals.commands import Outputs, add_floors, parse_pairs, read_baseline, run_job
+    from llmguard.evals.commands import Outputs, add_floors, parse_pairs, read_baseline, run_eval
     from llmguard.evals.files import read_text
-    from llmguard.evals.runner import Job
+    from llmguard.evals.runner import RunSpec
 
     settings = load_settings(
         config,
@@ -78,7 +78,7 @@ def evaluate(
     add_floors(settings, floor)
     outputs = Outputs(as_json, junit, markdown, html, history)
     outputs.prepare(out, file, system_prompt, baseline, config)
-    job = Job(
+    spec = RunSpec(
         file=file,
         out=out,
         mapping=parse_map(field_map),
@@ -88,7 +88,7 @@ def evaluate(
         use_judge=not no_judge,
         fresh=fresh,
     )
-    raise Exit(run_job(job, settings, outputs))
+    raise Exit(run_eval(spec, settings, outputs))
 
 
 @commands.command()

@@ -19,11 +19,11 @@ from llmguard.evals.progress import ProgressLine
 from llmguard.evals.reports.junit import junit
 from llmguard.evals.reports.markdown import markdown
 from llmguard.evals.run import Run, Summary, is_run_file, read_run, read_summary
-from llmguard.evals.yardstick import yardstick_differences
+from llmguard.evals.scoring_config import scoring_differences
 from llmguard.text import printable
 
 if TYPE_CHECKING:
-    from llmguard.evals.runner import Job
+    from llmguard.evals.runner import RunSpec
 
 
 class Outputs(Struct):
@@ -73,17 +73,17 @@ def _crash_as_unmeasured() -> Iterator[None]:
 
 
 @_crash_as_unmeasured()
-def run_job(job: "Job", settings: Settings, outputs: Outputs) -> int:
+def run_eval(spec: "RunSpec", settings: Settings, outputs: Outputs) -> int:
     from llmguard.evals.runner import Runner
 
     # What the user's own code prints must not end up in our JSON.
     with redirect_stdout(sys.stderr), ProgressLine() as progress:
-        runner = Runner(job, settings)
+        runner = Runner(spec, settings)
         outcome = asyncio.run(runner.run(progress))
     for problem, detail in runner.details.items():
         if detail:
             print(f"llmguard: {problem}:\n{printable(detail).rstrip()}", file=sys.stderr)
-    outputs.write(outcome, job.out or job.file)
+    outputs.write(outcome, spec.out or spec.file)
     return outcome.exit_code
 
 
@@ -120,7 +120,7 @@ def _earlier_runs(outcome: Outcome, paths: Iterable[Path]) -> list[Summary]:
         for other in [*alike, *filter(None, [outcome.baseline])]
         if other.time != run.time
         and not other.problems
-        and not yardstick_differences(other.yardstick, run.yardstick)
+        and not scoring_differences(other.scoring, run.scoring)
     }
     return [by_time[time] for time in sorted(by_time)]
 

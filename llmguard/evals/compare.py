@@ -10,22 +10,41 @@ from msgspec import Struct, field
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
 from llmguard.evals.run import CaseResult, Kind, Metric, Run
-from llmguard.evals.yardstick import require_same_yardstick
+from llmguard.evals.scoring_config import require_same_scoring
+from llmguard.evals.weights import is_weighted, weight_notes, weighted
+from llmguard.score import scale_width
 from llmguard.stats import paired
 from llmguard.stats.paired import Verdict
 
 Fault = Literal["retrieval", "generation", "unknown"]
 Pair = tuple[CaseResult, CaseResult]
-Sample = dict[str, tuple[float, float]]  # a metric before and after, by case
 
-MOVERS = 10
+MOST_CHANGES_SHOWN = 10
 FEW_CASES = 10
 NOISY = ("criterion", "rate", "check")
 # The first of these that any metric has is the verdict on the whole.
 PRECEDENCE: tuple[Verdict, ...] = ("regression", "inconclusive", "improvement", "pass")
 
 
-class Change(Struct, kw_only=True, omit_defaults=True):
+class Sample(Struct):
+    """One metric on the cases that count toward it."""
+
+    cases: list[str]
+    base: list[float]
+    new: list[float]
+    weights: list[float]
+
+    @property
+    def differences(self) -> list[float]:
+        return [new - base for base, new in zip(self.base, self.new, strict=True)]
+
+    @property
+    def directions(self) -> frozenset[tuple[str, bool]]:
+        """Each case that changed, and whether it rose."""
+        return frozenset((case, d > 0) for case, d in zip(self.cases, self.differences, strict=True) if d)
+
+
+class MetricChange(Struct, kw_only=True, omit_defaults=True):
     kind: Kind
     n: int
     base: float
@@ -42,7 +61,7 @@ class Change(Struct, kw_only=True, omit_defaults=True):
     cases_needed: int | None = None
 
 
-class Move(Struct):
+class CaseChange(Struct):
     id: str
     question: str
     metric: str  # the one that moved most, against its range
@@ -53,10 +72,11 @@ class Move(Struct):
 
 class Comparison(Struct, kw_only=True):
     verdict: Verdict | Literal["unmeasured"]
-    metrics: dict[str, Change] = field(default_factory=dict)
+    metrics: dict[str, MetricChange] = field(default_factory=dict)
     shared: int = 0
-    relapsed: list[str] = field(default_factory=list)  # promoted cases that passed and now fail every time
-    moved: list[Move] = field(default_factory=list)
+    # Promoted cases that passed in the baseline and now fail on every attempt.
+    repeated_failures: list[str] = field(default_factory=list, name="relapsed")
+    moved: list[CaseChange] = field(default_factory=list)
     faults: dict[Fault, int] = field(default_factory=dict)  # how many cases got worse, by what is at fault
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -70,31 +90,39 @@ def compare(
     problems += [f"The new run is incomplete. {problem}" for problem in new.problems]
     if problems:
         return Comparison(verdict="unmeasured", problems=problems)
-    require_same_yardstick(base.yardstick, new.yardstick)
+    require_same_scoring(base.scoring, new.scoring)
     pairs = _shared_cases(base, new)
     metrics = dict(new.metrics)
-    samples = {name: sample for name in metrics if (sample := _sample(pairs, name))}
+    # One run may lack the weights: its answers came from a file without them, or an older release wrote it.
+    sampled = base.cases if is_weighted(base.cases) and not is_weighted(new.cases) else new.cases
+    weights = {case.id: case.weight for case in sampled}
+    samples = {name: _sample(values, weights) for name in metrics if (values := _values(pairs, name))}
     if preferences:
         # Each run's share of the wins, a tie being half a win for both.
-        samples["preference"] = {case: (0.5 - side / 2, 0.5 + side / 2) for case, side in preferences.items()}
+        shares = {case: (0.5 - side / 2, 0.5 + side / 2) for case, side in preferences.items()}
+        samples["preference"] = _sample(shares, weights)
         metrics["preference"] = Metric("rate", len(preferences), 0.5, None, None)
     changes = _changes(samples, metrics, settings)
     verdicts = {change.verdict for change in changes.values()} - {None}
     if not verdicts:
         raise LlmguardError("the runs measure nothing in common: no check, criterion or retrieval metric")
     if len(pairs) < min(FEW_CASES, len(base.cases) / 4, len(new.cases) / 4):
-        verdicts.add("inconclusive")  # a handful that happen to match cannot vouch for the rest
-    relapsed = [b.id for a, b in pairs if b.promoted and b.always_fails and a.values.get("pass_rate") == 1]
+        verdicts.add("inconclusive")  # a few shared cases say little about the rest
+    repeated_failures = [
+        b.id for a, b in pairs if b.promoted and b.always_fails and a.values.get("pass_rate") == 1
+    ]
     moves = _moves(pairs, metrics)
     worse, better = [move for move in moves if move.fault], [move for move in moves if not move.fault]
     return Comparison(
-        verdict="regression" if relapsed else next(verdict for verdict in PRECEDENCE if verdict in verdicts),
+        verdict="regression"
+        if repeated_failures
+        else next(verdict for verdict in PRECEDENCE if verdict in verdicts),
         metrics=changes,
         shared=len(pairs),
-        relapsed=relapsed,
-        moved=worse[:MOVERS] + better[: MOVERS // 2],
+        repeated_failures=repeated_failures,
+        moved=worse[:MOST_CHANGES_SHOWN] + better[: MOST_CHANGES_SHOWN // 2],
         faults=dict(Counter(move.fault for move in worse if move.fault).most_common()),
-        notes=_notes(base, new, pairs, changes),
+        notes=weight_notes(sampled) + _notes(base, new, pairs, changes),
     )
 
 
@@ -105,38 +133,44 @@ def _shared_cases(base: Run, new: Run) -> list[Pair]:
     raise LlmguardError("the runs share no case: cases are paired by `id`, and no id is in both")
 
 
-def _sample(pairs: list[Pair], name: str) -> Sample:
+def _values(pairs: list[Pair], name: str) -> dict[str, tuple[float, float]]:
+    """A metric before and after, by case."""
     return {b.id: (a.values[name], b.values[name]) for a, b in pairs if name in a.values and name in b.values}
+
+
+def _sample(values: Mapping[str, tuple[float, float]], weights: Mapping[str, float]) -> Sample:
+    cases, case_weights = weighted((case, weights[case]) for case in values)
+    base, new = zip(*map(values.__getitem__, cases), strict=True)
+    return Sample(cases, list(base), list(new), case_weights)
 
 
 def _changes(
     samples: dict[str, Sample], metrics: dict[str, Metric], settings: EvalSettings
-) -> dict[str, Change]:
+) -> dict[str, MetricChange]:
     tests = {
         name: paired.paired_test(
-            [b - a for a, b in sample.values()], rate=metrics[name].kind in ("rate", "check")
+            sample.differences, sample.weights, rate=metrics[name].kind in ("rate", "check")
         )
         for name, sample in samples.items()
     }
-    # The correction counts chances of a false alarm. A metric on which no case moved has none,
-    # and metrics that moved in step, such as a check and the pass rate, have one between them.
+    # Holm's correction counts independent tests. A metric on which no case changed is not one, and
+    # metrics that changed on the same cases, such as a check and the pass rate, are a single one.
     patterns = {
-        name: (
-            round(test.p, 12),
-            frozenset((case, b > a) for case, (a, b) in samples[name].items() if a != b),
-        )
+        name: (round(test.p, 12), samples[name].directions)
         for name, test in tests.items()
         if metrics[name].kind in NOISY and test.test != "none"
     }
     corrected = paired.holm({pattern: tests[name].p for name, pattern in patterns.items()})
     changes = {}
     for name, test in tests.items():
-        metric = metrics[name]
-        base, new = map(fmean, zip(*samples[name].values(), strict=True))
-        changes[name] = change = Change(
+        metric, sample = metrics[name], samples[name]
+        base, new = fmean(sample.base, sample.weights), fmean(sample.new, sample.weights)
+        changes[name] = change = MetricChange(
             kind=metric.kind, n=test.n, base=base, new=new, change=test.change, low=test.low, high=test.high
         )
-        tolerance = settings.tolerance * _span(metric) / 4 if metric.scale else settings.rate_tolerance
+        tolerance = (
+            settings.tolerance * scale_width(metric.scale) / 4 if metric.scale else settings.rate_tolerance
+        )
         if metric.kind == "retrieval":
             change.tolerance, change.verdict = tolerance, paired.beyond(test.change, tolerance)
         elif metric.kind in NOISY:
@@ -149,13 +183,11 @@ def _changes(
     return changes
 
 
-def _span(metric: Metric) -> int:
-    return metric.scale[1] - metric.scale[0] if metric.scale else 1
-
-
-def _moves(pairs: list[Pair], metrics: dict[str, Metric]) -> list[Move]:
+def _moves(pairs: list[Pair], metrics: dict[str, Metric]) -> list[CaseChange]:
     """Every case that moved, the furthest first."""
-    judged = {name: _span(metric) for name, metric in metrics.items() if metric.kind == "criterion"}
+    judged = {
+        name: scale_width(metric.scale) for name, metric in metrics.items() if metric.kind == "criterion"
+    }
     ranked = {name: 1 for name, metric in metrics.items() if metric.kind == "check" or name == "ndcg"}
     spans = judged | ranked
     moves = []
@@ -167,7 +199,7 @@ def _moves(pairs: list[Pair], metrics: dict[str, Metric]) -> list[Move]:
             continue
         name = (min if total < 0 else max)(shifts, key=shifts.__getitem__)
         fault = _fault(a, b) if total < 0 else None
-        moves.append((abs(total), Move(b.id, b.question, name, a.values[name], b.values[name], fault)))
+        moves.append((abs(total), CaseChange(b.id, b.question, name, a.values[name], b.values[name], fault)))
     return [move for _, move in sorted(moves, key=lambda entry: -entry[0])]
 
 
@@ -178,7 +210,7 @@ def _fault(base: CaseResult, new: CaseResult) -> Fault:
     return "generation" if base.evidence == new.evidence else "unknown"
 
 
-def _notes(base: Run, new: Run, pairs: list[Pair], changes: dict[str, Change]) -> list[str]:
+def _notes(base: Run, new: Run, pairs: list[Pair], changes: dict[str, MetricChange]) -> list[str]:
     notes = []
     gone, added = len(base.cases) - len(pairs), len(new.cases) - len(pairs)
     if gone or added:

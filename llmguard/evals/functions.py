@@ -18,7 +18,7 @@ import msgspec
 from llmguard import formats
 from llmguard.checks.catalog import load_function
 from llmguard.errors import LlmguardError
-from llmguard.evals.purse import NotMeasured
+from llmguard.evals.calls import NotMeasured
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.text import digest
 
@@ -53,10 +53,20 @@ class Function:
                 )
         self.takes = {*self._positional, *self._named}
         self.version = digest(self.name, _code_version(call))
+        self._first_call: asyncio.Event | None = None
 
     async def __call__(self, **offered: Any) -> tuple[Any, float]:
         """What it returned, and the seconds that it took. Raises NotMeasured."""
+        if self._first_call:
+            await self._first_call.wait()
+        else:  # the first call runs alone, since it often loads a model or an index
+            self._first_call = asyncio.Event()
+        try:
+            return await self._run(offered)
+        finally:
+            self._first_call.set()
 
+    async def _run(self, offered: Mapping[str, Any]) -> tuple[Any, float]:
         def call() -> tuple[Any, float]:
             started = time.perf_counter()
             result = self._call(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
-from llmguard.evals.run import CaseResult, Gate, Metric
+from llmguard.evals.run import CaseResult, GateResult, Metric
 
 
 def check_floors(floors: Mapping[str, float], scales: Mapping[str, tuple[int, int]]) -> None:
@@ -21,26 +21,30 @@ def check_floors(floors: Mapping[str, float], scales: Mapping[str, tuple[int, in
             raise LlmguardError(f"the floor of {name}, {floor:g}, is outside its scale of {low} to {high}")
 
 
-def apply_gates(metrics: Mapping[str, Metric], settings: EvalSettings, *, answers: bool) -> list[Gate]:
+def apply_gates(metrics: Mapping[str, Metric], settings: EvalSettings, *, answers: bool) -> list[GateResult]:
     floors = ({"pass_rate": settings.min_pass_rate} if answers else {}) | settings.floors
     gates = []
     for name, floor in floors.items():
         mean = metrics[name].mean if name in metrics else None
-        gates.append(Gate(name, "floor", floor, mean, None if mean is None else round(mean - floor, 9) >= 0))
+        gates.append(
+            GateResult(name, "floor", floor, mean, None if mean is None else round(mean - floor, 9) >= 0)
+        )
     if ceiling := settings.max_latency:
         percentiles = metrics["latency"].percentiles if "latency" in metrics else None
         p95 = percentiles["p95"][0] if percentiles else None
-        gates.append(Gate("latency", "ceiling", ceiling, p95, None if p95 is None else p95 <= ceiling))
+        gates.append(GateResult("latency", "ceiling", ceiling, p95, None if p95 is None else p95 <= ceiling))
     return gates
 
 
-def verdict(gates: Sequence[Gate], problems: Sequence[str]) -> Literal["pass", "fail", "unmeasured"]:
+def verdict(gates: Sequence[GateResult], problems: Sequence[str]) -> Literal["pass", "fail", "unmeasured"]:
     if problems:
         return "unmeasured"
     return "pass" if all(gate.passed for gate in gates) else "fail"
 
 
-def find_problems(results: Sequence[CaseResult], gates: Sequence[Gate], max_unscored: float) -> list[str]:
+def find_problems(
+    results: Sequence[CaseResult], gates: Sequence[GateResult], max_unscored: float
+) -> list[str]:
     """Why the run has no verdict. One case that could not be run is enough: it may be the one that fails."""
     errors = Counter(result.error for result in results if result.error)
     problems = [

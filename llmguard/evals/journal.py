@@ -13,20 +13,19 @@ from llmguard.evals.files import is_stream
 
 T = TypeVar("T")
 
-_HEADER = b"llmguard journal 1\n"
+_HEADER = b"llmguard journal 2\n"
 
 
 class Journal:
-    """Lines of `key value`, of which only the places are in memory.
+    """Lines of `key value`, of which only the offsets are in memory. The last line with a key counts.
 
     A key is a digest of all that its value depends on, so nothing is reused after a change.
     """
 
     def __init__(self, beside: Path | None, suffix: str = ".partial", *, fresh: bool = False) -> None:
         self.path = None if beside is None or is_stream(beside) else beside.with_name(beside.name + suffix)
-        self.reused = 0
         self._fresh = fresh
-        self._places: dict[str, tuple[int, int]] = {}
+        self._offsets: dict[str, tuple[int, int]] = {}
         self._end = 0
 
     def __enter__(self) -> Self:
@@ -54,7 +53,7 @@ class Journal:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        if not self._places:
+        if not self._offsets:
             self.discard()
         self._file.close()
 
@@ -72,18 +71,16 @@ class Journal:
         self._index(line)
 
     def read(self, key: str) -> bytes:
-        start, length = self._places[key]
+        start, length = self._offsets[key]
         return os.pread(self._file.fileno(), length, start)
 
     def get(self, key: str, kind: type[T]) -> T | None:
         try:
-            value = msgspec.json.decode(self.read(key), type=kind)
+            return msgspec.json.decode(self.read(key), type=kind)
         except (KeyError, msgspec.DecodeError):
             return None
-        self.reused += 1
-        return value
 
     def _index(self, line: bytes) -> None:
         space = line.find(b" ")
-        self._places[line[:space].decode(errors="replace")] = (self._end + space + 1, len(line) - space - 2)
+        self._offsets[line[:space].decode(errors="replace")] = (self._end + space + 1, len(line) - space - 2)
         self._end += len(line)

@@ -1,17 +1,17 @@
 """The live judge, as a run uses it."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from llmguard.config import Settings
 from llmguard.datasets import Case
-from llmguard.evals.purse import Bought, NotMeasured, spend_of
-from llmguard.evals.yardstick import Yardstick
+from llmguard.evals.calls import CallResult
+from llmguard.evals.scoring_config import ScoringConfig
 from llmguard.exchange import Exchange
-from llmguard.judge import OVERALL, Judge, JudgeUnavailable, Rubric
+from llmguard.judge import OVERALL, Rubric
+from llmguard.judge.judge import Judge
+from llmguard.llm.spend import Meter
 from llmguard.score import Score
 from llmguard.text import digest
 
@@ -33,19 +33,17 @@ REQUIREMENTS = Rubric(
 
 
 def make_judge(settings: Settings) -> Judge:
-    """With no meter, so that the live daily budget is left alone."""
+    """With the run's concurrency and retries. Its calls are not charged to the live daily budget."""
     section = settings.judge.model_copy(update={"concurrency": settings.eval.concurrency})
     return Judge(settings.model_copy(update={"judge": section}), retries=settings.eval.retries)
 
 
-def describe(yardstick: Yardstick, judge: Judge, settings: Settings, named_by_cases: set[str]) -> None:
+def describe(scoring: ScoringConfig, judge: Judge, settings: Settings, named_by_cases: set[str]) -> None:
     section = settings.judge
     rubrics = judge.choose([*judge.criteria, *sorted(named_by_cases)])
-    yardstick.judge, yardstick.judge_repeats = judge.name, section.repeats
-    yardstick.rubrics = {
-        rubric.name: f"{rubric.version}, passing at {rubric.pass_at:g}" for rubric in rubrics
-    }
-    yardstick.judge_method = digest(judge.versions[OVERALL], section.parameters)[:8]
+    scoring.judge, scoring.judge_repeats = judge.name, section.repeats
+    scoring.rubrics = {rubric.name: f"{rubric.version}, passing at {rubric.pass_at:g}" for rubric in rubrics}
+    scoring.judge_method = digest(judge.versions[OVERALL], section.parameters)[:8]
 
 
 def split_criteria(case: Case, judge: Judge) -> tuple[list[str], list[str]]:
@@ -55,21 +53,11 @@ def split_criteria(case: Case, judge: Judge) -> tuple[list[str], list[str]]:
     return names, [words for words in case.criteria if words and not _NAME.fullmatch(words)]
 
 
-async def score(judge: Judge, case: Case, exchange: Exchange) -> Bought[list[Score]]:
+async def score(judge: Judge, case: Case, exchange: Exchange, meter: Meter) -> CallResult[list[Score]]:
     names, requirements = split_criteria(case, judge)
-    brief = judge.brief(exchange, names)
+    prepared = judge.prepare(exchange, names)
     if requirements:
         question = "\n- ".join([REQUIREMENTS.question, *requirements])
-        brief = replace(brief, rubrics=[*brief.rubrics, replace(REQUIREMENTS, question=question)])
-    with outage_as_not_measured():
-        verdict = await judge.decide(brief, fresh=True)
-    usable = all(score.status != "failed" for score in verdict.scores)
-    return Bought(verdict.scores, spend_of(verdict.cost, verdict.calls), usable=usable)
-
-
-@contextmanager
-def outage_as_not_measured() -> Iterator[None]:
-    try:
-        yield
-    except JudgeUnavailable as error:
-        raise NotMeasured(str(error), lasting=error.lasting or error.reason == "unreachable") from None
+        prepared = replace(prepared, rubrics=[*prepared.rubrics, replace(REQUIREMENTS, question=question)])
+    scores = await judge.evaluate(prepared, meter, fresh=True)
+    return CallResult(scores, meter.spent.cost, usable=all(score.status != "failed" for score in scores))

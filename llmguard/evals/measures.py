@@ -1,12 +1,15 @@
 """From attempts to one result a case, and from those to metrics."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from math import ceil, fsum, isfinite
+from itertools import accumulate
+from math import fsum, isfinite
 from statistics import mode
 
 from llmguard.datasets import Case
 from llmguard.evals.run import Attempt, CaseResult, Failure, Kind, Metric
+from llmguard.evals.weights import weight_of, weighted
 from llmguard.score import Score
 from llmguard.stats.estimate import weighted_mean, wilson
 from llmguard.stats.retrieval import RETRIEVAL_METRICS, retrieval_metrics
@@ -29,13 +32,8 @@ class Measures:
         self._kinds = dict(OWN_METRICS)
         self._scales: dict[str, tuple[int, int]] = {}
 
-    def name(self, name: str, source: str) -> str:
-        """The check `latency` or a rubric `precision` must not be pooled with its namesake."""
-        taken = name in OWN_METRICS or name == "preference" or (source == "judge" and name in self._checks)
-        return f"{name}_{source}" if taken else name
-
     def result(self, case: Case, attempts: Sequence[Attempt], error: str, question: str) -> CaseResult:
-        """A try beyond the run's repeats was made only because the case failed, so it enters no mean."""
+        """Attempts beyond the run's repeats were made only because the case failed, so enter no mean."""
         samples = defaultdict[str, list[float]](list)
         for attempt in attempts[: self._repeats]:
             for name, value in self._values(case, attempt).items():
@@ -47,6 +45,7 @@ class Measures:
             category=case.category,
             difficulty=case.difficulty,
             promoted=case.origin is not None,
+            weight=weight_of(case.probability),
             question=_excerpt(question),
             values={name: round(fsum(values) / len(values), 12) for name, values in samples.items()},
             latencies={name: samples[name] for name in ("latency", "retrieval_latency") if name in samples},
@@ -67,7 +66,7 @@ class Measures:
         values: dict[str, float | None] = {"pass_rate": passed(attempt)}
         for score in exchange.scores:
             if score.status == "scored":
-                name = self.name(score.name, score.source)
+                name = metric_name(score.name, score.source, self._checks)
                 values[name] = score.points if score.scale else score.passed
                 self._kinds[name] = "criterion" if score.scale else "check"
                 if score.scale:
@@ -83,12 +82,12 @@ class Measures:
         return {name: float(value) for name, value in values.items() if value is not None and isfinite(value)}
 
     def metrics(self, results: Sequence[CaseResult]) -> dict[str, Metric]:
-        samples = defaultdict[str, list[float]](list)
+        measured = defaultdict[str, list[CaseResult]](list)
         for result in results:
-            for name, value in result.values.items():
-                samples[name].append(value)
-        names = sorted(samples, key=lambda name: (_ORDER.index(self._kinds[name]), name != "overall"))
-        return {name: self._metric(name, samples[name], results) for name in names}
+            for name in result.values:
+                measured[name].append(result)
+        names = sorted(measured, key=lambda name: (_ORDER.index(self._kinds[name]), name != "overall"))
+        return {name: self._metric(name, measured[name]) for name in names}
 
     def by_category(self, results: Sequence[CaseResult]) -> dict[str, dict[str, Metric]]:
         groups = defaultdict[str, list[CaseResult]](list)
@@ -101,22 +100,34 @@ class Measures:
         named = {mode(result.category for result in group): group for _, group in sorted(groups.items())}
         return {name or "(none)": self.metrics(group) for name, group in named.items()}
 
-    def _metric(self, name: str, values: list[float], results: Sequence[CaseResult]) -> Metric:
-        kind, scale, n = self._kinds[name], self._scales.get(name), len(values)
-        if kind in ("rate", "check") or name == "hit_rate":
-            estimate = wilson(fsum(values), n)
+    def _metric(self, name: str, results: Sequence[CaseResult]) -> Metric:
+        kind, scale = self._kinds[name], self._scales.get(name)
+        counted, weights = weighted((result, result.weight) for result in results)
+        values = [result.values[name] for result in counted]
+        if (kind in ("rate", "check") or name == "hit_rate") and len(set(weights)) == 1:
+            estimate = wilson(fsum(values), len(values))
         else:
-            estimate = weighted_mean(values, bounds=scale or ((0, 1) if kind == "retrieval" else None))
+            bounds = None if kind in ("seconds", "dollars") else scale or (0, 1)
+            estimate = weighted_mean(values, weights, bounds=bounds)
         assert estimate is not None
-        metric = Metric(kind, n, round(fsum(values) / n, 12), None, None, scale)
+        metric = Metric(kind, len(values), round(estimate.mean, 12), None, None, scale)
         if isfinite(estimate.high):
             metric.low, metric.high = estimate.low if scale else max(estimate.low, 0), estimate.high
         if kind == "seconds":
-            times = sorted(seconds for result in results for seconds in result.latencies.get(name, ()))
-            metric.percentiles = {label: _percentile(times, share, n) for label, share in PERCENTILES.items()}
+            cases = zip(counted, weights, strict=True)
+            times = sorted((seconds, weight) for case, weight in cases for seconds in case.latencies[name])
+            metric.percentiles = {
+                label: _percentile(times, share, estimate.effective) for label, share in PERCENTILES.items()
+            }
         if kind == "dollars":
-            metric.total = fsum(values) * self._repeats
+            metric.total = fsum(result.values[name] for result in results) * self._repeats
         return metric
+
+
+def metric_name(name: str, source: str, checks: Collection[str]) -> str:
+    """A check or rubric gets a suffix if another metric has its name, as `latency` does."""
+    taken = name in OWN_METRICS or name == "preference" or (source == "judge" and name in checks)
+    return f"{name}_{source}" if taken else name
 
 
 def passed(attempt: Attempt) -> bool | None:
@@ -145,11 +156,14 @@ def _excerpt(text: str) -> str:
     return text if len(text) <= EXCERPT else text[:EXCERPT] + "…"
 
 
-def _percentile(ordered: list[float], share: float, cases: int) -> tuple[float, float | None, float | None]:
-    """By nearest rank. An end of its interval is unknown when it may lie beyond every time seen."""
+def _percentile(
+    ordered: list[tuple[float, float]], share: float, cases: float
+) -> tuple[float, float | None, float | None]:
+    """By nearest rank among (seconds, weight). An end of its interval is None if it is out of range."""
+    ranks = list(accumulate(weight for _, weight in ordered))
 
     def at(level: float) -> float:
-        return ordered[max(ceil(round(level * len(ordered), 9)) - 1, 0)]
+        return ordered[bisect_left(ranks, level * ranks[-1] * (1 - 1e-12))][0]
 
     levels = wilson(share * cases, cases)
     assert levels is not None

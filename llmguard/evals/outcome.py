@@ -42,7 +42,8 @@ class Outcome(Struct, kw_only=True):
 
     @property
     def notes(self) -> list[str]:
-        return (self.run.notes if self.gated else []) + (self.comparison.notes if self.comparison else [])
+        notes = (self.run.notes if self.gated else []) + (self.comparison.notes if self.comparison else [])
+        return list(dict.fromkeys(notes))
 
     def json(self) -> str:
         found: dict[str, Any] = {"verdict": self.verdict, "metrics": {}}

@@ -6,16 +6,20 @@ from pathlib import Path
 
 import msgspec
 
+from llmguard import display
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
+from llmguard.evals.budget import RunBudget
+from llmguard.evals.calls import CallResult, Calls, NotMeasured
 from llmguard.evals.compare import Comparison, compare
 from llmguard.evals.journal import Journal
-from llmguard.evals.judging import make_judge, outage_as_not_measured
-from llmguard.evals.purse import Bought, NotMeasured, Purse, each, spend_of
+from llmguard.evals.judging import make_judge
 from llmguard.evals.run import Attempt, Run, read_attempts
 from llmguard.evals.runner import Progress
+from llmguard.evals.workers import for_each
 from llmguard.exchange import Exchange
-from llmguard.judge import Judge
+from llmguard.judge.judge import Judge
+from llmguard.llm.spend import Meter
 from llmguard.text import digest
 
 _SIDES = {"a": -1, "tie": 0, "b": 1}
@@ -24,7 +28,7 @@ _SIDES = {"a": -1, "tie": 0, "b": 1}
 async def compare_pairwise(
     paths: tuple[Path, Path], base: Run, new: Run, settings: Settings, progress: Progress
 ) -> Comparison:
-    """An answer wins only if it wins in both orders, which cancels the judge's liking for one place."""
+    """An answer wins only if it wins in both orders, which cancels the judge's bias toward one position."""
     judge = make_judge(settings)
     if (plain := compare(base, new, settings.eval)).problems:
         return plain
@@ -37,7 +41,7 @@ async def compare_pairwise(
         old, now = _exchange(before[name]), _exchange(after[name])
         try:
             if old.choices and now.choices:
-                sides = await _both_orders(judge, purse, old, now)
+                sides = await _both_orders(judge, calls, old, now)
                 counts["unusable" if sides is None else "judged"] += 1
                 if sides is not None:
                     counts["split"] += sides[0] != sides[1]
@@ -45,12 +49,13 @@ async def compare_pairwise(
         except NotMeasured as error:
             errors[str(error)] += 1
         counts["done"] += 1
-        progress(counts["done"], len(shared), purse.spent)
+        progress(counts["done"], len(shared), budget.spent)
 
     with Journal(paths[1], ".pairwise.partial") as journal:
-        purse = Purse(settings.eval, journal)
+        budget = RunBudget(settings.eval, journal, digest(judge.name, base.time, new.time))
+        calls = Calls(budget, journal)
         async with judge:
-            await each(shared, ask, settings.eval.concurrency)
+            await for_each(shared, ask, settings.eval.concurrency)
         problems = [
             f"{n:,} of {len(shared):,} pairs could not be judged: {error}." for error, n in errors.items()
         ]
@@ -64,12 +69,12 @@ async def compare_pairwise(
     if not preferences:
         raise LlmguardError("--pairwise needs answers, and no case has one in both runs")
     comparison = compare(base, new, settings.eval, preferences)
-    tally = Counter(preferences.values())
+    results = Counter(preferences.values())
     comparison.notes.append(
-        f"By {judge.name}, the new answer won {tally[1]:,}, lost {tally[-1]:,} and tied {tally[0]:,}. "
+        f"By {judge.name}, the new answer won {results[1]:,}, lost {results[-1]:,} and tied {results[0]:,}. "
         f"In {counts['split']:,} of the ties, the two orders disagreed. "
-        f"That took {purse.spent.calls:,} calls"
-        + (f" and ${purse.spent.dollars:.2f}." if purse.spent.dollars else ".")
+        f"That took {budget.spent.calls:,} calls"
+        + (f" and {display.dollars(budget.spent.dollars)}." if budget.spent.dollars else ".")
     )
     return comparison
 
@@ -81,7 +86,7 @@ def _exchange(attempts: msgspec.Raw) -> Exchange:
         raise LlmguardError("a run file is damaged: a case's `attempts` cannot be read") from None
 
 
-async def _both_orders(judge: Judge, purse: Purse, old: Exchange, new: Exchange) -> tuple[int, int] | None:
+async def _both_orders(judge: Judge, calls: Calls, old: Exchange, new: Exchange) -> tuple[int, int] | None:
     """Each order's view: 1 for the new answer, -1 for the old, 0 for neither."""
     if (old.answer, old.tool_calls) == (new.answer, new.tool_calls):
         return 0, 0
@@ -93,13 +98,13 @@ async def _both_orders(judge: Judge, purse: Purse, old: Exchange, new: Exchange)
     views = []
     for a, b in ((first, second), (second, first)):
         call = partial(_prefer, judge, a, b)
-        views.append((await purse.buy("judge", digest(judge.name, a, b), Bought[int | None], call)).value)
+        views.append(
+            (await calls.make("judge", digest(judge.name, a, b), CallResult[int | None], call)).value
+        )
     forward, backward = views
     return None if forward is None or backward is None else (forward, -backward)
 
 
-async def _prefer(judge: Judge, a: Exchange, b: Exchange) -> Bought[int | None]:
-    with outage_as_not_measured():
-        found = await judge.prefer(a, b)
-    side = _SIDES[found.winner] if found.winner else None
-    return Bought(side, spend_of(found.cost, found.calls), usable=side is not None)
+async def _prefer(judge: Judge, a: Exchange, b: Exchange, meter: Meter) -> CallResult[int | None]:
+    winner = (await judge.prefer(a, b, meter)).winner
+    return CallResult(_SIDES[winner] if winner else None, usable=winner is not None)

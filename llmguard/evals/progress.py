@@ -4,8 +4,8 @@ import sys
 import time
 from typing import Self
 
-from llmguard.evals.reports.words import value
-from llmguard.evals.run import Spend
+from llmguard import display
+from llmguard.llm.spend import Spend
 
 
 class ProgressLine:
@@ -27,9 +27,9 @@ class ProgressLine:
         if (now := time.monotonic()) - self._shown < self._every:
             return
         self._shown = now
-        left = round((now - self._started) * (total - done) / done)
+        left = (now - self._started) * (total - done) / done
         parts = [f"{done:,} of {total:,} cases"]
         parts += [f"{spend.calls:,} calls"] if spend.calls else []
-        parts += [value(spend.dollars, "dollars")] if spend.dollars else []
-        line = " · ".join([*parts, f"{left // 60}:{left % 60:02} left"])
+        parts += [display.dollars(spend.dollars)] if spend.dollars else []
+        line = " · ".join([*parts, f"{display.duration(left)} left"])
         print(f"\r{line}\x1b[K" if self._live else f"{line}\n", end="", file=sys.stderr, flush=True)

@@ -3,22 +3,23 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct, field
 
 from llmguard.errors import LlmguardError
 from llmguard.evals.files import read_bytes, write_atomically
-from llmguard.evals.yardstick import Yardstick
+from llmguard.evals.scoring_config import ScoringConfig
 from llmguard.exchange import Exchange
+from llmguard.llm.spend import Spend
 
 FORMAT = 1
 
 Kind = Literal["criterion", "rate", "check", "retrieval", "seconds", "dollars"]
 
 
-class Dataset(Struct):
+class DatasetInfo(Struct):
     name: str
     version: str
     cases: int
@@ -36,6 +37,9 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     category: str = ""
     difficulty: str = ""
     promoted: bool = False
+    weight: Annotated[float, msgspec.Meta(ge=0)] = (
+        1.0  # how many requests it stands for; 0 if it was not drawn at random
+    )
     question: str = ""
     answer: str = ""
     # Means over the repeats, criteria on their own scale. `pass_rate` is the share of repeats that passed.
@@ -68,18 +72,12 @@ class Metric(Struct, omit_defaults=True):
     total: float | None = None  # of a cost
 
 
-class Gate(Struct):
+class GateResult(Struct):
     metric: str
     bound: Literal["floor", "ceiling"]
     limit: float
     value: float | None
     passed: bool | None
-
-
-class Spend(Struct):
-    dollars: float = 0.0
-    calls: int = 0
-    unpriced: int = 0  # calls to a model whose price is unknown
 
 
 class Summary(Struct, kw_only=True):
@@ -89,8 +87,8 @@ class Summary(Struct, kw_only=True):
     notes: list[str]
     time: float
     seconds: float
-    dataset: Dataset
-    yardstick: Yardstick
+    dataset: DatasetInfo
+    scoring: ScoringConfig = field(name="yardstick")
     target: str | None
     retriever: str | None
     models: list[str]
@@ -98,7 +96,7 @@ class Summary(Struct, kw_only=True):
     labels: dict[str, str]
     repeats: int
     spend: Spend
-    gates: list[Gate]
+    gates: list[GateResult]
     metrics: dict[str, Metric]
     categories: dict[str, dict[str, Metric]]
 
@@ -109,7 +107,8 @@ class Run(Summary, kw_only=True):
     cases: list[CaseResult]
 
     def summary(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in Summary.__struct_fields__}
+        """Everything but the cases, under the file's keys."""
+        return {each.encode_name: getattr(self, each.name) for each in msgspec.structs.fields(Summary)}
 
 
 class _Stamp(Struct):

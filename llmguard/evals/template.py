@@ -25,20 +25,26 @@ class Template:
         self.text = text
         self.names = {double or single for double, single in _PLACEHOLDER.findall(text or "")}
         self._markers = markers
+        self._replaces_prompt = text is not None and "system" not in self.names
 
-    def rescue_context(self, case: Case) -> bool:
-        """Move passages out of a system prompt that is about to be replaced. False if they would be lost."""
-        if self.text is None or case.context or "system" in self.names:
-            return True
-        own = "\n" + case.to_exchange().system_prompt
+    def context_of(self, case: Case) -> tuple[str, ...]:
+        """The case's passages, taken out of its system prompt if this template replaces that."""
+        if case.context or not self._replaces_prompt:
+            return case.context
+        own = _own_prompt(case)
         for marker in self._markers or _USUAL_MARKERS:
             pieces = own.split(marker.start)[1:]
             if marker.end:  # instructions often name the opening tag alone
                 pieces = [piece.partition(marker.end)[0] for piece in pieces if marker.end in piece]
             if passages := tuple(filter(None, map(str.strip, pieces))):
-                case.context = passages
-                return True
-        return not holds_context(own, self._markers)
+                return passages
+        return ()
+
+    def would_drop_context(self, case: Case) -> bool:
+        """Whether the prompt that is replaced holds passages that cannot be told from its instructions."""
+        if not self._replaces_prompt or self.context_of(case):
+            return False
+        return holds_context(_own_prompt(case), self._markers)
 
     def to_send(self, case: Case, context: Sequence[str]) -> list[Message]:
         """Context that the template has no place for follows the system prompt."""
@@ -66,3 +72,8 @@ class Template:
             Message("system", filled),
             *(message for message in case.messages if message.role != "system"),
         ]
+
+
+def _own_prompt(case: Case) -> str:
+    """With a leading newline, so that a heading on the first line is found like any other."""
+    return "\n" + case.to_exchange().system_prompt

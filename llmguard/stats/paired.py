@@ -20,14 +20,16 @@ DIGITS = 9  # 0.75 - 0.8 is not -0.05 in floating point, and a tolerance must no
 class Paired(Struct, frozen=True):
     n: int
     change: float
-    spread: float  # the standard deviation of the differences
+    spread: float  # the standard deviation of the differences; with weights, one that gives the same error
     low: float
     high: float
     p: float  # two-sided
     test: Literal["t", "sign", "none"]
 
 
-def paired_test(differences: Sequence[float], *, rate: bool = False) -> Paired:
+def paired_test(
+    differences: Sequence[float], weights: Sequence[float] | None = None, *, rate: bool = False
+) -> Paired:
     """A paired t-test, or an exact sign test where that breaks: on pass-or-fail flips or equal differences.
 
     The 95% interval stays within the differences seen, so a run in which no case got worse
@@ -37,14 +39,29 @@ def paired_test(differences: Sequence[float], *, rate: bool = False) -> Paired:
     n, least, most = len(differences), min(differences), max(differences)
     if least == most:
         return Paired(n, least, 0, least, most, sign_test(differences), "sign" if least else "none")
-    change = fmean(differences)
-    spread = sqrt(fsum((difference - change) ** 2 for difference in differences) / (n - 1))
-    error = spread / sqrt(n)
-    margin = t_quantile(1 - ALPHA / 2, n - 1) * error
+    change = fmean(differences, weights)
+    if weights and len(set(weights)) > 1:
+        error, df = _weighted_error(differences, weights, change)
+        exact = False  # the sign test counts every case alike
+    else:
+        error, df = sqrt(fsum((d - change) ** 2 for d in differences) / (n - 1) / n), n - 1
+        exact = rate and set(differences) <= {-1, 0, 1}
+    margin = t_quantile(1 - ALPHA / 2, df) * error
     low, high = max(change - margin, least), min(change + margin, most)
-    if rate and set(differences) <= {-1, 0, 1}:
-        return Paired(n, change, spread, low, high, sign_test(differences), "sign")
-    return Paired(n, change, spread, low, high, 2 * t_cdf(-abs(change) / error, n - 1), "t")
+    p = sign_test(differences) if exact else 2 * t_cdf(-abs(change) / error, df)
+    return Paired(n, change, error * sqrt(n), low, high, p, "sign" if exact else "t")
+
+
+def _weighted_error(differences: Sequence[float], weights: Sequence[float], mean: float) -> tuple[float, int]:
+    """The standard error of a weighted mean, and its degrees of freedom.
+
+    A sample that favours failures holds few of the heavy cases, and by chance none of them may change.
+    So the variance also counts one imagined heavy case that rose, and one that fell, by the most seen.
+    """
+    total, squares = fsum(weights), fsum(weight**2 for weight in weights)
+    seen = fsum((weight * (d - mean)) ** 2 for d, weight in zip(differences, weights, strict=True))
+    imagined = 2 * (squares / total * max(map(abs, differences))) ** 2
+    return sqrt(seen + imagined) / total, max(round(total**2 / squares) - 1, 1)
 
 
 def sign_test(differences: Sequence[float]) -> float:

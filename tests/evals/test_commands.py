@@ -81,8 +81,8 @@ def test_bad_input_exits_2(arguments, cause):
     ],
 )
 async def test_pairwise_asks_in_both_orders(judge, prefer, code, verdict, calls):
-    await run_rows(graded([5] * 10), job={"out": Path("base.json")})
-    await run_rows(graded([2] * 8 + [5] * 2), job={"out": Path("new.json")})
+    await run_rows(graded([5] * 10), spec={"out": Path("base.json")})
+    await run_rows(graded([2] * 8 + [5] * 2), spec={"out": Path("new.json")})
     judge.score = lambda call, _: prefer(call.text)
     flags = ["--pairwise", "--judge-model", "mock-judge", "--judge-url", judge.url]
     returned, found = as_json("compare", "base.json", "new.json", *flags)

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.gate import chance_of_relapse, share_of_verdicts
+from bench.gate import chance_of_repeated_failure, share_of_verdicts
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
 from llmguard.evals.compare import compare
@@ -106,7 +106,7 @@ def test_requiring_an_improvement_fails_a_plain_pass():
         ({}, {"k": 3}, "k was 5 and is now 3"),
     ],
 )
-async def test_another_yardstick_is_refused_before_anything_is_spent(judge, settings, options, reason):
+async def test_another_scoring_config_is_refused_before_anything_is_spent(judge, settings, options, reason):
     rows = graded([5], relevant_doc_ids=["a"], retrieved_doc_ids=["a"])
     base = (await run_rows(rows, judge)).run
     with pytest.raises(LlmguardError, match=reason):
@@ -120,7 +120,7 @@ async def test_says_whether_retrieval_or_generation_is_at_fault(judge):
     new[0]["retrieved_doc_ids"] = ["b"]
     base[2] |= {"relevant_doc_ids": [], "context": "Nine."}
     new[2] |= {"relevant_doc_ids": [], "context": "Four."}
-    outcome = await run_rows(new, judge, job={"baseline": (await run_rows(base, judge)).run})
+    outcome = await run_rows(new, judge, spec={"baseline": (await run_rows(base, judge)).run})
     moved = [(move.id, move.fault) for move in outcome.comparison.moved]
     assert moved == [("q0", "retrieval"), ("q1", "generation"), ("q2", "unknown"), ("q4", None)]
 
@@ -136,26 +136,26 @@ async def test_says_whether_retrieval_or_generation_is_at_fault(judge):
         ("", [""], True, "pass"),
     ],
 )
-async def test_one_promoted_case_that_relapses_on_every_try_is_a_regression(before, tries, promoted, verdict):
+async def test_one_promoted_case_that_fails_on_every_try_is_a_regression(before, tries, promoted, verdict):
     rows = questions(10)
     rows[0] |= {"origin": {"exchange": "live-1"}} if promoted else {}
-    base = await run_rows(rows, job={"target": lambda case: before if case.id == "q0" else "Fine."})
+    base = await run_rows(rows, spec={"target": lambda case: before if case.id == "q0" else "Fine."})
     tries = list(tries)
-    job = {"target": lambda case: tries.pop(0) if case.id == "q0" else "Fine.", "baseline": base.run}
-    outcome = await run_rows(rows, job=job)
+    spec = {"target": lambda case: tries.pop(0) if case.id == "q0" else "Fine.", "baseline": base.run}
+    outcome = await run_rows(rows, spec=spec)
     assert (outcome.verdict, tries) == (verdict, [])
     assert outcome.run.metrics["pass_rate"].mean == 0.9  # later tries enter no mean
 
 
-async def test_an_unusable_verdict_on_a_repeat_does_not_hide_a_relapse(judge):
+async def test_an_unusable_verdict_on_a_repeat_does_not_hide_a_repeated_failure(judge):
     judge.score = grade_in_answer
     base = await run_rows(graded([5], origin={"exchange": "live-1"}), judge)
     judge.reply = lambda _call: "No idea." if len(judge.calls) == 3 else None
     rows = graded([1], origin={"exchange": "live-1"})
-    outcome = await run_rows(rows, judge, job={"baseline": base.run})
-    assert outcome.comparison.relapsed == ["q0"]
+    outcome = await run_rows(rows, judge, spec={"baseline": base.run})
+    assert outcome.comparison.repeated_failures == ["q0"]
 
 
-def test_noise_alone_seldom_makes_any_of_fifty_promoted_cases_relapse():
-    chance, _tries = chance_of_relapse(20_000)
+def test_noise_alone_seldom_makes_any_of_fifty_promoted_cases_fail_every_try():
+    chance, _tries = chance_of_repeated_failure(20_000)
     assert 1 - (1 - chance) ** 50 < 0.03

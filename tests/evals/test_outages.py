@@ -23,14 +23,14 @@ from tests.support.upstream import Reply
 async def test_a_judge_that_gives_no_scores_is_neither_a_pass_nor_a_failure(judge, reply, score):
     good = (await run_rows(graded([5] * 20), judge)).run
     judge.reply = lambda call: reply if len(judge.calls) > 30 else None
-    outcome = await run_rows(graded([score] * 20), judge, job={"baseline": good})
+    outcome = await run_rows(graded([score] * 20), judge, spec={"baseline": good})
     assert (outcome.verdict, outcome.exit_code) == ("unmeasured", 3)
     broken = read_run(Path("run.json"))
     assert {compare(*runs, EvalSettings()).verdict for runs in ((good, broken), (broken, good))} == {
         "unmeasured"
     }
     with pytest.raises(Unavailable, match="baseline is incomplete"):
-        await run_rows(graded([5] * 20), judge, job={"baseline": broken})
+        await run_rows(graded([5] * 20), judge, spec={"baseline": broken})
 
 
 async def test_a_judge_that_never_makes_sense_is_not_paid_for_every_case(judge):
@@ -73,7 +73,7 @@ async def test_a_rate_limit_is_waited_out(upstream):
     assert (await run_rows(questions(2), target=upstream.url, model="m", retries=1)).verdict == "pass"
 
 
-async def test_after_the_judges_outage_no_answer_is_bought_again(upstream, judge):
+async def test_after_the_judges_outage_no_answer_is_paid_for_again(upstream, judge):
     judge.reply = lambda call: None if re.search("What is [0-3] ", call.text) else error(503)
     options = {"target": upstream.url, "model": "m"}
     assert (await run_rows(questions(12), judge, **options)).exit_code == 3
@@ -89,7 +89,7 @@ async def test_after_the_judges_outage_no_answer_is_bought_again(upstream, judge
 
 
 @pytest.mark.parametrize(
-    "change", [{"model": "other"}, {"job": {"system_prompt": "Be brief."}}, {"job": {"fresh": True}}]
+    "change", [{"model": "other"}, {"spec": {"system_prompt": "Be brief."}}, {"spec": {"fresh": True}}]
 )
 async def test_nothing_is_resumed_after_a_change(upstream, change):
     options = {"target": upstream.url, "model": "m"}

@@ -21,11 +21,11 @@ AWKWARD = "<b>x</b> [red]y[/blue] a|b ![i](http://e.test/i) @ana \x1b[2J \ufffe 
 async def awkward(judge):
     rows = graded([5] * 8, category=AWKWARD, relevant_doc_ids=["a"], retrieved_doc_ids=["a"], latency=1)
     rows[0] |= {"id": AWKWARD, "question": AWKWARD}
-    base = await run_rows(rows, judge, job={"out": Path("runs-1.json")})
-    await run_rows(rows, judge, job={"out": Path("runs-2.json")})
-    await run_rows(rows, job={"out": Path("unjudged.json")})
+    base = await run_rows(rows, judge, spec={"out": Path("runs-1.json")})
+    await run_rows(rows, judge, spec={"out": Path("runs-2.json")})
+    await run_rows(rows, spec={"out": Path("unjudged.json")})
     rows = [row | {"answer": f"This deserves 2. {AWKWARD}"} for row in rows]
-    return await run_rows(rows, judge, job={"baseline": base.run, "labels": {AWKWARD: AWKWARD}})
+    return await run_rows(rows, judge, spec={"baseline": base.run, "labels": {AWKWARD: AWKWARD}})
 
 
 def test_users_text_stays_text_in_the_terminal_markdown_and_xml(awkward, capsys):
@@ -46,7 +46,7 @@ async def test_a_narrow_terminal_splits_tables_and_not_their_words(judge, capsys
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("COLUMNS", "70")
     base = await run_rows(graded(BEFORE, category="sums"), judge)
-    show(await run_rows(graded(AFTER, category="sums"), judge, job={"baseline": base.run}))
+    show(await run_rows(graded(AFTER, category="sums"), judge, spec={"baseline": base.run}))
     lines = Text.from_ansi(capsys.readouterr().out).plain.split("\n")
     rows = [line for line in lines if line.startswith("completeness")]
     assert any("+0.31 to +0.79" in row for row in rows)

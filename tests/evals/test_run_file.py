@@ -25,7 +25,9 @@ def test_the_first_format_still_opens_whole():
         id: msgspec.json.decode(raw, type=list[Attempt]) for id, raw in read_attempts(FORMAT_1).items()
     }
     write_run(Path("again.json"), run, [case_record(case, attempts[case.id]) for case in run.cases])
-    assert json.loads(Path("again.json").read_bytes()) == json.loads(FORMAT_1.read_bytes())
+    written = json.loads(Path("again.json").read_bytes())
+    assert written["spend"].pop("estimated") == 0
+    assert written == json.loads(FORMAT_1.read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -67,6 +69,6 @@ def test_a_failed_write_leaves_the_earlier_file():
 async def test_a_pipe_is_written_to_and_not_replaced():
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
-    await run_rows(graded([5]), job={"out": Path("pipe")})
+    await run_rows(graded([5]), spec={"out": Path("pipe")})
     assert json.loads(os.read(reader, 1 << 16))["verdict"] == "pass"
     os.close(reader)

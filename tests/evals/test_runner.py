@@ -40,7 +40,7 @@ async def test_a_case_that_failed_a_check_stays_in_the_judges_mean(judge):
 async def test_repeats_of_a_case_are_one_observation(judge):
     answers = iter(["This deserves 5.", "This deserves 4.", "This deserves 3."] * 2)
     outcome = await run_rows(
-        questions(2), judge, job={"target": lambda: next(answers)}, repeats=3, concurrency=1
+        questions(2), judge, spec={"target": lambda: next(answers)}, repeats=3, concurrency=1
     )
     metrics = outcome.run.metrics
     assert (metrics["accuracy"].n, metrics["accuracy"].mean, len(judge.calls)) == (2, 4, 6)
@@ -92,7 +92,7 @@ async def test_a_blank_row_among_questions_is_not_an_empty_answer():
 async def test_cases_without_ids_pair_whatever_their_order(judge):
     rows = [{"question": row["question"], "answer": row["answer"]} for row in graded([1, 3, 5])]
     base = (await run_rows(rows, judge)).run
-    comparison = (await run_rows(rows[::-1], judge, job={"baseline": base})).comparison
+    comparison = (await run_rows(rows[::-1], judge, spec={"baseline": base})).comparison
     assert (comparison.shared, comparison.moved) == (3, [])
 
 
@@ -137,7 +137,7 @@ async def test_a_floor_that_could_never_apply_is_an_error(judge, floors, cause):
 
 
 async def test_turning_the_judge_off_waives_its_floors(judge):
-    outcome = await run_rows(graded([1]), judge, job={"use_judge": False}, floors={"accuracy": 4})
+    outcome = await run_rows(graded([1]), judge, spec={"use_judge": False}, floors={"accuracy": 4})
     assert (outcome.verdict, judge.calls) == ("pass", [])
     assert "not applied: accuracy" in outcome.notes[-1]
 

@@ -21,8 +21,8 @@ def chat(system):
 async def test_the_whole_request_is_replayed_with_another_model_and_prompt(upstream):
     row = {"messages": chat("Old."), "context": ["At {question}.", "Daily."], "tools": [TOOL], "model": "old"}
     row |= {"parameters": {"temperature": 0.3}, "answer": "", "latency": 99}
-    job = {"system_prompt": 'Reply as {"a": 1} from {context}', "labels": {"index": "v2"}}
-    run = (await run_rows([row], job=job, target=upstream.url, model="new")).run
+    spec = {"system_prompt": 'Reply as {"a": 1} from {context}', "labels": {"index": "v2"}}
+    run = (await run_rows([row], spec=spec, target=upstream.url, model="new")).run
     sent = upstream.requests[0]
     assert sent.json["messages"] == chat('Reply as {"a": 1} from At {question}.\n\nDaily.')
     assert (sent.path, sent.json["temperature"], sent.json["tools"]) == ("/v1/chat/completions", 0.3, [TOOL])
@@ -40,7 +40,7 @@ async def test_the_whole_request_is_replayed_with_another_model_and_prompt(upstr
     ],
 )
 async def test_the_context_reaches_the_target_and_the_judge_once(upstream, judge, template, row):
-    await run_rows([row], judge, job={"system_prompt": template}, target=upstream.url, model="m")
+    await run_rows([row], judge, spec={"system_prompt": template}, target=upstream.url, model="m")
     assert upstream.requests[0].exchange.system_prompt.count("We open at nine") == 1
     assert judge.calls[0].text.count("We open at nine") == 1
     assert "faithfulness" in judge.calls[0].criteria
@@ -49,7 +49,7 @@ async def test_the_context_reaches_the_target_and_the_judge_once(upstream, judge
 async def test_context_that_would_be_lost_is_an_error(upstream):
     row = {"messages": chat("Use the following excerpts: We open at nine every day.")}
     with pytest.raises(LlmguardError, match="would drop the passages"):
-        await run_rows([row], job={"system_prompt": "New. {context}"}, target=upstream.url, model="m")
+        await run_rows([row], spec={"system_prompt": "New. {context}"}, target=upstream.url, model="m")
 
 
 @pytest.mark.parametrize(
@@ -92,15 +92,15 @@ async def test_a_retriever_feeds_a_python_target_and_both_are_timed():
         return {"answer": " ".join(context), "cost": 0.5}
 
     rows = questions(1, relevant_doc_ids=["7", "c"], context="Stale.")
-    run = (await run_rows(rows, job={"target": answer, "retriever": retrieve}, k=2)).run
+    run = (await run_rows(rows, spec={"target": answer, "retriever": retrieve}, k=2)).run
     assert run.cases[0].answer == "About What is 0 squared? More."
     assert (run.metrics["recall"].mean, run.spend.dollars) == (0.5, 0.5)
     assert run.metrics["latency"].mean >= 0.009 + run.metrics["retrieval_latency"].mean
 
 
 async def test_a_target_can_report_what_it_retrieved():
-    job = {"target": lambda q: {"answer": "Yes.", "retrieved_doc_ids": [1, 2]}}
-    assert (await run_rows(questions(1, relevant_doc_ids=[2]), job=job)).run.metrics["mrr"].mean == 0.5
+    spec = {"target": lambda q: {"answer": "Yes.", "retrieved_doc_ids": [1, 2]}}
+    assert (await run_rows(questions(1, relevant_doc_ids=[2]), spec=spec)).run.metrics["mrr"].mean == 0.5
 
 
 def raises(question):
@@ -125,13 +125,13 @@ def exits(question):
     ],
 )
 async def test_a_function_that_fails_leaves_no_verdict(role, function, cause):
-    outcome = await run_rows(questions(1, relevant_doc_ids=["a"]), job={role: function}, timeout=0.5)
+    outcome = await run_rows(questions(1, relevant_doc_ids=["a"]), spec={role: function}, timeout=0.5)
     assert (outcome.exit_code, cause in outcome.problems[0]) == (3, True)
     assert "canary" not in json.dumps(Path("run.json").read_text())
 
 
 @pytest.mark.parametrize(
-    ("job", "options", "cause"),
+    ("spec", "options", "cause"),
     [
         ({"target": lambda question, user: ""}, {}, "needs `user`"),
         ({"target": lambda question: "", "system_prompt": "New."}, {}, "would have no effect"),
@@ -141,6 +141,6 @@ async def test_a_function_that_fails_leaves_no_verdict(role, function, cause):
         ({}, {"target": "http://127.0.0.1:1"}, "names no model"),
     ],
 )
-async def test_a_target_that_cannot_work_is_bad_input(job, options, cause):
+async def test_a_target_that_cannot_work_is_bad_input(spec, options, cause):
     with pytest.raises(LlmguardError, match=cause):
-        await run_rows(questions(1), job=job, **options)
+        await run_rows(questions(1), spec=spec, **options)

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from llmguard.config import Settings
-from llmguard.evals.run import CaseResult, Dataset, Metric, Run, Spend
-from llmguard.evals.runner import Job, Runner
-from llmguard.evals.yardstick import Yardstick
+from llmguard.evals.run import CaseResult, DatasetInfo, Metric, Run
+from llmguard.evals.runner import Runner, RunSpec
+from llmguard.evals.scoring_config import ScoringConfig
+from llmguard.llm.spend import Spend
 
 BEFORE = [3, 4, 3, 5, 4, 3, 4, 4, 3, 5, 4, 3, 4, 3, 4, 5, 3, 4, 4, 3]
 AFTER = [4, 4, 4, 5, 5, 3, 4, 5, 4, 5, 4, 4, 4, 4, 5, 5, 4, 4, 5, 4]
@@ -34,13 +35,13 @@ def grade_in_answer(call, _criterion):
     return int(found[1]) if found else 1
 
 
-async def run_rows(rows, judge=None, settings=None, job=None, **options):
+async def run_rows(rows, judge=None, settings=None, spec=None, **options):
     """The outcome of a run in this process. `options` are the `eval` settings."""
     judged = {"judge": {"model": "mock-judge", "url": judge.url}} if judge else {}
     given = judged | (settings or {})
     given["judge"] = judged.get("judge", {}) | given.get("judge", {})
-    job = Job(**{"file": write_rows(rows), "out": Path("run.json")} | (job or {}))
-    return await Runner(job, Settings(**given, eval={"retries": 0} | options)).run()
+    spec = RunSpec(**{"file": write_rows(rows), "out": Path("run.json")} | (spec or {}))
+    return await Runner(spec, Settings(**given, eval={"retries": 0} | options)).run()
 
 
 def made_run(scale=(1, 5), first=0, **columns):
@@ -59,8 +60,8 @@ def made_run(scale=(1, 5), first=0, **columns):
         verdict="pass",
         time=0,
         seconds=0,
-        dataset=Dataset("cases.jsonl", "1", len(cases)),
-        yardstick=Yardstick(),
+        dataset=DatasetInfo("cases.jsonl", "1", len(cases)),
+        scoring=ScoringConfig(),
         labels={},
         repeats=1,
         spend=Spend(),

@@ -8,7 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from msgspec import Struct
 
-from llmguard.evals.compare import Change
+from llmguard import display
+from llmguard.evals.compare import MetricChange
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.reports import tables, words
 from llmguard.evals.run import Metric, Run, Summary
@@ -53,6 +54,7 @@ def html(outcome: Outcome, history: Sequence[Summary]) -> str:
         outcome=outcome,
         run=run,
         words=words,
+        display=display,
         label=tables.label,
         why=tables.why,
         headline=headline,
@@ -94,7 +96,7 @@ def _level(run: Run, name: str) -> Whisker | None:
     )
 
 
-def _shift(change: Change) -> Whisker | None:
+def _shift(change: MetricChange) -> Whisker | None:
     if change.tolerance is None:
         return None
     # Five tolerances each way puts every metric's tolerance at the same place, unless it moved further.
@@ -122,8 +124,8 @@ def _trend(name: str, runs: Sequence[Summary]) -> Trend | None:
     bottom, top = min(ends), max(ends)
     points = []
     for index, (run, metric) in enumerate(series):
-        about = [words.value(metric.mean, kind), words.when(run.time), words.count(metric.n)]
+        about = [words.value(metric.mean, kind), display.when(run.time), words.cases(metric.n)]
         about += [*run.models, *(f"{key}={label}" for key, label in run.labels.items())]
         points.append((_place(index, 0, len(series) - 1), _whisker(metric, bottom, top), " · ".join(about)))
-    first, last = (words.when(run.time)[:10] for run, _ in (series[0], series[-1]))
+    first, last = (display.date(run.time) for run, _ in (series[0], series[-1]))
     return Trend(name, points, words.value(bottom, kind), words.value(top, kind), first, last)

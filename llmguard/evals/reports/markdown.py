@@ -1,4 +1,4 @@
-"""For a pull request's comment or a job's summary."""
+"""For a pull request's comment or a spec's summary."""
 
 import re
 

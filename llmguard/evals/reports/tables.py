@@ -35,11 +35,12 @@ def tables(outcome: Outcome) -> list[Table]:
 
 
 def failing_cases(outcome: Outcome) -> list[CaseResult]:
-    """Relapses first, then the cases that could not be run, then the lowest scores."""
-    relapsed = set(outcome.comparison.relapsed if outcome.comparison else ())
+    """Repeated failures first, then the cases that could not be run, then the lowest scores."""
+    repeated_failures = set(outcome.comparison.repeated_failures if outcome.comparison else ())
     failing = [case for case in outcome.run.cases if case.failures or case.error or case.unscored]
     return sorted(
-        failing, key=lambda case: (case.id not in relapsed, not case.error, case.values.get("overall", 0))
+        failing,
+        key=lambda case: (case.id not in repeated_failures, not case.error, case.values.get("overall", 0)),
     )
 
 
@@ -107,7 +108,7 @@ def _estimates(
 def label(name: str, metric: Metric, run: Run) -> str:
     if metric.scale:
         return f"{name} ({metric.scale[0]}–{metric.scale[1]})"
-    return name + {"retrieval": f"@{run.yardstick.k}", "check": " check", "dollars": " a case"}.get(
+    return name + {"retrieval": f"@{run.scoring.k}", "check": " check", "dollars": " a case"}.get(
         metric.kind, ""
     )
 
@@ -172,7 +173,7 @@ def _changes(comparison: Comparison) -> Table:
         rows.append(Row([*cells, interval, *chances, verdict], words.TONES.get(verdict, ""), name))
     return Table(
         "changes",
-        f"Against the baseline, on {words.count(comparison.shared)}",
+        f"Against the baseline, on {words.cases(comparison.shared)}",
         ["Metric", "Baseline", "New", "Change", "95% interval", "p", "Corrected", "Verdict"],
         rows,
         range(1, 7),

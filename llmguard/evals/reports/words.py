@@ -1,11 +1,11 @@
 """Numbers and verdicts in words."""
 
-from datetime import UTC, datetime
 from math import inf
 
-from llmguard.evals.compare import Change
+from llmguard import display
+from llmguard.evals.compare import MetricChange
 from llmguard.evals.outcome import Outcome
-from llmguard.evals.run import Gate, Kind, Run, Summary
+from llmguard.evals.run import GateResult, Kind, Run, Summary
 
 TONES = {
     **dict.fromkeys(("pass", "improvement"), "good"),
@@ -16,15 +16,14 @@ TONES = {
 
 def value(number: float | None, kind: Kind) -> str:
     if number is None:
-        return "–"
+        return display.UNKNOWN
     if kind == "seconds":
-        return f"{number:.2f} s" if abs(number) >= 1 else f"{number * 1000:.1f} ms"
+        return display.latency(number)
     if kind == "dollars":
-        return f"${number:,.2f}" if not 1e-6 <= number < 0.1 else f"${number:.6f}".rstrip("0")
+        return display.dollars(number)
     if kind in ("rate", "check"):
-        # Rounding must not hide one failure in thousands.
-        return f"{min(number, 0.999) if number < 1 else number:.1%}"
-    return f"{number:.2f}" if kind == "criterion" else f"{number:.3f}"
+        return display.percent(number, 1)
+    return display.number(number, 2 if kind == "criterion" else 3)
 
 
 def size(number: float, kind: Kind) -> str:
@@ -39,19 +38,15 @@ def signed(number: float, kind: Kind) -> str:
 
 def span(low: float | None, high: float | None, kind: Kind) -> str:
     if high is None:
-        return "–" if low is None else f"{value(low, kind)} or more"
+        return display.UNKNOWN if low is None else f"{value(low, kind)} or more"
     return f"{value(low, kind)} to {value(high, kind)}"
 
 
-def count(number: int, noun: str = "case") -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+def cases(number: int) -> str:
+    return display.count(number, "case")
 
 
-def when(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def gate_sentence(gate: Gate, run: Run) -> str:
+def gate_sentence(gate: GateResult, run: Run) -> str:
     if gate.value is None:
         return f"{gate.metric} has a {gate.bound} but was not measured."
     kind = run.metrics[gate.metric].kind
@@ -60,26 +55,26 @@ def gate_sentence(gate: Gate, run: Run) -> str:
     return f"{name} is {value(gate.value, kind)}, {side} its {gate.bound} of {value(gate.limit, kind)}."
 
 
-def change_sentence(name: str, change: Change) -> str:
+def change_sentence(name: str, change: MetricChange) -> str:
     kind, tolerance = change.kind, size(change.tolerance or 0, change.kind)
     moved = f"{name} went from {value(change.base, kind)} to {value(change.new, kind)}"
     if change.verdict != "inconclusive":
         evidence = "" if change.p_corrected is None else f" (corrected p = {change.p_corrected:.2g})"
         return f"{moved}, beyond the tolerance of {tolerance}{evidence}."
     seen = "no drop" if change.detectable_drop is None else f"a drop of {size(change.detectable_drop, kind)}"
-    settle = f"about {count(change.cases_needed)}" if change.cases_needed else "only another tolerance"
+    settle = f"about {cases(change.cases_needed)}" if change.cases_needed else "only another tolerance"
     return (
         f"{moved}; a drop beyond {tolerance} is neither shown nor ruled out. "
-        f"With {count(change.n)}, {seen} could be seen; {settle} would settle it."
+        f"With {cases(change.n)}, {seen} could be seen; {settle} would settle it."
     )
 
 
-def relapse_sentence(case: str) -> str:
+def repeated_failure_sentence(case: str) -> str:
     return f"The promoted case {case} passed in the baseline and now fails, on every repeat too."
 
 
 def reasons(outcome: Outcome) -> list[str]:
-    """Why the verdict is what it is, the weightiest first."""
+    """Why the verdict is what it is, the most important first."""
     run, comparison = outcome.run, outcome.comparison
     if outcome.verdict == "unmeasured":
         return outcome.problems
@@ -87,14 +82,14 @@ def reasons(outcome: Outcome) -> list[str]:
     found = [gate_sentence(gate, run) for gate in gates if not gate.passed]
     if not comparison:
         return found or [gate_sentence(gate, run) for gate in gates] or ["No gate applies to this run."]
-    found += map(relapse_sentence, comparison.relapsed[:10])
-    if len(comparison.relapsed) > 10:
-        found.append(f"So do {len(comparison.relapsed) - 10:,} more.")
+    found += map(repeated_failure_sentence, comparison.repeated_failures[:10])
+    if len(comparison.repeated_failures) > 10:
+        found.append(f"So do {len(comparison.repeated_failures) - 10:,} more.")
     deciding = {name: c for name, c in comparison.metrics.items() if c.verdict == comparison.verdict}
     if comparison.verdict == "pass":
-        found.append(f"No metric dropped beyond its tolerance, over {count(comparison.shared)}.")
+        found.append(f"No metric dropped beyond its tolerance, over {cases(comparison.shared)}.")
     elif comparison.verdict == "inconclusive" and not deciding:
-        found.append(f"The runs share only {count(comparison.shared)}, too few to speak for the rest.")
+        found.append(f"The runs share only {cases(comparison.shared)}, too few to speak for the rest.")
     elif comparison.verdict == "inconclusive":
         hardest, *others = sorted(deciding, key=lambda name: -(deciding[name].cases_needed or inf))
         found.append(change_sentence(hardest, deciding[hardest]))
@@ -103,7 +98,7 @@ def reasons(outcome: Outcome) -> list[str]:
         found += [change_sentence(name, change) for name, change in deciding.items()]
     if comparison.verdict == "regression" and comparison.faults.keys() - {"unknown"}:
         faults = ", ".join(f"{fault} in {number}" for fault, number in comparison.faults.items())
-        found.append(f"At fault, in the {count(sum(comparison.faults.values()))} that got worse: {faults}.")
+        found.append(f"At fault, in the {cases(sum(comparison.faults.values()))} that got worse: {faults}.")
     if outcome.require and comparison.verdict not in (*outcome.accepted, "regression"):
         found.append(f"--require {outcome.require} is not met.")
     return found
@@ -115,16 +110,16 @@ def facts(run: Summary) -> dict[str, str]:
     unpriced = f", {spend.unpriced:,} of unknown price" if spend.unpriced else ""
     repeats = f", {run.repeats} times each" if run.repeats > 1 else ""
     found = {
-        "Data set": f"{run.dataset.name} ({run.dataset.version}), {count(run.dataset.cases)}{repeats}",
+        "Data set": f"{run.dataset.name} ({run.dataset.version}), {cases(run.dataset.cases)}{repeats}",
         "Target": run.target,
         "Model": ", ".join(run.models),
         "Prompt": run.prompt,
         "Retriever": run.retriever,
-        "k": run.yardstick.k,
-        "Judge": run.yardstick.judge,
+        "k": run.scoring.k,
+        "Judge": run.scoring.judge,
         "Labels": ", ".join(f"{name}={label}" for name, label in run.labels.items()),
         "Spent": spend.calls
-        and f"{value(spend.dollars, 'dollars')} on {count(spend.calls, 'call')}{unpriced}",
-        "Started": when(run.time),
+        and f"{display.dollars(spend.dollars)} on {display.count(spend.calls, 'call')}{unpriced}",
+        "Started": display.when(run.time),
     }
     return {name: str(fact) for name, fact in found.items() if fact}

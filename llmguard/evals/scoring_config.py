@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from llmguard.errors import LlmguardError
 
 
-class Yardstick(Struct, kw_only=True):
+class ScoringConfig(Struct, kw_only=True):
     judge: str | None = None
     judge_repeats: int | None = None
     judge_method: str | None = None  # a digest of the other settings that move its scores
@@ -14,7 +14,7 @@ class Yardstick(Struct, kw_only=True):
     k: int | None = None
 
 
-def yardstick_differences(base: Yardstick, new: Yardstick) -> list[str]:
+def scoring_differences(base: ScoringConfig, new: ScoringConfig) -> list[str]:
     found = []
     # A run with no answers met no check and no judge, and still compares on retrieval.
     if (base.checks or base.judge) and (new.checks or new.judge):
@@ -36,8 +36,8 @@ def yardstick_differences(base: Yardstick, new: Yardstick) -> list[str]:
     return found
 
 
-def require_same_yardstick(base: Yardstick, new: Yardstick) -> None:
-    if differences := yardstick_differences(base, new):
+def require_same_scoring(base: ScoringConfig, new: ScoringConfig) -> None:
+    if differences := scoring_differences(base, new):
         raise LlmguardError(
             f"the runs were measured differently, so they cannot be compared: {'; '.join(differences)}. "
             "Run the baseline again with today's settings"

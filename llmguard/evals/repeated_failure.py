@@ -1,19 +1,19 @@
-"""Whether a promoted case fails for good. One such case fails a comparison, so it must not be a fluke."""
+"""Whether a promoted case fails every time. One such case fails a comparison, so chance must be ruled out."""
 
 from collections.abc import Sequence
 
 from llmguard.evals.measures import passed
 from llmguard.evals.run import Attempt
 
-# `python -m bench.gate` measures how often noise outlasts these.
+# `python -m bench.gate` measures how often an unchanged case fails this many tries.
 MOST_TRIES = 12
 IDENTICAL_TRIES = 5
 
 
-def always_fails(attempts: Sequence[Attempt]) -> bool:
-    """Whether one check or criterion failed on every try that has a verdict, and on at least two."""
+def is_confirmed(attempts: Sequence[Attempt]) -> bool:
+    """Whether one check or criterion failed on every try that has a verdict, and there were enough tries."""
     failures = _failures(attempts)
-    return len(failures) > 1 and bool(set.intersection(*failures))
+    return len(failures) > 1 and bool(set.intersection(*failures)) and not needs_another_try(attempts)
 
 
 def needs_another_try(attempts: Sequence[Attempt]) -> bool:
