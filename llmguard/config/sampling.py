@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import ByteSize, Field, NonNegativeInt, PositiveInt
 
 from llmguard.config.section import Section
 from llmguard.exchange import Exchange
@@ -44,5 +44,7 @@ class SamplingSettings(Section):
     """How many exchanges to store a day, over all replicas. An app with fewer has all of them stored."""
     failures_per_day: NonNegativeInt = 500
     """How many exchanges that failed a check to store a day on top of the sample, whatever the rate."""
+    max_text: Annotated[ByteSize, Field(ge=10_000)] = ByteSize(10**6)
+    """The most text stored for one exchange, such as `2MB`. A longer one is cut, and marked as cut."""
     rates: list[Rate] = Field(default_factory=list)
     """Exact fractions by app, model or tag, such as `{app: checkout, rate: 1}`. The first match wins."""

@@ -1,28 +1,26 @@
 """Redacts the exchanges that are kept and writes them to the store in batches."""
 
 import asyncio
-import threading
+import math
 import time
-from collections import deque
 
-import msgspec
 from prometheus_client import Counter, Gauge
 
 from llmguard import privacy
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
+from llmguard.sampling.backlog import SHORT_BYTES, Backlog
+from llmguard.sampling.truncation import truncated
 from llmguard.store import erasures, state
 from llmguard.store.errors import is_outage
 from llmguard.telemetry.trace_context import TraceContext
 
 FLUSH_SECONDS = 0.25
 REMINDER_SECONDS = 60
-BACKLOG_BYTES = 64 * 2**20
+PATIENT_SECONDS = 2  # of shutdown, after which the exchanges that still wait are cut so that all get written
 BATCH_ROWS = 200
 BATCH_BYTES = 2**20
-
-_decode = msgspec.json.Decoder(Exchange).decode
 
 
 class Recorder(Stage):
@@ -30,17 +28,24 @@ class Recorder(Stage):
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self._backlog: deque[bytes] = deque()  # encoded, so that its size is known and small
-        self._backlog_bytes = 0
-        self._lock = threading.Lock()
+        self._backlog = Backlog(runtime.settings.sampling.max_text)
         self._batch: list[Exchange] = []  # redacted, and kept until the store has it
         self._flushing = asyncio.Lock()
         self._filling: asyncio.Future[int] | None = None
         self._hash_key = b""
         self._remind_at = 0.0
+        self._hurry_at = math.inf
         registry = runtime.metrics.registry
         self._offered = Counter("llmguard_sampled", "Exchanges picked for the store.", registry=registry)
         self._stored = Counter("llmguard_stored", "Exchanges written to the store.", registry=registry)
+        self._truncated = Counter(
+            "llmguard_truncated",
+            "Exchanges whose text was cut for the store, by reason.",
+            ["reason"],
+            registry=registry,
+        )
+        for reason in ("max_text", "backlog"):
+            self._truncated.labels(reason)
         waiting = Gauge("llmguard_store_backlog", "Exchanges waiting to be written.", registry=registry)
         waiting.set_function(lambda: len(self._backlog) + len(self._batch))
         for reason in ("store_backlog", "unstorable", "erased"):
@@ -48,24 +53,23 @@ class Recorder(Stage):
         runtime.keep, runtime.flush = self.keep, self.flush
 
     def keep(self, exchange: Exchange) -> None:
+        """Queues an exchange that is not yet redacted. Safe from any thread."""
         self._offered.inc()
-        with self._lock:
-            if self._backlog_bytes >= BACKLOG_BYTES:
-                self.runtime.metrics.drop("store_backlog")
-                return
-            try:
-                encoded = msgspec.json.encode(exchange)
-            except Exception as error:
-                self._unstorable(error)
-                return
-            self._backlog.append(encoded)
-            self._backlog_bytes += len(encoded)
+        try:
+            outcome = self._backlog.add(exchange)
+        except Exception as error:
+            self._unstorable(error)
+            return
+        if outcome == "full":
+            self.runtime.metrics.drop("store_backlog")
+        elif outcome != "whole":
+            self._truncated.labels(outcome).inc()
 
     async def run(self) -> None:
         await self.runtime.every(FLUSH_SECONDS, "store", self._step)
 
     async def _step(self) -> None:
-        """Traffic is still served, so one line at start would scroll away unseen."""
+        """A store that turns unusable after start-up stops no traffic, so the log repeats the cause."""
         try:
             await self.flush()
         except LlmguardError as error:
@@ -75,6 +79,7 @@ class Recorder(Stage):
             raise
 
     async def close(self) -> None:
+        self._hurry_at = time.monotonic() + PATIENT_SECONDS
         try:
             await self.flush()
         finally:
@@ -93,11 +98,11 @@ class Recorder(Stage):
             self._hash_key = key
         if self._filling:  # a flush that was cancelled may have left its thread at work
             await asyncio.shield(self._filling)
-        # What comes meanwhile waits for the next turn, and so for a batch that is worth its transaction.
+        # Later arrivals wait for the next flush, so that steady traffic is not written a row at a time.
         due = len(self._backlog)
         while self._batch or due > 0:
             if not self._batch:
-                # Redacting a huge exchange takes seconds, which health checks on this loop must not wait.
+                # Redaction is slow, and this loop also answers health checks.
                 self._filling = asyncio.get_running_loop().run_in_executor(None, self._fill_batch)
                 due -= await asyncio.shield(self._filling)
             try:
@@ -108,14 +113,15 @@ class Recorder(Stage):
                 await self._write_one_by_one()
 
     def _fill_batch(self) -> int:
-        taken = size = 0
-        while self._backlog and taken < BATCH_ROWS and size < BATCH_BYTES:
-            with self._lock:
-                encoded = self._backlog.popleft()
-                self._backlog_bytes -= len(encoded)
-            taken, size = taken + 1, size + len(encoded)
+        taken = batch_size = 0
+        while self._backlog and taken < BATCH_ROWS and batch_size < BATCH_BYTES:
+            taken += 1
             try:
-                self._batch.append(self._protected(_decode(encoded)))
+                exchange, size = self._backlog.take()
+                if size > SHORT_BYTES and time.monotonic() > self._hurry_at:
+                    exchange, size = truncated(exchange, SHORT_BYTES), SHORT_BYTES
+                batch_size += size
+                self._batch.append(self._protected(exchange))
             except Exception as error:
                 self._unstorable(error)
         return taken
@@ -125,7 +131,7 @@ class Recorder(Stage):
             exchange = privacy.without_text(exchange)
         elif self.runtime.settings.redact:
             exchange = privacy.redact(exchange)
-        if not TraceContext.parse(exchange.traceparent):  # then the header is any text of the client's
+        if not TraceContext.parse(exchange.traceparent):  # an invalid header could hold any text
             exchange.traceparent = ""
         exchange.session = privacy.pseudonym(self._hash_key, exchange.session)
         exchange.user = privacy.pseudonym(self._hash_key, exchange.user)

@@ -61,7 +61,7 @@ def engine(parameters: dict[str, Any]) -> AsyncEngine:
         "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", WAIT_SECONDS),
         "fallback_application_name": "llmguard",
     }
-    options = defaults | parameters | {"client_encoding": "utf8"}
+    options: dict[str, Any] = defaults | parameters | {"client_encoding": "utf8"}
     return create_async_engine(
         "postgresql+psycopg://",
         # No prepared statements: behind a pooler, each transaction may get another server connection.

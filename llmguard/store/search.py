@@ -142,7 +142,7 @@ def _texts(exchange: Exchange) -> Iterator[str]:
     for message in exchange.messages:
         yield from (message.content, *message.documents)
     for choice in exchange.choices:
-        yield from (choice.text, choice.reasoning, choice.refusal)
+        yield from (choice.text, choice.reasoning, choice.refusal, choice.transcript)
     turns: list[Message | Choice] = [*exchange.messages, *exchange.choices]
     for turn in turns:
         for call in turn.tool_calls:

@@ -1,16 +1,18 @@
+import random
 import resource
 
 import psutil
 import pytest
 
-from llmguard.sampling.recorder import BACKLOG_BYTES
+from llmguard.sampling.backlog import BACKLOG_BYTES
 from tests.support.judge import MockJudge
 from tests.support.load import SECRET, assert_all_stored, balance
 from tests.support.outages import locked, silent, stopped
 from tests.support.pgbouncer import pgbouncer
 from tests.support.servers import eventually
 
-MEGABYTE = "one more page of the manual, " * 36_000
+# Random words, which the backlog cannot compress much.
+LARGE = random.Random(1).randbytes(440_000).hex(" ", 20)
 
 
 def has_stored(sidecar, count=5):
@@ -26,18 +28,18 @@ def feedback(sidecar, exchange_id):
     return sidecar.admin.post("/api/feedback", json=given)
 
 
-def test_locked_for_longer_than_the_backlog_lasts(load, start):
+def test_locked_for_longer_than_the_backlog_holds_whole_exchanges(load, start):
     sidecar = start()
     memory = psutil.Process(sidecar.process.pid).memory_info
     load.start(sidecar)
     has_stored(sidecar)
     with locked(sidecar):
-        while not sidecar.metric("llmguard_dropped_total", reason="store_backlog"):
+        while not sidecar.metric("llmguard_truncated_total", reason="backlog"):
             for _ in range(10):
-                load.ask(sidecar, MEGABYTE)
+                load.ask(sidecar, LARGE)
         when_full = memory().rss
-        for _ in range(BACKLOG_BYTES // len(MEGABYTE)):
-            load.ask(sidecar, MEGABYTE)
+        for _ in range(BACKLOG_BYTES // len(LARGE)):
+            load.ask(sidecar, LARGE)
         assert memory().rss - when_full < BACKLOG_BYTES / 2
         eventually(lambda: sidecar.metric("llmguard_faults_total"))
     load.stop()
@@ -45,9 +47,8 @@ def test_locked_for_longer_than_the_backlog_lasts(load, start):
     latest = load.ask(sidecar)
 
     eventually(lambda: sidecar.admin.get(f"/api/exchanges/{latest}").is_success)
-    offered, stored, dropped = balance(sidecar)
-    assert len(load.answered) == offered == stored + dropped
-    assert len(sidecar.export()) == stored
+    rows = assert_all_stored(load, sidecar)
+    assert sum("cut_request" in row["unseen"] for row in rows) == sidecar.metric("llmguard_truncated_total")
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -120,3 +121,15 @@ def test_behind_pgbouncer_in_transaction_mode(load, start, postgres):
         assert sidecar.cli("backup").returncode == 0
         assert sidecar.metric("llmguard_faults_total") == 0
         sidecar.stop()
+
+
+def test_a_huge_request_and_a_burst_full_of_pii_are_all_stored_at_sigterm(load, start):
+    sidecar = start()
+    for lines in (500_000, *[9000] * 40, *[0] * 20):
+        load.ask(sidecar, "Write to jo@acme-mail.com or call +1 415 867 5309.\n" * lines)
+    assert sidecar.stop() == 0
+    rows = sidecar.export()
+    assert [row["id"] for row in rows] == load.answered
+    assert (rows[0]["unseen"], rows[-1]["unseen"]) == (["cut_request", "cut_question"], [])
+    assert len(rows[0]["messages"][-1]["content"]) < 10**6
+    assert not [row["id"] for row in rows if "acme" in str(row) or "867 5" in str(row)]

@@ -8,7 +8,7 @@ from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.traffic import route
 from llmguard.config import Settings
 from llmguard.runtime import Runtime, Stage
-from llmguard.sampling import recorder
+from llmguard.sampling import backlog, recorder
 from llmguard.store import Store, exchanges
 from tests.support.exchanges import make_exchange
 
@@ -34,7 +34,7 @@ async def test_a_bad_row_does_not_sink_its_batch(settings, store):
 
 
 async def test_with_the_store_down_the_backlog_is_bounded_and_then_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "BACKLOG_BYTES", 10_000)
+    monkeypatch.setattr(backlog, "BACKLOG_BYTES", 10_000)
     settings = Settings(database=f"sqlite:///{tmp_path}/later/store.db")
     async with Store(settings) as store:
         runtime = Runtime(settings, store)
