@@ -16,9 +16,9 @@ def example(name):
     return yaml.safe_load((ROOT / "deploy" / "ci" / name).read_text())
 
 
-STEPS = [step for spec in example("github-actions.yml")["jobs"].values() for step in spec["steps"]]
+STEPS = [step for job in example("github-actions.yml")["jobs"].values() for step in job["steps"]]
 COMMANDS = [step["run"] for step in STEPS if step.get("name") == "Evaluate"]
-COMMANDS += [spec["script"][0] for spec in example("gitlab-ci.yml").values() if "script" in spec]
+COMMANDS += [job["script"][0] for job in example("gitlab-ci.yml").values() if "script" in job]
 
 
 @pytest.mark.parametrize("index", range(4))

@@ -1,5 +1,6 @@
 """Outages, the spending cap and resuming."""
 
+import asyncio
 import re
 import signal
 import subprocess
@@ -13,9 +14,14 @@ from llmguard.evals.compare import compare
 from llmguard.evals.journal import Journal
 from llmguard.evals.run import read_run
 from tests.support.evals import graded, questions, run_rows, write_rows
-from tests.support.judge import error
+from tests.support.judge import completion, error
 from tests.support.servers import LLMGUARD, clean_environment, eventually, free_port, run_cli
 from tests.support.upstream import Reply
+
+
+def paid_verdict(judge, call):
+    """$0.25 at gpt-4o's price."""
+    return completion(call, judge.verdict(call), usage={"prompt_tokens": 100_000, "completion_tokens": 0})
 
 
 @pytest.mark.parametrize("score", [1, 5])
@@ -115,6 +121,81 @@ async def test_the_cap_holds_however_many_calls_are_in_flight(upstream):
     assert "--max-cost" in outcome.problems[0]
     outcome = await run_rows(questions(40), **options)
     assert (outcome.exit_code, outcome.run.metrics["cost"].total, len(upstream.requests)) == (0, 10, 40)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        [Reply(status=400)],
+        [Reply(status=400), Reply(status=500)],
+        [Reply(body=b"<html>")],
+        [Reply("", stop="filtered", tokens=(0, 0))],
+    ],
+)
+async def test_the_cap_holds_when_the_first_calls_fail(upstream, first):
+    upstream.default = Reply(tokens=(100_000, 0), delay=0.02)
+    upstream.script(*first)
+    options = {"target": upstream.url, "model": "gpt-4o", "concurrency": 32, "max_cost": 2.1}
+    for _resumed in range(2):
+        outcome = await run_rows(questions(40), **options)
+        assert (outcome.exit_code, outcome.run.spend.dollars) == (3, 2)
+        assert len(upstream.requests) == 8 + len(first)
+
+
+async def test_the_cap_holds_when_a_python_target_first_raises():
+    asked = []
+
+    async def answer(question):
+        asked.append(question)
+        await asyncio.sleep(0.01)
+        return {"answer": "Fine.", "cost": 1 / (len(asked) > 1)}
+
+    outcome = await run_rows(questions(20), spec={"target": answer}, max_cost=2)
+    assert (outcome.run.spend.dollars, len(asked)) == (2, 3)
+
+
+async def test_the_cap_holds_for_replies_that_report_no_usage(upstream):
+    upstream.default = Reply(tokens=(None, None))
+    outcome = await run_rows(questions(40), target=upstream.url, model="gpt-4o", max_cost=0.05)
+    assert (outcome.exit_code, len(upstream.requests)) == (
+        3,
+        4,
+    )  # each counts as 1,000 tokens at $10 a million
+    assert any("toward --max-cost" in note for note in outcome.notes)
+
+
+async def test_a_resumed_run_counts_what_it_spent_before_it_spends_more(upstream, judge):
+    upstream.default = Reply("This deserves 5.", tokens=(100_000, 0))
+    judge.reply = lambda call: error(401)
+    options = {"target": upstream.url, "model": "gpt-4o", "max_cost": 3, "concurrency": 1}
+    settings = {"judge": {"model": "gpt-4o"}}
+    assert (await run_rows(questions(10), judge, settings, **options)).run.spend.dollars == 2.5
+    judge.reply = lambda call: paid_verdict(judge, call)
+    assert (await run_rows(questions(10), judge, settings, **options)).run.spend.dollars == 3
+
+
+async def test_the_first_judge_is_paid_for_when_the_strong_one_fails(judge):
+    judge.reply = lambda call: error(401) if call.body["model"] == "strong" else paid_verdict(judge, call)
+    settings = {"judge": {"model": "gpt-4o", "strong_model": "strong", "strong_margin": 1}}
+    outcome = await run_rows(graded([4] * 6), judge, settings)
+    paid = sum(call.body["model"] == "gpt-4o" for call in judge.calls)
+    assert (outcome.exit_code, outcome.run.spend.dollars, outcome.run.spend.calls) == (3, paid / 4, paid)
+    assert paid
+
+
+async def test_the_cap_holds_when_only_later_cases_reach_the_strong_judge(judge):
+    judge.delay = 0.02
+    judge.reply = lambda call: paid_verdict(judge, call) if call.body["model"] == "gpt-4o" else None
+    settings = {"judge": {"strong_model": "gpt-4o", "strong_margin": 1}}
+    outcome = await run_rows(graded([5] * 10 + [4] * 20), judge, settings, concurrency=16, max_cost=1)
+    assert (outcome.exit_code, outcome.run.spend.dollars) == (3, 1)
+
+
+async def test_a_server_that_fails_slowly_gets_more_than_one_call_at_a_time(judge, monkeypatch):
+    monkeypatch.setattr("llmguard.evals.budget.SLOW_FAILURE", 0.01)
+    judge.delay, judge.reply = 0.05, lambda call: error(504)
+    assert (await run_rows(graded([5] * 50), judge)).exit_code == 3
+    assert judge.peak > 1 and len(judge.calls) < 12
 
 
 async def test_the_live_budget_is_left_alone_and_calls_overlap(judge):

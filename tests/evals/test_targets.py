@@ -46,6 +46,16 @@ async def test_the_context_reaches_the_target_and_the_judge_once(upstream, judge
     assert "faithfulness" in judge.calls[0].criteria
 
 
+async def test_a_new_prompt_is_not_a_change_to_the_data_set(upstream):
+    rows = [{"messages": chat("Old.\n<context>We open at nine.</context>"), "model": "m"}]
+    base = (await run_rows(rows, target=upstream.url)).run
+    spec = {"system_prompt": "New. {context}", "baseline": base}
+    assert (await run_rows(rows, spec=spec, target=upstream.url)).comparison.notes == []
+    rows[0]["reference"] = "At nine."
+    notes = (await run_rows(rows, spec=spec, target=upstream.url)).comparison.notes
+    assert notes == ["The data set's content changed between the runs."]
+
+
 async def test_context_that_would_be_lost_is_an_error(upstream):
     row = {"messages": chat("Use the following excerpts: We open at nine every day.")}
     with pytest.raises(LlmguardError, match="would drop the passages"):
