@@ -9,7 +9,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from llmguard.config.mistakes import PREFIX, check_variables, explain
+from llmguard.config.mistakes import PREFIX, check_variables, empty_options, explain
+from llmguard.config.paths import locate_paths
 from llmguard.config.settings import Settings
 from llmguard.errors import LlmguardError
 
@@ -34,10 +35,14 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         config = DEFAULT_FILE
     values = _overlay(_overlay(_read_file(config) if config else {}, _read_environment()), flags)
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         problems = [_origin(problem["loc"], flags, config) + explain(problem) for problem in error.errors()]
-        raise LlmguardError("\n  ".join(["bad settings:", *problems])) from None
+    else:
+        problems = [_origin(("checks", "rules"), flags, config) + empty for empty in empty_options(settings)]
+    if problems:
+        raise LlmguardError("\n  ".join(["bad settings:", *problems]))
+    return settings
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -52,6 +57,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise LlmguardError(f"{path} is not a text file; save it as UTF-8") from None
     if not isinstance(values, dict):
         raise LlmguardError(f"{path} must hold `key: value` lines; `llmguard init` writes an example")
+    locate_paths(values, path.parent)
     return _overlay({}, values)
 
 
@@ -62,7 +68,8 @@ def _read_environment() -> dict[str, Any]:
     except SettingsError as error:
         field = str(error).split('"')[1].upper()
         raise LlmguardError(f"{PREFIX}{field} holds a list or a mapping, so it must be JSON") from None
-    if values.get("port", "").startswith("tcp://"):  # Kubernetes again, beside a Service named llmguard
+    # Beside a Service named llmguard, Kubernetes sets LLMGUARD_PORT to that Service's address.
+    if values.get("port", "").startswith("tcp://"):
         del values["port"]
     return values
 
@@ -79,7 +86,7 @@ def _overlay(base: dict[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _origin(location: Sequence[int | str], flags: Mapping[str, Any], config: Path | None) -> str:
-    """Where the value that won was set. A flag needs no saying, having just been typed."""
+    """Names the variable or the file that set a value. Empty for a flag, which the user has just typed."""
     flag = flags.get(str(location[0]))
     if isinstance(flag, Mapping) and len(location) > 1:
         flag = flag.get(location[1])

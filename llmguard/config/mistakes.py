@@ -39,6 +39,14 @@ def explain(problem: Mapping[str, Any]) -> str:
     return f"unknown key `{key}`" + (f"; did you mean `{nearest}`?" if nearest else "")
 
 
+def empty_options(settings: Settings) -> Iterator[str]:
+    """YAML reads `max_chars:` as null, which a built-in check would take for no limit."""
+    for index, rule in enumerate(settings.checks.rules):
+        for option, value in (rule.model_extra or {}).items():
+            if value is None and ":" not in rule.check:
+                yield f"checks.rules.{index}.{option}: has no value; give it one, or delete it"
+
+
 def _models(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from llmguard.checks.rule import Rule
 from llmguard.config import Settings, load_settings
 from llmguard.errors import LlmguardError
 from llmguard.formats import FORMATS
@@ -102,3 +103,45 @@ def test_init_writes_the_defaults_and_never_overwrites():
     assert load_settings() == Settings(upstream="http://localhost:9")
     again = run_cli("init")
     assert (again.returncode, "exists already" in again.stderr) == (2, True)
+
+
+def test_an_option_left_empty_is_an_error():
+    FILE.write_text("checks:\n  rules:\n    - check: length\n      min_chars: 1\n      max_chars:\n")
+    with pytest.raises(LlmguardError, match=r"in llmguard.yaml: checks.rules.0.max_chars: has no value"):
+        load_settings()
+
+
+PATHS = """
+data_dir: data
+database: sqlite:///store.db
+proxy: {ca_file: ca.pem}
+judge: {rubrics: [rubrics, /abs/tone.yaml]}
+checks: {rules: ["own.py:calm", {check: "pkg.own:kind"}, {check: json, schema: schema.json}]}
+eval: {target: "own.py:ask"}
+"""
+
+
+def test_paths_start_from_the_config_files_folder(monkeypatch):
+    folder = Path("conf").absolute()
+    folder.mkdir()
+    for name, text in (("llmguard.yaml", PATHS), ("ca.pem", ""), ("schema.json", "{}")):
+        (folder / name).write_text(text)
+    settings = load_settings(Path("conf/llmguard.yaml"))
+    own, module, schema = settings.checks.rules
+    assert (settings.data_dir, settings.proxy.ca_file) == (folder / "data", folder / "ca.pem")
+    assert settings.database.get_secret_value() == f"sqlite:///{folder}/store.db"
+    assert settings.judge.rubrics == [folder / "rubrics", Path("/abs/tone.yaml")]
+    assert (own.check, module.check) == (f"{folder}/own.py:calm", "pkg.own:kind")
+    assert settings.eval.target == f"{folder}/own.py:ask"
+    assert load_settings(Path("conf/llmguard.yaml"), data_dir=Path("flag")).data_dir == Path("flag")
+
+    version = Rule(schema).version
+    monkeypatch.chdir(folder)
+    assert Rule(load_settings().checks.rules[2]).version == version
+
+
+def test_a_path_that_only_the_working_folder_has_is_kept():
+    for folder in ("conf", "data"):
+        Path(folder).mkdir()
+    Path("conf/llmguard.yaml").write_text("data_dir: data")
+    assert load_settings(Path("conf/llmguard.yaml")).data_dir == Path("data")
