@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +17,9 @@ group = Typer(help="The golden set: cases to replay before a change ships.", no_
 commands.add_typer(group, name="golden")
 
 By = Annotated[str | None, Option("--by", help="Who makes the change. Default: your login name.")]
-Reason = Annotated[str, Option("--reason", help="Why, for the set's history.")]
+Reason = Annotated[str | None, Option("--reason", help="Why, for the set's history.")]
 Reference = Annotated[str | None, Option("--reference", help="The right answer.")]
-Category = Annotated[str, Option("--category", help="What the case is about.")]
+Category = Annotated[str | None, Option("--category", help="What the case is about.")]
 Difficulty = Annotated[str, Option("--difficulty", help="easy, medium or hard.")]
 Criteria = Annotated[
     list[str] | None, Option("--criterion", help="A rubric's name, or a requirement in words. Repeatable.")
@@ -38,10 +39,10 @@ def promote(
     exchange_id: Annotated[str, Argument(metavar="ID", help="The exchange's id: its x-llmguard-id.")],
     reference: Reference = None,
     keep_answer: Annotated[bool, Option("--keep-answer", help="The live answer is the reference.")] = False,
-    category: Category = "",
+    category: Category = None,
     difficulty: Difficulty = "",
     criterion: Criteria = None,
-    reason: Reason = "",
+    reason: Reason = None,
     by: By = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
@@ -76,11 +77,11 @@ def add(
     reference: Reference = None,
     system: Annotated[str, Option("--system", help="The system prompt.")] = "",
     context: Annotated[list[str] | None, Option("--context", help="A passage to go by. Repeatable.")] = None,
-    category: Category = "",
+    category: Category = None,
     difficulty: Difficulty = "",
     criterion: Criteria = None,
     case_id: Annotated[str, Option("--id", help="Default: a digest of the request.")] = "",
-    reason: Reason = "",
+    reason: Reason = None,
     by: By = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
@@ -95,7 +96,7 @@ def add(
 
     case = Case(
         id=case_id,
-        category=category,
+        category=category or "",
         difficulty=difficulty,
         messages=[*([Message("system", system)] if system else []), Message("user", question)],
         context=tuple(context or ()),
@@ -127,7 +128,7 @@ def list_cases(
     stored = Stored(config, data_dir, database)
     cases = files.read(file, parse_map(field_map)) if file else stored.read(golden.cases)
     if as_json:
-        sys.stdout.buffer.writelines(files.lines(cases))
+        sys.stdout.buffer.writelines(files.lines(cases) if file else files.export_lines(cases))
     else:
         print(text.listing(cases))
 
@@ -135,7 +136,8 @@ def list_cases(
 @group.command()
 def remove(
     ids: Annotated[list[str], Argument(metavar="ID...", help="The cases' ids.")],
-    reason: Reason = "",
+    erase: Annotated[bool, Option("--erase", help="Erase their text from the log too.")] = False,
+    reason: Reason = None,
     by: By = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
@@ -149,7 +151,7 @@ def remove(
 
     async def change(connection: AsyncConnection) -> None:
         for case_id in dict.fromkeys(ids):
-            await golden.remove(connection, case_id, by=_author(by), reason=reason)
+            await golden.remove(connection, case_id, by=_author(by), reason=reason or "", erase=erase)
 
     Stored(config, data_dir, database).write(change)
     print(f"Removed {len(set(ids))} from the golden set.")
@@ -159,25 +161,27 @@ def remove(
 def import_cases(
     file: Annotated[Path, Argument(help="JSON Lines, JSON or CSV; - for a pipe.")],
     field_map: options.FieldMap = None,
-    reason: Reason = "",
+    reason: Reason = None,
     by: By = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Add a file's cases, and update those whose id is in the set. If a row is bad, nothing changes."""
+    """Add a file's new cases and apply its edits. If a row is bad, nothing changes."""
     from llmguard import golden
     from llmguard.cli.stored import Stored
     from llmguard.datasets import parse_map
     from llmguard.golden import files, text
 
     stored = Stored(config, data_dir, database)
-    if not (cases := files.read(file, parse_map(field_map))):
-        raise LlmguardError(f"{file} has no cases to import")
-    imported = stored.write(
-        lambda connection: golden.put(connection, cases, by=_author(by), reason=reason), create=True
+    cases = files.read_to_import(file, parse_map(field_map))
+    change = partial(
+        golden.import_cases, rows=cases, by=_author(by), reason=reason or "", file=files.identity(file)
     )
+    imported = stored.write(change, create=True)
     print(text.imported(imported))
+    if imported.conflicts:
+        raise LlmguardError(text.conflicts(imported.conflicts))
 
 
 @group.command()
@@ -202,7 +206,7 @@ def export(
         files.write(path, cases)
         print(text.exported(cases, path))
     else:
-        sys.stdout.buffer.writelines(files.lines(cases))
+        sys.stdout.buffer.writelines(files.export_lines(cases))
 
 
 @group.command()
@@ -232,11 +236,16 @@ def summary(
 
 @group.command()
 def log(
-    config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
+    case_id: Annotated[str | None, Argument(metavar="[ID]", help="Show only this case.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
 ) -> None:
-    """Show who changed which case and why, the newest first."""
+    """Show who changed what and why, with the old values, the newest first."""
     from llmguard.cli.stored import Stored
-    from llmguard.golden import text
+    from llmguard.golden import history, text
     from llmguard.store import golden
 
-    print(text.history(Stored(config, data_dir, database).read(golden.changes)))
+    changes = Stored(config, data_dir, database).read(partial(golden.changes, case_id=case_id, values=True))
+    show([history.entry(change) for change in changes], lambda _: text.history(changes), as_json)

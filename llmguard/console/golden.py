@@ -18,11 +18,10 @@ from llmguard.datasets import case_row
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange, Message
 from llmguard.golden.editing import edits_needed
-from llmguard.golden.summary import UNSET
+from llmguard.golden.promotion import with_review
+from llmguard.golden.summary import in_category
 from llmguard.review.service import reviewer_name
 from llmguard.store import golden as stored
-from llmguard.store import reviews
-from llmguard.text import folded
 
 PAGE = 50
 RECENT_CHANGES = 8
@@ -67,11 +66,8 @@ async def _reviewed(request: Request) -> tuple[Exchange, str, list[str]]:
     async with web.runtime_of(request).store.read() as connection:
         exchange = await named_in_path(request, connection)
         await blind(request, connection, [exchange])
-        review = await reviews.correction(connection, exchange.id)
-        promoted = await stored.came_from(connection, [exchange.id])
-    if review and review.corrected.strip() not in ("", exchange.answer.strip()):
-        exchange.reference = review.corrected
-    return exchange, review.note if review else "", promoted
+        reviewed, note = await with_review(connection, exchange)
+        return reviewed, note, await stored.came_from(connection, [exchange.id])
 
 
 def _from_form(form: QueryParams, exchange: Exchange) -> Promotion:
@@ -85,7 +81,7 @@ def _from_form(form: QueryParams, exchange: Exchange) -> Promotion:
         reason=form.get("reason"),
         reference=form.get("reference"),
         keep_answer="keep_answer" in form,
-        category=form.get("category", "").strip(),
+        category=form.get("category"),
         difficulty=form.get("difficulty"),
         criteria=[line.strip() for line in form.get("criteria", "").splitlines() if line.strip()],
         messages=[
@@ -112,14 +108,13 @@ async def promotion_page(request: Request) -> Response:
     else:
         case = draft.case
         given = Promotion(
-            web.reviewer_of(request),
-            note,
-            case.reference,
-            False,
-            case.category,
-            case.difficulty,
-            [],
-            case.messages,
+            by=web.reviewer_of(request),
+            reason=note,
+            reference=case.reference,
+            category=case.category,
+            difficulty=case.difficulty,
+            criteria=[],
+            messages=case.messages,
         )
     context |= {"given": given, "promoted": promoted, "difficulties": golden.DIFFICULTIES}
     return web.page(request, "promote.html", status=status, **context)
@@ -131,8 +126,7 @@ async def set_page(request: Request) -> Response:
         cases = await stored.cases(connection)
         summary = await golden.summarise(connection, cases)
         changes = await stored.changes(connection, RECENT_CHANGES)
-    cases = [case for case in cases if folded(listing.category) in ("", folded(case.category or UNSET))]
-    cases.sort(key=lambda case: -case.origin.time if case.origin else 0)
+    cases = in_category(cases, listing.category)
     shown, more = cases[(listing.page - 1) * PAGE : listing.page * PAGE], len(cases) > listing.page * PAGE
     return web.page(
         request, "golden.html", cases=shown, more=more, listing=listing, summary=summary, changes=changes
@@ -173,7 +167,9 @@ async def set_json(request: Request) -> Response:
 async def set_file(request: Request) -> Response:
     async with web.runtime_of(request).store.read() as connection:
         cases = await stored.cases(connection)
-    return Response(b"".join(golden.lines(cases)), headers=web.download("golden.jsonl", "application/jsonl"))
+    return Response(
+        b"".join(golden.export_lines(cases)), headers=web.download("golden.jsonl", "application/jsonl")
+    )
 
 
 async def remove_json(request: Request) -> Response:

@@ -2,11 +2,11 @@
 
 from llmguard.datasets.cases import Case, Origin, case_row
 from llmguard.datasets.columns import parse_map
-from llmguard.datasets.dialects import read_answers, read_cases
 from llmguard.datasets.identity import content_version
+from llmguard.datasets.reading import read_answers, read_cases
 from llmguard.datasets.rows import Row, RowError
 from llmguard.datasets.source import read_rows
-from llmguard.datasets.weaknesses import warnings as dataset_warnings
+from llmguard.datasets.validation import dataset_warnings
 
 __all__ = [
     "Case",

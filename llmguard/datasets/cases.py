@@ -7,6 +7,9 @@ from msgspec import Struct, field
 
 from llmguard.exchange import Choice, Exchange, Message, Stop, Tool, ToolCall
 
+# msgspec leaves a default out of what it writes only if it is the same object, so use this and not 1.0.
+UNWEIGHTED = 1.0
+
 
 class Origin(Struct, kw_only=True, omit_defaults=True):
     """The live exchange that a case was promoted from."""
@@ -37,6 +40,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     schema: Any = None
     parameters: dict[str, Any] = field(default_factory=dict)
     unseen: tuple[str, ...] = ()
+    redactions: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in Exchange
 
     reference: str | None = None
     criteria: tuple[str, ...] = ()  # rubric names, or requirements in words
@@ -54,10 +58,11 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     path: str = ""
     latency: float | None = None  # seconds
     cost: float | None = None  # US dollars
-    probability: float | None = 1.0  # its chance of being sampled; None if it was not drawn at random
+    probability: float | None = UNWEIGHTED  # its chance of being sampled; None if it was not drawn at random
 
     origin: Origin | None = None
     change_reason: str = ""
+    export_hash: str = ""  # in an exported golden set: the content digest that the case had at the export
 
     line: int = 0  # in the file that it was read from; never written
 
@@ -82,6 +87,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
             context=self.context,
             reference=self.reference,
             unseen=self.unseen,
+            redactions=self.redactions,
             model=self.model,
             choices=[] if self.answer is None and not self.tool_calls else [answer],
             citations=self.citations,
@@ -89,6 +95,13 @@ class Case(Struct, kw_only=True, omit_defaults=True):
             cost=self.cost,
             probability=self.probability,
         )
+
+
+def answer_text(choice: Choice) -> str:
+    """The one text that a case keeps of a choice."""
+    if choice.final_answer is not None:
+        return choice.final_answer
+    return choice.text or choice.transcript or choice.refusal
 
 
 def case_row(case: Case) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from llmguard.datasets.values import parse_literal
 from llmguard.errors import LlmguardError
 
 Fields = Mapping[str, Sequence[str]]  # each field's name, and the other names that it goes by
@@ -22,16 +23,33 @@ class Place(NamedTuple):
     steps: tuple[str, ...]
     rank: int  # 0 for the field's own name or a mapped one, 1 for an alias, 2 for a nested alias
 
-    def look(self, record: Mapping[str, Any]) -> Any:
-        value = record[self.column]
-        for step in self.steps:
-            if isinstance(value, dict):
-                value = next((inner for key, inner in value.items() if plain(key) == step), ABSENT)
-            elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-                value = value[int(step)]
-            else:
-                return ABSENT
+    def find(self, record: Mapping[str, Any]) -> Any:
+        return _follow(record[self.column], self.steps)
+
+
+def _follow(value: Any, steps: tuple[str, ...]) -> Any:
+    if not steps:
         return value
+    if isinstance(value, str):
+        value = _parse_text(value)
+    if isinstance(value, list) and steps[0].isdecimal() and int(steps[0]) < len(value):
+        return _follow(value[int(steps[0])], steps[1:])
+    if isinstance(value, dict):
+        for name, rest in _splits(steps):
+            for key, inner in value.items():
+                if normalise(key) == name and (found := _follow(inner, rest)) is not ABSENT:
+                    return found
+    return ABSENT
+
+
+@lru_cache(256)
+def _splits(steps: tuple[str, ...]) -> list[tuple[str, tuple[str, ...]]]:
+    """Each way to read a path as a key and the steps after it, since a key may have dots of its own."""
+    return [("".join(steps[:count]), steps[count:]) for count in range(len(steps), 0, -1)]
+
+
+# Several fields look into the same few cells of a row.
+_parse_text = lru_cache(4)(parse_literal)
 
 
 # A field with one plain column, as nearly all have, maps straight to the column's name.
@@ -39,7 +57,7 @@ Layout = dict[str, str | list[Place]]
 
 
 @lru_cache(4096)
-def plain(name: str) -> str:
+def normalise(name: str) -> str:
     """`Actual Output`, `actualOutput` and `actual_output` are one name."""
     return _FILLER.sub("", name).casefold() or name.strip()
 
@@ -65,10 +83,12 @@ class Columns:
                 raise LlmguardError(f"--map FIELD=COLUMN: there is no field `{field}`; {hint}")
         self.mapping = mapping
         self.required = [(need,) if isinstance(need, str) else need for need in required]
-        taken = {plain(column) for column in mapping.values()}
+        taken = {normalise(column) for column in mapping.values()}
         self._names = {
             field: [
-                (name, 0 if name == field else 1) for name in (field, *aliases) if plain(name) not in taken
+                (name, 0 if name == field else 1)
+                for name in (field, *aliases)
+                if normalise(name) not in taken
             ]
             for field, aliases in fields.items()
         } | {field: [(column, 0)] for field, column in mapping.items()}
@@ -77,15 +97,14 @@ class Columns:
     def _layout(self, header: tuple[str, ...]) -> Layout:
         columns: dict[str, list[str]] = {}
         for column in header:
-            columns.setdefault(plain(column), []).append(column)
+            columns.setdefault(normalise(column), []).append(column)
         layout: Layout = {}
         for field, names in self._names.items():
             places = []
             for name, rank in names:
-                places += [Place(column, (), rank) for column in columns.get(plain(name), ())]
-                outer, *steps = map(plain, name.split("."))
-                if steps:
-                    places += [Place(column, tuple(steps), 2 * rank) for column in columns.get(outer, ())]
+                for key, steps in _splits(tuple(map(normalise, filter(None, name.split("."))))):
+                    nested_rank = 2 * rank if steps else rank
+                    places += [Place(column, steps, nested_rank) for column in columns.get(key, ())]
             if len(places) == 1 and not places[0].steps:
                 layout[field] = places[0].column
             elif places:
@@ -97,12 +116,12 @@ class Columns:
         return {
             field
             for field, places in self.layout(tuple(record)).items()
-            if isinstance(places, str) or any(place.look(record) is not ABSENT for place in places)
+            if isinstance(places, str) or any(place.find(record) is not ABSENT for place in places)
         }
 
     def fit(self, record: Mapping[str, Any]) -> tuple[int, int]:
         """How well these keys would do as the header: the requirements met, then the fields found."""
-        found = self.present(record)
+        found = self.present(record) | (self.mapping.keys() & self.layout(tuple(record)))
         return sum(not found.isdisjoint(need) for need in self.required), len(found)
 
     def is_row(self, record: object) -> bool:

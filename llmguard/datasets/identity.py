@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
-from llmguard.datasets.cases import Case
+from llmguard.datasets.cases import UNWEIGHTED, Case
 from llmguard.datasets.rows import quoted
 from llmguard.exchange import Message
 from llmguard.text import digest, folded
 
 
-def some(ids: Sequence[str]) -> str:
+def first_ids(ids: Sequence[str]) -> str:
     """The first few ids, for a message."""
     more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
     return ", ".join(map(quoted, ids[:5])) + more
@@ -36,7 +36,10 @@ def conversation_digest(case: Case) -> str:
 
 def content_digest(case: Case) -> str:
     """Changes with any edit to a case, other than to its reason or to what the reader works out."""
-    return digest(msgspec.structs.replace(case, change_reason="", stop="unknown", line=0))[:16]
+    content = replace(
+        case, change_reason="", export_hash="", redactions={}, stop="unknown", probability=UNWEIGHTED, line=0
+    )
+    return digest(content)[:16]
 
 
 def content_version(cases: Iterable[Case]) -> str:

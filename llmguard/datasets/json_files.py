@@ -2,16 +2,19 @@
 
 import json
 import re
+from collections.abc import Generator
 from typing import Any, TextIO
 
 import msgspec
 
 from llmguard.datasets.columns import Columns
-from llmguard.datasets.lines import CHUNK, REMARKS, ROW_LIMIT, TOO_LONG, Records, lines_of
-from llmguard.datasets.values import is_chat
+from llmguard.datasets.lines import CHUNK, REMARKS, ROW_LIMIT, TOO_LONG, Record, Records, lines_of
+from llmguard.datasets.messages import as_chat
 
 _START = re.compile(r"\{|\[\s*(\{|\]?$)")
 _FILLER = re.compile(rf"(?:[\s\ufeff]+|(?:{'|'.join(REMARKS)}).*)*+")
+# An evaluation's output repeats its tests in these objects, which are not more rows.
+_ABOUT_THE_RUN = ("config", "metadata", "table")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -61,7 +64,7 @@ def _not_object(value: Any) -> str:
 
 
 class _Document:
-    """JSON that is not a row a line: a list of rows, bare or under a key, or indented objects."""
+    """JSON that is not a row a line: a list of rows, bare or under any keys, or indented objects."""
 
     def __init__(self, file: TextIO, columns: Columns) -> None:
         self._file, self._columns = file, columns
@@ -71,7 +74,7 @@ class _Document:
     def records(self) -> Records:
         try:
             while mark := self._peek():
-                yield from self._object() if mark == "{" else self._list()
+                yield from self._top_object() if mark == "{" else self._list()
         except (ValueError, RecursionError) as error:
             if isinstance(error, json.JSONDecodeError):
                 self._move(error.pos)
@@ -84,33 +87,42 @@ class _Document:
             line, value = self._line, self._value()
             yield line, value if type(value) is dict else _not_object(value)
 
-    def _object(self) -> Records:
-        line, record = self._line, dict[str, Any]()
+    def _top_object(self) -> Records:
+        line = self._line
+        record = yield from self._object(descend=not self._row_at(self._at, within=CHUNK))
+        if record is not None:
+            yield from ((line, row) for row in _by_row(record))
+
+    def _object(self, *, descend: bool) -> Generator[Record, None, dict[str, Any] | None]:
+        """Yields the rows of the lists that the object wraps. If it wraps none, returns the object."""
+        record = dict[str, Any]()
         in_row = wrapper = False
         self._take("{")
         while self._more("}"):
             key = str(self._value())
             self._take(":")
             in_row = in_row or self._columns.is_row({key: None})
-            if (
-                self._peek() == "["
-                and not (in_row or self._columns.present({key: None}))
-                and self._rows_follow()
-            ):
+            mark = "" if in_row or self._columns.present({key: None}) else self._peek()
+            if mark == "[" and self._row_at(self._at + 1, within=ROW_LIMIT):
                 wrapper = True
                 yield from self._list()
+            elif mark == "{" and descend and key not in _ABOUT_THE_RUN:
+                record[key] = yield from self._object(descend=True)
+                wrapper = wrapper or record[key] is None
             else:
                 record[key] = self._value()
-        if not wrapper:
-            yield from ((line, row) for row in _by_row(record))
+        return None if wrapper else record
 
-    def _rows_follow(self) -> bool:
+    def _row_at(self, position: int, within: int) -> bool:
+        """Whether a row starts there, looking no further ahead than about `within` characters."""
+        offset = position - self._at
         while True:
-            start = self._past_filler(self._at + 1)
+            start = self._past_filler(self._at + offset)
             try:
                 return self._columns.is_row(self._decode(self._text, start)[0])
             except ValueError:
-                if self._text[start : start + 1] == "]" or not self._fill():
+                too_far = len(self._text) - start > within
+                if too_far or self._text[start : start + 1] == "]" or not self._fill():
                     return False
 
     def _more(self, closing: str) -> bool:
@@ -168,6 +180,6 @@ def _by_row(record: dict[str, Any]) -> list[dict[str, Any]]:
         for name, cells in record.items()
     }
     lengths = {len(cells) if isinstance(cells, list) else 0 for cells in table.values()}
-    if len(lengths) != 1 or 0 in lengths or any(is_chat(cells) for cells in table.values()):
+    if len(lengths) != 1 or 0 in lengths or any(as_chat(cells) for cells in table.values()):
         return [record]
     return [dict(zip(table, cells, strict=True)) for cells in zip(*table.values(), strict=True)]

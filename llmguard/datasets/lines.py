@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, TextIO
 
-# Each record with the line that it starts on. A record is its cells, or else why it could not be read.
-Records = Iterator[tuple[int, dict[str, Any] | str]]
+# The line that a record starts on, and its cells or else why it could not be read.
+Record = tuple[int, dict[str, Any] | str]
+Records = Iterator[Record]
 
 ROW_LIMIT = 64 * 2**20  # characters
 TOO_LONG = "the row is longer than the limit of 64 MB"

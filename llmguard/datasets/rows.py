@@ -1,19 +1,17 @@
 """One row, under the caller's field names."""
 
-import json
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from llmguard.datasets import values
+from llmguard.datasets.column_formats import ColumnFormats
 from llmguard.datasets.columns import ABSENT, Layout
+from llmguard.datasets.values import as_text
 from llmguard.errors import LlmguardError
 from llmguard.formats import FormatError, clean
-
-if TYPE_CHECKING:
-    from llmguard.datasets.source import Source
 
 _BETWEEN_ITEMS = re.compile(r"[,;|\n]")
 _TWO_OR_ONE = re.compile(r"-?\d+,\d+")
@@ -36,18 +34,22 @@ def quoted(value: object) -> str:
 class Row(msgspec.Struct, gc=False):
     """Each reader gives None or nothing for an absent or empty cell, and raises RowError for a bad one."""
 
-    source: "Source"
+    file: str
+    formats: ColumnFormats
     line: int
     record: dict[str, Any]
     layout: Layout
     problem: str = ""  # why the line could not be read; every reader then raises it
 
-    @property
-    def file(self) -> str:
-        return self.source.name
-
     def error(self, cause: str) -> RowError:
         return RowError(self.file, self.line, cause)
+
+    def unknown_shape(self, field: str, wanted: str) -> RowError:
+        cause = f"is not {wanted}; name the text inside it with --map {field}=COLUMN.KEY"
+        return self._bad(field, as_text(self.get(field)), cause)
+
+    def holds_text(self, field: str) -> bool:
+        return isinstance(self._cell(field), str)
 
     def has(self, field: str) -> bool:
         """Whether the row has a cell for the field, even an empty one."""
@@ -58,10 +60,17 @@ class Row(msgspec.Struct, gc=False):
         value = self._cell(field)
         if value is ABSENT or value == "" or value != value:
             return None
-        try:
-            return clean(values.parse_literal(value) if self.source.separator else value)
-        except FormatError:
-            raise self.error(f"`{field}` is nested too deeply") from None
+        return self._clean(field, values.parse_literal(value) if self.formats.separator else value)
+
+    def parsed(self, field: str) -> Any:
+        """As `get`, and JSON that is held as text is parsed too, as logs often hold it.
+
+        Text under the field's own name in a JSON file stays text, since that is how we export it.
+        """
+        value = self.get(field)
+        if not isinstance(value, str) or field in self.record:
+            return value
+        return self._clean(field, values.parse_literal(value))
 
     def text(self, field: str) -> str | None:
         """The text as written, which may be empty. Other values come as JSON."""
@@ -89,14 +98,14 @@ class Row(msgspec.Struct, gc=False):
             return float(value)
         try:
             if type(value) is str and values.is_date(value):
-                return values.parse_time(value.strip(), lambda sign: self.source.habit(sign, field))
+                return self.formats.parse_time(value, field)
             if (number := self._number(field, value)) is None:
                 return None
             if (
-                values.SERIALS[0] < number < values.SERIALS[1]
-                and self.source.habit(values.time_unit, field) == "days"
+                values.SPREADSHEET_DAYS[0] < number < values.SPREADSHEET_DAYS[1]
+                and self.formats.of(field, values.time_unit) == "days"
             ):
-                return values.serial_seconds(number)
+                return values.spreadsheet_seconds(number)
             return values.epoch_seconds(number)
         except ValueError as error:
             raise self._bad(field, value, error) from None
@@ -124,9 +133,9 @@ class Row(msgspec.Struct, gc=False):
         text = cell.strip().strip("[]()")
         if not _TWO_OR_ONE.fullmatch(text):
             return re.split(r"[;|]" if ";" in text or "|" in text else r"[,\s]+", text)
-        if several or text != cell.strip() or self.source.habit(_comma_list, field):
+        if several or text != cell.strip() or self.formats.of(field, _comma_list):
             return text.split(",")
-        mark = self.source.habit(values.decimal_mark, field, others=True)
+        mark = self.formats.of(field, values.decimal_mark, others=True)
         if mark is None:
             raise self._bad(field, text, f"could be [{text}] or {text.replace(',', '.')}; write one of those")
         return [text] if mark == "," else text.split(",")
@@ -140,7 +149,7 @@ class Row(msgspec.Struct, gc=False):
             elif value.strip().lower() in values.NOTHING:
                 return None
             else:
-                number = self.source.parse_number(value, field)
+                number = self.formats.parse_number(value, field)
         except ValueError as error:
             raise self._bad(field, value, error) from None
         except (TypeError, OverflowError):
@@ -148,6 +157,12 @@ class Row(msgspec.Struct, gc=False):
         if not math.isfinite(number):
             raise self._bad(field, value, "is not a number")
         return number
+
+    def _clean(self, field: str, value: Any) -> Any:
+        try:
+            return clean(value)
+        except FormatError:
+            raise self.error(f"`{field}` is nested too deeply") from None
 
     def _bad(self, field: str, value: Any, why: object) -> RowError:
         return self.error(f"`{field}` {quoted(value)} {why}")
@@ -160,26 +175,18 @@ class Row(msgspec.Struct, gc=False):
             if self.problem:
                 raise self.error(self.problem)
             return ABSENT
-        cells = [(place, cell) for place in places if (cell := place.look(self.record)) is not ABSENT]
+        cells = [(place, cell) for place in places if (cell := place.find(self.record)) is not ABSENT]
         if not cells:
             return ABSENT
-        # An empty cell under the field's own name is its value: an empty answer must not be papered over.
-        rivals = [(place, cell) for place, cell in cells if place.rank == cells[0][0].rank]
-        (first, value), *others = [pair for pair in rivals if pair[1] not in ("", None)] or rivals[:1]
+        # The field's own name wins even when its cell is empty, so that an alias cannot hide an empty answer.
+        best = [(place, cell) for place, cell in cells if place.rank == cells[0][0].rank]
+        (first, value), *others = [pair for pair in best if pair[1] not in ("", None)] or best[:1]
         for place, cell in others:
             if cell != value:
                 one, other = (".".join([p.column.strip(), *p.steps]) for p in (first, place))
                 fix = "rename one" if one.lower() == other.lower() else f"choose with --map {field}=COLUMN"
                 raise self.error(f"both {quoted(one)} and {quoted(other)} could be `{field}`; {fix}")
         return value
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    # A spreadsheet or pandas turns the id 7 into 7.0.
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-    return json.dumps(int(value) if whole else value, ensure_ascii=False)
 
 
 def _comma_list(text: str) -> str | None:

@@ -1,15 +1,16 @@
 """A user's file as rows, in memory that does not grow with the file."""
 
+import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TextIO
 
-from llmguard.datasets import values
+from llmguard.datasets.column_formats import ColumnFormats
 from llmguard.datasets.columns import Columns, Fields, Required
 from llmguard.datasets.json_files import json_records
 from llmguard.datasets.lines import CHUNK, Records
@@ -19,28 +20,37 @@ from llmguard.errors import LlmguardError
 
 HEADER_WITHIN = 50  # lines
 
+# Almost any text passes for a table of one column, so these would be read as rows of nonsense.
+_OTHER_FORMATS = re.compile(
+    r"\.(ya?ml|toml|ini|xml|html?|md|markdown|rst|rtf|tex|sql|py|[cm]?[jt]s"
+    r"|xls[xmb]?|ods|numbers|docx?|pdf|parquet|arrow|feather|avro|pkl|pickle|db|sqlite3?|zip|tar|gz|bz2|xz|zst)",
+    re.IGNORECASE,
+)
+_YAML_KEY = re.compile(r"(\s+|\s*-\s+)\w+:\s*")
+
 
 class Source:
-    """A file that can be read again, which is how one cell's doubt is settled by the others."""
+    """A file that can be read more than once."""
 
     def __init__(self, path: Path, name: str, columns: Columns) -> None:
         self.path, self.name, self.columns = path, name, columns
-        self.separator = ""  # stays empty for JSON
-        self._habits: dict[object, str | None] = {}
+        self.formats = ColumnFormats(self._text_cells)
 
     def rows(self, *, header: bool = False) -> Iterator[Row]:
         layout_of = self.columns.layout
         try:
             with self.path.open(encoding="utf-8-sig") as file:
                 records = self._records(file)
-                if self.separator and not header:
+                if self.formats.separator and not header:
                     next(records)
                 for line, record in records:
                     if isinstance(record, str):
-                        yield Row(self, line, {}, {}, record)
+                        yield Row(self.name, self.formats, line, {}, {}, record)
                     else:
-                        yield Row(self, line, record, layout_of(tuple(record)))
+                        yield Row(self.name, self.formats, line, record, layout_of(tuple(record)))
         except UnicodeDecodeError:
+            if _OTHER_FORMATS.fullmatch(self.path.suffix):
+                raise self._not_read(f"a {self.path.suffix} file") from None
             fix = 'save it as UTF-8 JSON Lines, JSON or CSV (in a spreadsheet, "CSV UTF-8")'
             raise LlmguardError(f"{self.name} is not UTF-8 text; {fix}") from None
 
@@ -49,9 +59,16 @@ class Source:
         file.seek(0)
         if records := json_records(file, head, self.path.suffix.lower(), self.columns):
             return records
+        if _OTHER_FORMATS.fullmatch(self.path.suffix):
+            raise self._not_read(f"a {self.path.suffix} file")
         header = find_header(head, self.columns)
-        self.separator = header.separator
+        if head and _YAML_KEY.fullmatch(head[header.skip]):
+            raise self._not_read("YAML")
+        self.formats.separator = header.separator
         return table_records(file, header)
+
+    def _not_read(self, kind: str) -> LlmguardError:
+        return LlmguardError(f"{self.name} is {kind}, which is not read; save it as JSON Lines, JSON or CSV")
 
     def verify(self) -> None:
         """A column that no row has is a fault of the file, and is said once rather than for every row."""
@@ -67,7 +84,8 @@ class Source:
                 problem = problem or row.error(row.problem)
             if len(seen) < 20:
                 seen |= dict.fromkeys(filter(str.strip, row.record))
-            if self.separator:
+            # A table's header shows all its fields, but for those that are nested in a cell.
+            if self.formats.separator and row.record and row.layout.keys().isdisjoint(chain(*missing)):
                 break
         if seen:
             field = missing[0][0]
@@ -77,34 +95,11 @@ class Source:
         if problem:
             raise problem
 
-    def habit(self, sign: Callable[[str], str | None], field: str, *, others: bool = False) -> str | None:
-        """What a field's cells (or the other fields') agree on, if they do."""
-        key = (sign, field, others)
-        if key not in self._habits:
-            signs = set()
-            for row in self.rows():
-                for name, column in row.layout.items():
-                    cell = row.record[column] if isinstance(column, str) else None
-                    if (name != field) == others and isinstance(cell, str) and (found := sign(cell.strip())):
-                        signs.add(found)
-                if len(signs) > 1:
-                    break
-            self._habits[key] = signs.pop() if len(signs) == 1 else None
-        return self._habits[key]
-
-    def parse_number(self, text: str, field: str) -> float:
-        # Semicolons come from the countries that write a thousand as 1.000.
-        trust_point = self.separator != ";"
-        if trust_point or text[-4:-3] != ".":
-            try:
-                return float(text)
-            except ValueError:
-                pass
-        return values.parse_number(
-            text,
-            lambda sign: self.habit(sign, field) or self.habit(sign, field, others=True),
-            trust_point=trust_point,
-        )
+    def _text_cells(self) -> Iterator[tuple[str, str]]:
+        for row in self.rows():
+            for field, column in row.layout.items():
+                if isinstance(column, str) and isinstance(cell := row.record[column], str):
+                    yield field, cell
 
 
 def _head(file: TextIO) -> Iterator[str]:

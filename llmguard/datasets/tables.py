@@ -1,6 +1,7 @@
 """Records from CSV, with any of the usual separators."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -11,6 +12,12 @@ from llmguard.datasets.lines import REMARKS, ROW_LIMIT, TOO_LONG, Records, lines
 
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas are text
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "avg", "mean"})
+_UNIT = re.compile(
+    r"[(\[]?(?:in )?(?:text|string|str|int|integer|float|number|list|json|bool|boolean|date|utc|iso ?8601"
+    r"|m?s|secs?|(?:milli)?seconds|min|minutes|h|hours|tokens|chars|words|points"
+    r"|[01] ?(?:-|–|to) ?(?:1|5|10|100)|usd|eur|dollars|[$€%]|units?:?|[-–—]?)[)\]]?",
+    re.IGNORECASE,
+)
 
 _Cells = Iterator[tuple[int, list[str] | str]]  # a row's line, and its cells or what is wrong with it
 
@@ -54,7 +61,7 @@ def table_records(file: TextIO, header: Header) -> Records:
             title += " "
         titles[title] = ""
     yield line, titles
-    for line, cells in _flag_totals(rows) if len(titles) > 1 else rows:
+    for line, cells in _flag_totals(_without_units(rows)) if len(titles) > 1 else rows:
         if isinstance(cells, str):
             yield line, cells
         elif len(cells) > len(titles) and "".join(cells[len(titles) :]).strip():
@@ -62,6 +69,16 @@ def table_records(file: TextIO, header: Header) -> Records:
             yield line, f"{cause}; put quotes around a cell that holds {header.separator!r}"
         elif cells != first and not _is_filler(cells, len(titles)):
             yield line, dict(zip(titles, cells, strict=False))
+
+
+def _without_units(rows: _Cells) -> _Cells:
+    """A spreadsheet may give each column's unit or type in the row under the header."""
+    for line, cells in rows:
+        if isinstance(cells, str) or not all(_UNIT.fullmatch(cell.strip()) for cell in cells):
+            yield line, cells
+        if "".join(cells).strip():
+            break
+    yield from rows
 
 
 def _flag_totals(rows: _Cells) -> _Cells:

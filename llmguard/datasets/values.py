@@ -9,8 +9,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-# What the rest of the file shows: a function from a cell to its habit, to the one habit found, if any.
-Habit = Callable[[Callable[[str], str | None]], str | None]
+# Gives the format that a cell proves its column to have, such as a decimal comma, if it proves one.
+Detector = Callable[[str], str | None]
+# Runs a detector over a column, and gives the one format that it found, if any.
+ColumnFormat = Callable[[Detector], str | None]
 
 NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none"})
 _TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
@@ -22,7 +24,7 @@ _WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\[(?:(?:{_STRING})\s*)++\]")
 
-SERIALS = (40_000, 55_000)  # the years 2009 to 2050, in a spreadsheet's days
+SPREADSHEET_DAYS = (40_000, 55_000)  # the years 2009 to 2050, in a spreadsheet's days
 _NOT_A_COUNT = re.compile(r":|[A-Za-z]{2}|\d([-/.])\d\d?\1\d")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(
@@ -45,16 +47,16 @@ def decimal_mark(text: str) -> str | None:
     return None if bool(point) == bool(comma) else "." if point else ","
 
 
-def parse_number(text: str, habit: Habit, *, trust_point: bool) -> float:
+def parse_number(text: str, column_format: ColumnFormat, *, trust_point: bool) -> float:
     """Raises ValueError, whose text continues a sentence that starts with the value."""
     text = _GROUPING.sub("", unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-"))
     if text in _TRUTH:
         return _TRUTH[text]
     if text.endswith("%"):
-        return parse_number(text.rstrip("%"), habit, trust_point=trust_point) / 100
+        return parse_number(text.rstrip("%"), column_format, trust_point=trust_point) / 100
     mark = decimal_mark(text)
     if _EITHER_MARK.fullmatch(text) and not (trust_point and "." in text):
-        mark = habit(decimal_mark)
+        mark = column_format(decimal_mark)
         if mark is None:
             whole, fraction = re.split("[.,]", text)
             raise ValueError(f"could be {whole}{fraction} or {whole}.{fraction}0; write it as one of those")
@@ -67,7 +69,7 @@ def parse_number(text: str, habit: Habit, *, trust_point: bool) -> float:
 
 
 def epoch_seconds(number: float) -> float:
-    """Milliseconds and finer units give themselves away: as seconds, they would pass the year 5000."""
+    """A count that would pass the year 5000 as seconds is in milliseconds or a finer unit."""
     for unit in (1, 1e3, 1e6, 1e9):
         if abs(number) < 1e11 * unit:
             return number / unit
@@ -77,10 +79,12 @@ def epoch_seconds(number: float) -> float:
 def time_unit(text: str) -> str | None:
     """Spreadsheets count days from 1900. As seconds, such a column would span a few hours of 1970."""
     whole = re.split("[.,]", text)[0]
-    return None if not whole.isdecimal() else "days" if SERIALS[0] <= float(whole) < SERIALS[1] else "seconds"
+    if not whole.isdecimal():
+        return None
+    return "days" if SPREADSHEET_DAYS[0] <= float(whole) < SPREADSHEET_DAYS[1] else "seconds"
 
 
-def serial_seconds(days: float) -> float:
+def spreadsheet_seconds(days: float) -> float:
     return round((days - 25_569) * 86_400, 3)
 
 
@@ -95,12 +99,12 @@ def date_order(text: str) -> str | None:
     return "day" if int(match[1]) > 12 else "month" if int(match[3]) > 12 else None
 
 
-def parse_time(text: str, habit: Habit) -> float:
+def parse_time(text: str, column_format: ColumnFormat) -> float:
     """Unix seconds. A time with no zone is UTC."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        iso = _as_iso(" ".join(text.lower().split()), habit)
+        iso = _as_iso(" ".join(text.lower().split()), column_format)
         try:
             moment = datetime.fromisoformat(iso)
         except ValueError:
@@ -108,7 +112,7 @@ def parse_time(text: str, habit: Habit) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def _as_iso(text: str, habit: Habit) -> str:
+def _as_iso(text: str, column_format: ColumnFormat) -> str:
     clock = ""
     if match := _CLOCK.search(text[:100]):
         hour, minute, second, fraction, half, zone = match.groups("")
@@ -118,7 +122,9 @@ def _as_iso(text: str, habit: Habit) -> str:
         year, month, day = match.groups()
     elif match := _YEAR_LAST.fullmatch(text):
         day, mark, month, year = match.groups()
-        order = "day" if mark == "." or int(day) == int(month) else habit(date_order) or date_order(text)
+        order = (
+            "day" if mark == "." or int(day) == int(month) else column_format(date_order) or date_order(text)
+        )
         if order is None:
             raise ValueError("could have the day or the month first; write dates as 2027-01-31")
         if order == "month":
@@ -149,7 +155,15 @@ def parse_literal(text: Any) -> Any:
         return text
 
 
-def is_chat(value: Any) -> bool:
-    """Whether this is a list of chat messages."""
-    turns = value if isinstance(value, list) else []
-    return bool(turns) and all(isinstance(turn, dict) and "role" in map(str.lower, turn) for turn in turns)
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    # A spreadsheet or pandas turns the id 7 into 7.0.
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return json.dumps(int(value) if whole else value, ensure_ascii=False)
+
+
+def inner_text(value: dict[str, Any], names: tuple[str, ...]) -> str:
+    """The text that an object holds under one of the names or as its only value; else the whole as JSON."""
+    inner = [text for key, text in value.items() if key.lower() in names or len(value) == 1]
+    return inner[0] if len(inner) == 1 and isinstance(inner[0], str) else as_text(value)

@@ -1,7 +1,8 @@
 """The golden set: cases that are replayed before each change ships."""
 
-from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, put, remove
-from llmguard.golden.files import lines
+from llmguard.golden.editing import DIFFICULTIES, Draft, Duplicate, add, remove
+from llmguard.golden.files import export_lines
+from llmguard.golden.importing import import_cases
 from llmguard.golden.promotion import draft, promote, stored_exchange
 from llmguard.golden.summary import Summary, describe, summarise
 
@@ -13,9 +14,9 @@ __all__ = [
     "add",
     "describe",
     "draft",
-    "lines",
+    "export_lines",
+    "import_cases",
     "promote",
-    "put",
     "remove",
     "stored_exchange",
     "summarise",

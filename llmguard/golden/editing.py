@@ -1,16 +1,15 @@
 """Changes to the golden set, each logged with who made it and why."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard import privacy
 from llmguard.datasets import Case
-from llmguard.datasets.identity import content_digest, conversation_digest, request_digest, some
+from llmguard.datasets.identity import content_digest, conversation_digest, first_ids, request_digest
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
 from llmguard.store import golden as stored
@@ -30,18 +29,13 @@ class Draft(Struct):
     edits: list[str]  # what a person should look at before relying on the case
 
 
-class Imported(Struct):
-    added: int = 0
-    updated: int = 0
-    unchanged: int = 0
-    duplicates: dict[str, str] = field(default_factory=dict)  # each id left out, and the case that it repeats
-
-
 def edits_needed(case: Case) -> list[str]:
     edits = []
     replayed = msgspec.json.encode([case.messages, case.context, case.tools, case.reference]).decode()
     if found := privacy.placeholders(replayed):
-        edits.append(f"Replace {', '.join(found)} by made-up values: a replay would send the placeholders.")
+        edits.append(
+            f"A replay sends stand-ins for {', '.join(found)}; type values of your own if they matter."
+        )
     lacking = {*case.unseen, *(kind for message in case.messages for kind in message.attachments)}
     if lacking:
         names = ", ".join(sorted(kind.replace("_", " ") for kind in lacking))
@@ -51,17 +45,21 @@ def edits_needed(case: Case) -> list[str]:
     return edits
 
 
-async def _lock(connection: AsyncConnection) -> None:
-    """Two people who add one request at the same moment, on two replicas, must get one case."""
+async def lock(connection: AsyncConnection) -> None:
+    """Every change reads the set before it writes, so changes take turns, across replicas too."""
     await locks.hold(connection, locks.Lock.GOLDEN_SET)
 
 
-async def _write(connection: AsyncConnection, changed: Sequence[tuple[str, Case]], by: str) -> None:
-    now = time.time()
-    entries = [stored.Entry(case, request_digest(case), conversation_digest(case)) for _, case in changed]
-    log = [stored.Change(now, c.id, action, by, c.change_reason, content_digest(c)) for action, c in changed]
-    await stored.put(connection, entries)
-    await stored.log(connection, log)
+def change_to(case: Case, old: Case | None, action: str, by: str) -> stored.Change:
+    digest = content_digest(case)
+    return stored.Change(time.time(), case.id, action, by, case.change_reason, digest, old=old, new=case)
+
+
+async def save(connection: AsyncConnection, changes: Sequence[stored.Change]) -> None:
+    """Writes each change's new case to the set, and the change to the log."""
+    cases = [change.new for change in changes if change.new]
+    await stored.put(connection, [stored.Entry(c, request_digest(c), conversation_digest(c)) for c in cases])
+    await stored.log(connection, changes)
 
 
 async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
@@ -75,7 +73,7 @@ async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
         raise LlmguardError("a case needs a question")
     if case.difficulty and case.difficulty not in DIFFICULTIES:
         raise LlmguardError(f"the difficulty is easy, medium or hard, not {quoted(case.difficulty)}")
-    await _lock(connection)
+    await lock(connection)
     request = request_digest(case)
     alike = await stored.alike(connection, conversation_digest(case))
     same = [case_id for case_id, digest in alike.items() if digest == request]
@@ -87,48 +85,26 @@ async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
         # An id made from the request is taken only by that request, edited since.
         raise LlmguardError(f"the id {quoted(case.id)} is taken") if case.id else Duplicate(request[:12])
     case.id = case.id or request[:12]
-    await _write(connection, [("promoted" if case.origin else "added", case)], by)
+    await save(connection, [change_to(case, None, "promoted" if case.origin else "added", by)])
     edits = edits_needed(case)
     if alike:
-        edits.append(f"The user says the same in {some(list(alike))}; remove this case if it adds nothing.")
+        edits.append(
+            f"The user says the same in {first_ids(list(alike))}; remove this case if it adds nothing."
+        )
     return Draft(case, edits)
 
 
-async def put(connection: AsyncConnection, cases: Iterable[Case], *, by: str, reason: str = "") -> Imported:
-    """Add cases, and replace those whose id is in the set. Replacing one takes a reason."""
-    await _lock(connection)
-    present = {case.id: case for case in await stored.cases(connection)}
-    given = {case.id: replace(case, probability=1.0) for case in cases}
-    if not given:
-        raise LlmguardError("there are no cases to import")
-    requests = {request_digest(case): case.id for case in (present | given).values() if case.id in present}
-    result, changed, unexplained = Imported(), [], []
-    for case in given.values():
-        why = case.change_reason
-        if (old := present.get(case.id)) is None:
-            if (first := requests.setdefault(request_digest(case), case.id)) != case.id:
-                result.duplicates[case.id] = first
-                continue
-            result.added += 1
-            changed.append(("added", replace(case, change_reason=why or reason or "imported", line=0)))
-        elif content_digest(old) == content_digest(case):
-            result.unchanged += 1
-        elif why := (why if why and why != old.change_reason else reason):
-            result.updated += 1
-            changed.append(("updated", replace(case, change_reason=why, line=0)))
-        else:
-            unexplained.append(case.id)
-    if unexplained:
-        raise LlmguardError(
-            f"the golden set has other content under the ids {some(unexplained)}, so nothing was imported; "
-            "to replace it, say why with --reason or in each row's `change_reason`"
+async def remove(
+    connection: AsyncConnection, case_id: str, *, by: str, reason: str = "", erase: bool = False
+) -> None:
+    """With `erase`, the log keeps none of the case's text either, even if the case was removed earlier."""
+    await lock(connection)
+    if old := await stored.get(connection, case_id):
+        await stored.remove(connection, case_id)
+        await stored.log(
+            connection, [stored.Change(time.time(), case_id, "removed", by, reason, "", old=old)]
         )
-    if changed:
-        await _write(connection, changed, by)
-    return result
-
-
-async def remove(connection: AsyncConnection, case_id: str, *, by: str, reason: str = "") -> None:
-    if not await stored.remove(connection, case_id):
+    elif not (erase and await stored.changes(connection, 1, case_id=case_id)):
         raise LlmguardError(f"the golden set has no case {quoted(case_id)}")
-    await stored.log(connection, [stored.Change(time.time(), case_id, "removed", by, reason, "")])
+    if erase:
+        await stored.erase_values(connection, case_id)

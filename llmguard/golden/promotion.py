@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case, Origin
+from llmguard.datasets.cases import answer_text
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange, Message
@@ -27,8 +29,9 @@ def draft(exchange: Exchange) -> Draft:
         schema=exchange.schema,
         parameters=exchange.parameters,
         unseen=exchange.unseen,
+        redactions=exchange.redactions,
         reference=exchange.reference,
-        answer=(choice.text or choice.refusal) if exchange.generated else None,
+        answer=answer_text(choice) if exchange.generated else None,
         tool_calls=choice.tool_calls,
         finish=choice.finish,
         stop=choice.stop,
@@ -61,6 +64,14 @@ async def stored_exchange(connection: AsyncConnection, exchange_id: str) -> Exch
     return found
 
 
+async def with_review(connection: AsyncConnection, exchange: Exchange) -> tuple[Exchange, str]:
+    """The exchange with its reviewer's correction as the reference, and the reviewer's note."""
+    review = await reviews.correction(connection, exchange.id)
+    if review and review.corrected.strip() not in ("", exchange.answer.strip()):
+        exchange = replace(exchange, reference=review.corrected)
+    return exchange, review.note if review else ""
+
+
 async def promote(
     connection: AsyncConnection,
     exchange: Exchange,
@@ -74,7 +85,7 @@ async def promote(
     messages: list[Message] | None = None,
     keep_answer: bool = False,
 ) -> Draft:
-    """Add a stored exchange to the set. Whatever is left blank comes from its review, or from the draft."""
+    """Add a stored exchange to the set. What is None comes from its review, or from the draft."""
     case = draft(exchange).case
     case.messages = messages or case.messages
     if not case.messages:
@@ -84,18 +95,14 @@ async def promote(
     if keep_answer and not (reference := exchange.choices[0].visible if exchange.choices else ""):
         raise LlmguardError("this exchange has no answer text to keep as the reference")
 
-    if review := await reviews.correction(connection, exchange.id):
-        reason = reason or review.note
-        if review.corrected.strip() != exchange.answer.strip():
-            reference = reference or review.corrected
-    case.reference = (reference or "").strip() or case.reference
-    case.category = category or case.category
+    reviewed, note = await with_review(connection, exchange)
+    case.reference = reviewed.reference if reference is None else reference
+    case.category = case.category if category is None else category
     case.difficulty = difficulty or case.difficulty
     case.criteria = tuple(criteria or ())
     origin = case.origin or Origin()
     origin.by = by
-    origin.reason = reason or (
-        f"failed {', '.join(origin.failed)}" if origin.failed else "seen in production"
-    )
+    default = f"failed {', '.join(origin.failed)}" if origin.failed else "seen in production"
+    origin.reason = (note if reason is None else reason) or default
     case.change_reason = origin.reason
     return await add(connection, case, by=by)

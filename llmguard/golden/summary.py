@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case
 from llmguard.datasets.identity import content_version
-from llmguard.datasets.weaknesses import MOST_PROMPTS, warnings
+from llmguard.datasets.validation import MOST_PROMPTS, dataset_warnings
 from llmguard.exchange import Exchange
 from llmguard.golden.coverage import Gap, under_covered
 from llmguard.store import golden as stored
@@ -48,8 +48,14 @@ def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary
         categories=_count(case.category for case in cases),
         difficulties=_count(case.difficulty for case in cases),
         under_covered=under_covered(requests, traffic),
-        warnings=warnings(cases, prompts.values()),
+        warnings=dataset_warnings(cases, prompts.values()),
     )
+
+
+def in_category(cases: Iterable[Case], category: str) -> list[Case]:
+    """The newest promotions first. An empty category stands for all."""
+    chosen = (case for case in cases if folded(category) in ("", folded(case.category or UNSET)))
+    return sorted(chosen, key=lambda case: -case.origin.time if case.origin else 0)
 
 
 async def summarise(connection: AsyncConnection, cases: Sequence[Case] | None = None) -> Summary:

@@ -1,12 +1,16 @@
 """What the `golden` commands print."""
 
-import time
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from llmguard import display
 from llmguard.datasets import Case
-from llmguard.datasets.identity import content_version
-from llmguard.golden.editing import Draft, Imported
+from llmguard.datasets.identity import content_version, first_ids
+from llmguard.datasets.rows import quoted
+from llmguard.golden.editing import Draft
+from llmguard.golden.history import changed_fields
+from llmguard.golden.importing import Imported
 from llmguard.golden.summary import Summary
 from llmguard.store.golden import Change
 from llmguard.text import printable, table
@@ -30,7 +34,25 @@ def imported(result: Imported) -> str:
     counts = f"{result.added:,} added, {result.updated:,} updated, {result.unchanged:,} unchanged"
     repeats = [f"  {case} asks the same as {first}" for case, first in result.duplicates.items()]
     ending = f", {len(repeats):,} left out as duplicates:" if repeats else "."
-    return _lines([counts + ending, *repeats[:SHOWN_DUPLICATES]])
+    report = [counts + ending, *repeats[:SHOWN_DUPLICATES]]
+    if result.outdated:
+        report.append(
+            f"Skipped {display.count(len(result.outdated), 'row')} that you did not edit and that changed in "
+            f"the set since your export: {first_ids(result.outdated)}."
+        )
+    return _lines(report)
+
+
+def conflicts(changes: Sequence[Change]) -> str:
+    listed = [f"  {quoted(c.case_id)} was {c.action} by {c.by} at {display.when(c.time)}" for c in changes]
+    return _lines(
+        [
+            "these edits were not imported, as they conflict with changes made since your export:",
+            *listed,
+            "`llmguard golden log ID` shows each change. To replace it with your row, delete the row's "
+            "`export_hash` and import again.",
+        ]
+    )
 
 
 def exported(cases: Sequence[Case], path: Path) -> str:
@@ -43,11 +65,21 @@ def listing(cases: Sequence[Case]) -> str:
 
 
 def history(changes: Sequence[Change]) -> str:
-    rows = [
-        (time.strftime("%Y-%m-%d %H:%M", time.gmtime(c.time)), c.case_id, c.action, c.by, c.reason)
-        for c in changes
-    ]
-    return table([("time (UTC)", "case", "change", "by", "reason"), *rows]) if rows else EMPTY
+    if not changes:
+        return "The log is empty."
+    rows = [(display.when(c.time), c.case_id, c.action, c.by, c.reason) for c in changes]
+    header, *entries = table([("time", "case", "change", "by", "reason"), *rows]).splitlines()
+    report = [header]
+    for entry, change in zip(entries, changes, strict=True):
+        report.append(entry)
+        if change.old:
+            for name, (old, new) in changed_fields(change).items():
+                report.append(f"    {name}: {_value(old)}" + (f" -> {_value(new)}" if change.new else ""))
+    return _lines(report)
+
+
+def _value(value: object) -> str:
+    return "(none)" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def summary(found: Summary) -> str:
@@ -55,9 +87,11 @@ def summary(found: Summary) -> str:
         return EMPTY
     parts = [f"Version {found.version}, cases: {found.cases:,}"]
     for title, counts in (("category", found.categories), ("difficulty", found.difficulties)):
-        rows = [(name, f"{count:,}", f"{count / found.cases:.0%}") for name, count in counts.items()]
+        rows = [(name, f"{count:,}", display.percent(count / found.cases)) for name, count in counts.items()]
         parts.append(table([(title, "cases", "share"), *rows]))
-    if rows := [(gap.kind, f"{gap.traffic:.0%}", f"{gap.cases:.0%}") for gap in found.under_covered]:
+    if rows := [
+        (gap.kind, display.percent(gap.traffic), display.percent(gap.cases)) for gap in found.under_covered
+    ]:
         parts.append(table([("under-covered", "of traffic", "of cases"), *rows]))
     if found.warnings:
         parts.append(_lines(f"Warning: {warning}" for warning in found.warnings))

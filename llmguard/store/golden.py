@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Column, Double, Table, Text, delete, func, insert, or_, select
+from sqlalchemy import Column, Double, Table, Text, delete, func, insert, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case, Origin
@@ -34,6 +34,10 @@ golden_changes = Table(
     Column("by", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("content", Text, nullable=False),
+    Column("file", Text, nullable=False, server_default=""),
+    Column("export_hash", Text, nullable=False, server_default=""),
+    Column("old", Text),  # the Case as JSON
+    Column("new", Text),
 )
 
 _decode = msgspec.json.Decoder(Case).decode
@@ -52,6 +56,12 @@ class Change(Struct, frozen=True):
     by: str
     reason: str
     content: str  # a digest of the case as the change left it
+    file: str = ""  # for an import: a digest of the file's path
+    export_hash: str = ""  # for an import: that of the row
+    # The case before and after. None where there was none, where it was erased, and in changes logged by
+    # releases that did not keep it.
+    old: Case | None = None
+    new: Case | None = None
 
 
 async def cases(connection: AsyncConnection) -> list[Case]:
@@ -80,7 +90,7 @@ async def put(connection: AsyncConnection, entries: Sequence[Entry]) -> None:
             "exchange_id": origin.exchange or None,
             "session": origin.session or None,
             "user": origin.user or None,
-            "body": msgspec.json.encode(entry.case).decode(),
+            "body": _body(entry.case),
         }
         for entry in entries
         for origin in [entry.case.origin or Origin()]
@@ -90,8 +100,8 @@ async def put(connection: AsyncConnection, entries: Sequence[Entry]) -> None:
     await connection.execute(adding.on_conflict_do_update(index_elements=["id"], set_=replaced), rows)
 
 
-async def remove(connection: AsyncConnection, case_id: str) -> bool:
-    return (await connection.execute(delete(golden_cases).where(golden_cases.c.id == case_id))).rowcount > 0
+async def remove(connection: AsyncConnection, case_id: str) -> None:
+    await connection.execute(delete(golden_cases).where(golden_cases.c.id == case_id))
 
 
 async def came_from(
@@ -107,13 +117,56 @@ async def came_from(
 
 
 async def log(connection: AsyncConnection, made: Sequence[Change]) -> None:
-    await connection.execute(insert(golden_changes), [msgspec.structs.asdict(change) for change in made])
+    rows = [
+        msgspec.structs.asdict(change) | {"old": _body(change.old), "new": _body(change.new)}
+        for change in made
+    ]
+    await connection.execute(insert(golden_changes), rows)
 
 
-async def changes(connection: AsyncConnection, limit: int | None = None) -> list[Change]:
-    """The newest first."""
-    query = select(*golden_changes.c[Change.__struct_fields__]).order_by(golden_changes.c.seq.desc())
-    return [Change(*row) for row in await connection.execute(query.limit(limit))]
+def _body(case: Case | None) -> str | None:
+    return None if case is None else msgspec.json.encode(case).decode()
+
+
+async def changes(
+    connection: AsyncConnection, limit: int | None = None, *, case_id: str | None = None, values: bool = False
+) -> list[Change]:
+    """The newest first. `old` and `new` are read only with `values`."""
+    c = golden_changes.c
+    names = [name for name in Change.__struct_fields__ if values or name not in ("old", "new")]
+    query = select(*c[tuple(names)]).order_by(c.seq.desc()).limit(limit)
+    if case_id is not None:
+        query = query.where(c.case_id == case_id)
+    found = []
+    for row in (await connection.execute(query)).mappings():
+        bodies = {name: _decode(row[name]) for name in ("old", "new") if row.get(name)}
+        found.append(Change(**{**row, **bodies}))
+    return found
+
+
+async def erase_values(connection: AsyncConnection, case_id: str) -> None:
+    """The log still says who changed the case, when and why."""
+    erasing = update(golden_changes).where(golden_changes.c.case_id == case_id)
+    await connection.execute(erasing.values(old=None, new=None))
+
+
+async def erase_values_from(
+    connection: AsyncConnection,
+    ids: Collection[str],
+    users: Collection[str],
+    sessions: Collection[str],
+    before: float | None,
+) -> None:
+    """Erases the logged values of the cases promoted from the exchanges that `llmguard erase` selects."""
+
+    def selected(origin: Origin) -> bool:
+        named = origin.exchange in ids or origin.user in users or origin.session in sessions
+        return (named or not (ids or users or sessions)) and (before is None or origin.time < before)
+
+    logged = await changes(connection, values=True)
+    cases = (case for change in logged for case in (change.old, change.new) if case)
+    for case_id in {case.id for case in cases if case.origin and selected(case.origin)}:
+        await erase_values(connection, case_id)
 
 
 async def traffic_sample(connection: AsyncConnection, size: int) -> list[Exchange]:

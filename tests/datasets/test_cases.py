@@ -126,7 +126,8 @@ def test_a_logged_response_is_unwrapped_and_a_structured_answer_is_not():
     choice = {"message": {"role": "assistant", "content": "A"}, "finish_reason": "length"}
     logged = one({"question": "Q", "response": {"choices": [choice]}})
     assert (logged.answer, logged.stop) == ("A", "length")
-    assert json.loads(one({"question": "Q", "answer": {"city": "Paris"}}).answer) == {"city": "Paris"}
+    structured = one({"question": "Q", "answer": {"output": "Paris"}, "wants_json": True})
+    assert json.loads(structured.answer) == {"output": "Paris"}
 
 
 def test_a_documents_source_stays_with_its_text():

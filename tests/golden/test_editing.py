@@ -114,7 +114,7 @@ async def test_the_whole_request_survives_an_export_and_an_import(store, fields)
     for name in ("messages", "tools", "schema", "parameters", "answer", "tool_calls"):
         assert getattr(replayed, name) == getattr(exchange, name)
     async with store.write() as connection:
-        assert (await golden.put(connection, [read], by="ana")).unchanged == 1
+        assert (await golden.import_cases(connection, [read], by="ana")).unchanged == 1
 
 
 async def test_duplicates_are_caught(store):
@@ -170,16 +170,18 @@ async def test_a_case_outlives_its_exchange_and_can_still_be_traced(store):
 async def test_an_import_replaces_a_case_only_with_a_reason(store):
     one, two = case("One?", id="1"), case("Two?", id="2")
     async with store.write() as connection:
-        result = await golden.put(connection, [one, two, case("One? ", id="3")], by="ana")
+        result = await golden.import_cases(connection, [one, two, case("One? ", id="3")], by="ana")
         assert (result.added, result.duplicates) == (2, {"3": "1"})
 
         with pytest.raises(LlmguardError, match=r"other content under the ids '1'.*--reason"):
-            await golden.put(
+            await golden.import_cases(
                 connection, [case("New?", id="4"), case("Another file's first?", id="1")], by="bob"
             )
         assert [kept.question for kept in await stored.cases(connection)] == ["One?", "Two?"]
 
-        result = await golden.put(connection, [replace(one, reference="1"), two], by="bob", reason="Checked")
+        result = await golden.import_cases(
+            connection, [replace(one, reference="1"), two], by="bob", reason="Checked"
+        )
         await golden.remove(connection, "2", by="cy", reason="Stale")
 
         assert (result.updated, result.unchanged) == (1, 1)
@@ -188,3 +190,20 @@ async def test_an_import_replaces_a_case_only_with_a_reason(store):
             ("1", "updated", "bob", "Checked"),
             ("2", "added", "ana", "imported"),
         ]
+
+
+async def test_what_was_cleared_in_a_promotion_is_not_filled_in_again(store):
+    exchange = make_exchange(reference="Paris.", app="support")
+    made = (await promote(store, exchange, reference="", category="")).case
+    assert (made.reference, made.category) == (None, "")
+
+
+async def test_the_log_lets_go_of_an_erased_users_text(store):
+    for user in ("u1", "u2"):
+        made = (await promote(store, make_exchange(question=f"I am {user}", user=user))).case
+        async with store.write() as connection:
+            await golden.remove(connection, made.id, by="ana")
+    async with store.write() as connection:
+        await stored.erase_values_from(connection, [], ["u1"], [], None)
+        logged = await stored.changes(connection, values=True)
+    assert [case.question for change in logged if (case := change.old or change.new)] == ["I am u2"] * 2

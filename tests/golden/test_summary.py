@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from llmguard import golden
 from llmguard.datasets import Case
 from llmguard.datasets.identity import content_version
-from llmguard.datasets.weaknesses import warnings
+from llmguard.datasets.validation import dataset_warnings
 from llmguard.exchange import Message, Tool
 from tests.support.exchanges import make_exchange
 from tests.support.stores import put
@@ -18,7 +18,7 @@ def case(question, system="", **fields):
 
 
 def leaked(cases, prompts=()):
-    return [warning for warning in warnings(cases, prompts) if "leaked" in warning]
+    return [warning for warning in dataset_warnings(cases, prompts) if "leaked" in warning]
 
 
 def test_the_version_follows_what_is_asked_and_expected():
@@ -34,7 +34,7 @@ def test_the_version_follows_what_is_asked_and_expected():
     ("count", "easy", "expected"), [(49, 0, ["49 of the 50"]), (50, 25, []), (50, 26, ["mostly easy"])]
 )
 def test_small_and_easy_sets_are_warned_of(count, easy, expected):
-    found = warnings(case(f"{n}?", difficulty="easy" if n < easy else "") for n in range(count))
+    found = dataset_warnings(case(f"{n}?", difficulty="easy" if n < easy else "") for n in range(count))
     assert len(found) == len(expected)
     assert all(words in warning for words, warning in zip(expected, found, strict=True))
 

@@ -1,9 +1,9 @@
-"""Ways in which a set of cases would flatter the app."""
+"""Warnings about a data set that a worse app could pass: too small, too easy, or leaked into the prompt."""
 
 from collections.abc import Iterable
 
 from llmguard.datasets.cases import Case
-from llmguard.datasets.identity import some
+from llmguard.datasets.identity import first_ids
 from llmguard.text import folded
 
 ENOUGH_CASES = 50
@@ -12,7 +12,7 @@ EXAMPLE_GAP = 40  # characters between an example's question and its answer
 MOST_PROMPTS = 20
 
 
-def warnings(cases: Iterable[Case], prompts: Iterable[str] = ()) -> list[str]:
+def dataset_warnings(cases: Iterable[Case], prompts: Iterable[str] = ()) -> list[str]:
     """`prompts` are further prompts that the cases must not appear in: the live ones, or one under test."""
     leaks = _Leaks(prompts)
     count = easy = 0
@@ -29,7 +29,7 @@ def warnings(cases: Iterable[Case], prompts: Iterable[str] = ()) -> list[str]:
         found.append(f"The set is mostly easy ({easy:,} of {count:,} cases), so a worse model may pass it.")
     if leaked := leaks.found():
         found.append(
-            f"These cases have leaked into the prompt as examples, so prove nothing: {some(leaked)}."
+            f"These cases have leaked into the prompt as examples, so prove nothing: {first_ids(leaked)}."
         )
     return found
 

@@ -9,59 +9,30 @@ from typing import Any, TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
-from llmguard.datasets import chat, promptfoo
-from llmguard.datasets.cases import Case, Origin
-from llmguard.datasets.columns import Fields
-from llmguard.datasets.rows import Row, RowError, as_text, quoted
+from llmguard.datasets import answers, promptfoo
+from llmguard.datasets.cases import UNWEIGHTED, Case, Origin, answer_text
+from llmguard.datasets.fields import ANSWER_FIELDS, ANSWER_NAMES, CASE_FIELDS
+from llmguard.datasets.messages import as_turn, read_tool_call, read_tools
+from llmguard.datasets.passages import read_context
+from llmguard.datasets.questions import history_of, read_messages
+from llmguard.datasets.rows import Row, RowError, quoted
 from llmguard.datasets.source import read_rows
+from llmguard.datasets.values import as_text, inner_text
 from llmguard.exchange import Choice, Exchange, Stop
-from llmguard.formats.reader import STOPS
+from llmguard.formats import FormatError, stop_of
 from llmguard.text import digest
 
 T = TypeVar("T")
 
-_ANSWER = ("answer", "response", "actual_output", "output", "completion")
-
-# What the checks look at.
-ANSWER_FIELDS: Fields = {
-    "answer": _ANSWER,
-    "messages": ("conversation", "inputs.messages", "input.messages"),
-    "question": (*chat.QUESTION_NAMES, *(f"inputs.{name}" for name in chat.QUESTION_NAMES)),
-    "inputs": ("vars",),
-    "prompt": (),
-    "system": ("system_prompt",),
-    "retrieval_context": ("retrieved_contexts", "retrieved_context"),
-    "context": ("contexts", "inputs.context", "input.context", "vars.context"),
-    "tool_calls": ("tools_called",),
-    "stop": ("choices.0.stop",),
-    "finish": ("finish_reason", "stop_reason"),
-    **dict.fromkeys(("tools", "schema", "wants_json", "unseen", "citations"), ()),
-    **dict.fromkeys(("app", "model", "path", "tags", "latency", "cost"), ()),
-}
-CASE_FIELDS: Fields = {
-    **ANSWER_FIELDS,
-    "id": ("case_id", "example_id", "query_id", "qid"),
-    "reference": (
-        *("reference_answer", "ground_truth", "ground_truths", "expected_output", "expected_answer"),
-        *("expected", "ideal", "outputs", *(f"outputs.{name}" for name in _ANSWER)),
-    ),
-    "category": ("metadata.category",),
-    "difficulty": ("metadata.difficulty",),
-    "criteria": ("criterion",),
-    "relevant_doc_ids": ("relevant_ids", "reference_context_ids"),
-    "retrieved_doc_ids": ("retrieved_ids", "retrieved_context_ids"),
-    **dict.fromkeys(("relevance", "variables", "parameters", "origin", "change_reason", "probability"), ()),
-}
-
 _OWN_STOPS: dict[str, Stop] = {stop: stop for stop in get_args(Stop)}
-_PASSAGE_KEYS = ("text", "content", "page_content")
+NO_QUESTION = "there is no `question`; if it has another name, use --map question=COLUMN"
 
 
 def read_answers(
     path: Path | str, mapping: Mapping[str, str] | None = None
 ) -> Iterator[tuple[int, Exchange | RowError]]:
     """For each row in order, its line, and the exchange to check or why the row is bad."""
-    for row in read_rows(path, ANSWER_FIELDS, mapping, [("answer", "messages", "tool_calls")]):
+    for row in read_rows(path, ANSWER_FIELDS, mapping, [("answer", "messages", "tool_calls", "first_turn")]):
         try:
             yield row.line, _exchange(row)
         except RowError as error:
@@ -100,46 +71,79 @@ def _exchange(row: Row) -> Exchange:
         if not row.has("answer"):
             raise row.error("there is no `answer`")
         exchange.choices = [Choice()]
-    if {"format", "outcome", "choices"} <= row.record.keys():
-        # Our own export, which says more than a case holds: checks then give what they gave live.
-        with suppress(msgspec.ValidationError):
-            stored = msgspec.convert(row.record, Exchange)
-            firsts = [replace(choice, text=exchange.answer) for choice in stored.choices[:1]]
-            exchange.choices = firsts + stored.choices[1:]
-            exchange.outcome, exchange.detail = stored.outcome, stored.detail
+    with suppress(RowError):  # a log's own `probability` may be something else, and the checks do not need it
+        exchange.probability = _probability(row)
+    if stored := _exported_exchange(row):
+        # It says more than a case holds, and with that the checks give what they gave live.
+        first, *others = stored.choices or [Choice()]
+        if (text := row.text("answer") or "") != first.text:
+            first = replace(first, text=text, final_answer=None)
+        exchange.choices = [first, *others] if stored.choices else []
+        exchange.outcome, exchange.detail = stored.outcome, stored.detail
+        exchange.format, exchange.parameters = stored.format, stored.parameters
     return exchange
 
 
+def _exported_exchange(row: Row) -> Exchange | None:
+    """The exchange, if the row is one of `llmguard export`."""
+    if {"format", "outcome", "choices"} <= row.record.keys():
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(row.record, Exchange)
+    return None
+
+
 def _answered(row: Row) -> Case:
-    case = Case(messages=chat.messages(row), answer=row.text("answer"), line=row.line)
-    if not row.source.separator and isinstance(reply := row.get("answer"), dict):
-        chat.unwrap_reply(row, reply, case)
-    elif case.messages and case.messages[-1].role == "assistant":
-        last = case.messages[-1]
-        if not row.has("answer") or case.answer == last.content:
-            case.messages.pop()
-            case.answer, case.tool_calls = last.content, last.tool_calls
-    passages = row.items("retrieval_context") or row.items("context")
-    case.context = tuple(_passage(passage) for passage in passages if passage is not None)
-    case.tool_calls = tuple(map(chat.tool_call, row.items("tool_calls"))) or case.tool_calls
-    case.tools = chat.tools(row)
+    history = history_of(row)
+    case = Case(messages=read_messages(row, history), context=read_context(row, history), line=row.line)
     case.schema = schema if isinstance(schema := row.get("schema"), dict) else None
     case.wants_json = row.label("wants_json").lower() == "true"
+    _read_answer(row, case)
+    case.tool_calls = tuple(map(read_tool_call, row.items("tool_calls"))) or case.tool_calls
+    case.tools = read_tools(row.items("tools"))
     case.finish = row.label("finish") or case.finish or None
-    case.stop = _OWN_STOPS.get(row.label("stop")) or STOPS.get(case.finish, "unknown")
-    case.unseen, case.tags = tuple(row.labels("unseen")), tuple(row.labels("tags"))
-    case.citations = tuple(map(as_text, row.items("citations")))
-    case.app, case.model, case.path = row.label("app"), row.label("model"), row.label("path")
+    if case.stop == "unknown":
+        case.stop = _OWN_STOPS.get(row.label("stop")) or stop_of(case.finish)
+    case.redactions = _typed(row, "redactions", dict[str, dict[str, Any]]) or {}
+    case.unseen, case.tags = tuple(row.labels("unseen")) or case.unseen, tuple(row.labels("tags"))
+    case.citations = tuple(map(as_text, row.items("citations"))) or case.citations
+    case.app, case.model, case.path = row.label("app"), row.label("model") or case.model, row.label("path")
     case.latency, case.cost = _amount(row, "latency"), _amount(row, "cost")
     return case
 
 
-def _passage(given: Any) -> str:
-    """A document's text, then its other fields, which can be the source of a link or a number."""
-    if isinstance(given, dict) and (key := next((key for key in _PASSAGE_KEYS if key in given), None)):
-        rest = {name: value for name, value in given.items() if name != key and value}
-        return as_text(given[key]) + (f"\n{as_text(rest)}" if rest else "")
-    return as_text(given)
+def _read_answer(row: Row, case: Case) -> None:
+    case.answer = row.text("answer")
+    response = _logged_response(row, structured=case.wants_json or case.schema is not None)
+    if response is None and (stored := _exported_exchange(row)) and stored.answer == case.answer:
+        response = stored
+    if response and response.choices:
+        choice = response.choices[0]
+        case.answer, case.tool_calls = answer_text(choice), choice.tool_calls
+        case.finish, case.stop = choice.finish, choice.stop
+        case.model, case.citations, case.unseen = response.model, response.citations, response.unseen
+    last = case.messages[-1] if case.messages else None
+    if last and last.role == "assistant" and (not row.has("answer") or case.answer == last.content):
+        case.messages.pop()
+        case.answer, case.tool_calls = last.content, last.tool_calls or case.tool_calls
+
+
+def _logged_response(row: Row, *, structured: bool) -> Exchange | None:
+    """None where the cell is the answer itself: text, or the JSON that the row says was asked for."""
+    given = row.parsed("answer")
+    if not isinstance(given, dict | list):
+        return None
+    try:
+        # A model's own JSON can have any keys, so there only a whole response or message is unwrapped.
+        if structured or row.holds_text("answer"):
+            is_message = isinstance(given, dict) and "content" in (as_turn(given) or ())
+            return answers.unwrap(given) if is_message else answers.read_response(given)
+        if response := answers.unwrap(given):
+            return response
+    except FormatError as error:
+        raise row.error(f"`answer` cannot be read: {error}") from None
+    raise row.unknown_shape(
+        "answer", "text or a model's response, and the row has no `schema` or `wants_json`"
+    )
 
 
 def _amount(row: Row, field: str) -> float | None:
@@ -153,6 +157,7 @@ def _amount(row: Row, field: str) -> float | None:
 def _case(row: Row) -> Case:
     case = _answered(row)
     case.id, case.change_reason = row.label("id"), row.label("change_reason")
+    case.export_hash = row.label("export_hash")
     case.category, case.difficulty = row.label("category"), row.label("difficulty").lower()
     case.criteria = _criteria(row)
     case.parameters = _typed(row, "parameters", dict[str, Any]) or {}
@@ -162,13 +167,15 @@ def _case(row: Row) -> Case:
     _read_reference(row, case)
     _read_retrieval(row, case)
     promptfoo.read_test(row, case)
-    if not case.messages and not case.variables and case.answer is None:
-        raise row.error("there is no `question`; if it has another name, use --map question=COLUMN")
+    # In a file of answers alone, a blank is an empty answer. Beside a blank question, it is a stray note.
+    unanswered = not (case.answer or case.tool_calls) if row.has("question") else case.answer is None
+    if unanswered and not (case.messages or case.variables):
+        raise row.error(NO_QUESTION)
     return case
 
 
 def _probability(row: Row) -> float | None:
-    probability = row.number("probability") if row.has("probability") else 1.0
+    probability = row.number("probability") if row.has("probability") else UNWEIGHTED
     if probability is not None and not 0 <= probability <= 1:
         raise row.error(
             f"`probability` is the row's chance of being sampled, so it cannot be {probability:g}"
@@ -200,10 +207,23 @@ def _read_reference(row: Row, case: Case) -> None:
     given = row.get("reference")
     if isinstance(given, list) and all(isinstance(item, str) for item in given):
         case.reference = "\nor\n".join(map(as_text, given)) or None
+    elif isinstance(given, dict | list) and (message := _reference_message(row, given)):
+        case.reference = message.answer or as_text(msgspec.to_builtins(message.tool_calls))
     elif isinstance(given, dict) and "inputs" in row.layout:
-        case.reference = chat.inner_text(given, _ANSWER)
+        case.reference = inner_text(given, ANSWER_NAMES)
     elif given is not None:
         case.reference = row.text("reference")
+
+
+def _reference_message(row: Row, given: Any) -> Exchange | None:
+    """LangSmith's `outputs` wrap the reference. Elsewhere, an object that is no message is expected JSON."""
+    with suppress(FormatError):
+        if "inputs" in row.layout or isinstance(given, list) or as_turn(given):
+            found = answers.unwrap(given)
+        else:
+            found = answers.read_response(given)
+        return found if found and (found.answer or found.tool_calls) else None
+    return None
 
 
 def _read_retrieval(row: Row, case: Case) -> None:
