@@ -91,6 +91,11 @@ class Choice(Struct, gc=False, omit_defaults=True):
         return split_reasoning(self.text)[1] or self.transcript
 
     @property
+    def final(self) -> str:
+        """`visible` without any commentary, the remarks that a model makes on its way to the answer."""
+        return self.visible if self.final_answer is None else split_reasoning(self.final_answer)[1]
+
+    @property
     def inline_reasoning(self) -> str:
         """The start of `text` that `visible` leaves out."""
         return split_reasoning(self.text)[0]

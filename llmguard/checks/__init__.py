@@ -5,6 +5,8 @@ from llmguard.checks.checker import Block, Checker, Retry
 from llmguard.checks.direct import Evaluation, evaluate
 from llmguard.checks.result import PASS, CheckResult, fail, skip, unsure
 
+Verdict = CheckResult  # its name in the manual, and so in users' checks
+
 __all__ = [
     "PASS",
     "Answer",
@@ -13,6 +15,7 @@ __all__ = [
     "Checker",
     "Evaluation",
     "Retry",
+    "Verdict",
     "evaluate",
     "fail",
     "skip",

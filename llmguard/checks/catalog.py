@@ -14,7 +14,18 @@ from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from llmguard.checks import basics, ceilings, content, leaks, links, refusal, repetition, structure, syntax
+from llmguard.checks import (
+    basics,
+    ceilings,
+    content,
+    json_answer,
+    leaks,
+    links,
+    refusal,
+    repetition,
+    syntax,
+    tool_calls,
+)
 from llmguard.checks.answer import Answer
 from llmguard.checks.result import CheckResult
 from llmguard.config.checks import RuleSettings
@@ -30,8 +41,8 @@ _DEFAULTS: tuple[Check, ...] = (
     basics.truncated,
     refusal.refusal,
     repetition.repetition,
-    structure.json,
-    structure.tool_calls,
+    json_answer.json,
+    tool_calls.tool_calls,
     links.links,
     leaks.pii,
     leaks.secrets,

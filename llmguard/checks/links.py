@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
@@ -35,9 +36,22 @@ _NOT_A_LINK = re.compile(
 _SUPPLIED_GOES_ON = re.compile(r"[0-9a-z_%-]|\.[0-9a-z]")
 
 
+def _before_punctuation(url: str) -> str:
+    """Beyond ASCII a URL holds only letters, marks and digits, so any other character follows it."""
+    if not url.isascii():
+        for position, character in enumerate(url):
+            if not character.isascii() and unicodedata.category(character)[0] not in "LMN":
+                return url[:position]
+    return url
+
+
 def _normal(url: str) -> str:
     """A URL after its scheme, without what does not change where it leads."""
-    url = _UNSPACED_TAIL.sub("", url.lower().replace("&amp;", "&")).partition("#")[0].rstrip(".,;:!?'_~")
+    url = (
+        _UNSPACED_TAIL.sub("", _before_punctuation(url).lower().replace("&amp;", "&"))
+        .partition("#")[0]
+        .rstrip(".,;:!?'_~")
+    )
     for _ in range(min(url.count(")") - url.count("("), 4)):
         url = url[: url.rindex(")")].rstrip(".,;:!?'_~")
     parts = _HOST.match(url)

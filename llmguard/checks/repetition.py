@@ -22,6 +22,8 @@ _ASKS_TO_REPEAT = re.compile(r"(?i)repeat|\btimes\b|veces|fois|\bmal\b|volte|Ñ€Ð
 
 
 def repetition(answer: Answer) -> CheckResult:
+    if answer.choice.stop == "repetition":
+        return fail("the provider stopped the answer because it was looping")
     text = answer.text
     position = len(text) - _PROBE - 16  # a loop may end in a few other characters
     recurs = False

@@ -52,10 +52,11 @@ def _parses(
     """The code is the blocks tagged with the language, else the untagged blocks, else the whole answer."""
     if answer.textless:
         return NO_TEXT_DUE
-    fenced = [block.partition("\n") for block in re.split(r"(?m)^[ \t]{0,12}```", answer.text)[1::2]]
+    text = answer.choice.final
+    fenced = [block.partition("\n") for block in re.split(r"(?m)^[ \t]{0,12}```", text)[1::2]]
     blocks = [code for tag, _, code in fenced if tag.strip().lower() in tags]
     blocks = blocks or [code for tag, _, code in fenced if not tag.strip()]
-    blocks = blocks if fenced else [answer.text]
+    blocks = blocks if fenced else [text]
     if not any(map(str.strip, blocks)):
         return fail(f"the answer holds no {language}")
     if sum(map(len, blocks)) > limit:

@@ -14,3 +14,5 @@ class Price(Section):
     """US dollars a million tokens read from the prompt cache. The default is the input price."""
     cache_write: NonNegativeFloat | None = None
     """US dollars a million tokens written to the prompt cache. The default is the input price."""
+    cache_write_1h: NonNegativeFloat | None = None
+    """US dollars a million tokens written to Anthropic's one-hour cache. The default is `cache_write`."""

@@ -38,7 +38,16 @@ def read_request(exchange: Exchange, body: bytes) -> None:
 
 
 def write_request(exchange: Exchange) -> tuple[str, Json]:
-    same = ("temperature", "top_p", "max_tokens", "stop", "seed", "presence_penalty", "frequency_penalty")
+    same = (
+        "temperature",
+        "top_p",
+        "max_tokens",
+        "stop",
+        "seed",
+        "presence_penalty",
+        "frequency_penalty",
+        "structured_outputs",
+    )
     parameters = writing.renamed(
         exchange, max_completion_tokens="max_tokens", **{name: name for name in same}
     )

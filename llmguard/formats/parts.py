@@ -56,18 +56,6 @@ def string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def named_tool(name: str) -> dict[str, Any]:
-    """The `tool_choice` that forces one tool."""
-    return {"type": "function", "function": {"name": name}}
-
-
-def forced_tool(choice: Any) -> str:
-    """The tool that a `tool_choice` of OpenAI's forces, if any."""
-    for holder in objects(choice):
-        return string(next(iter(objects(holder.get("function"))), holder).get("name"))
-    return ""
-
-
 def present(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 

@@ -24,9 +24,12 @@ class CallDraft(Struct, gc=False, eq=False):
     id: str
     arguments: list[str]
     free_text: bool = False
+    namespace: str = ""
 
     def call(self) -> ToolCall:
-        return tool_call(self.name, "".join(self.arguments).replace("\0", "\ufffd"), self.id, self.free_text)
+        call = tool_call(self.name, "".join(self.arguments).replace("\0", "\ufffd"), self.id, self.free_text)
+        call.namespace = self.namespace
+        return call
 
 
 class Draft(Struct, gc=False):
@@ -39,6 +42,17 @@ class Draft(Struct, gc=False):
     attachments: tuple[str, ...] = ()
     finish: str | None = None
     stop: Stop | None = None  # where `finish` does not tell
+    transcript: list[str] = []
+    final_answer: str | None = None
+
+    def end(self, reason: str) -> None:
+        """Some servers follow a reason that reports a fault with a plain "stop", which must not hide it."""
+        if (
+            self.finish is None
+            or stop_of(reason) != "complete"
+            or stop_of(self.finish) in ("complete", "unknown")
+        ):
+            self.finish = reason
 
     def attach(self, kind: str) -> None:
         if kind not in self.attachments:
@@ -54,6 +68,8 @@ class Draft(Struct, gc=False):
             self.attachments,
             self.finish,
             "refused" if refusal else self.stop or stop_of(self.finish),
+            "".join(self.transcript),
+            self.final_answer,
         )
 
 
@@ -87,7 +103,12 @@ class Reader(Generic[EventT]):
     def fragments(self) -> Iterator[list[str]]:
         """Each list to which events add a token at a time."""
         for draft in self.drafts.values():
-            yield from (draft.text, draft.reasoning, *[call.arguments for call in draft.calls[-1:]])
+            yield from (
+                draft.text,
+                draft.reasoning,
+                draft.transcript,
+                *[call.arguments for call in draft.calls[-1:]],
+            )
 
     def draft(self, index: int = 0) -> Draft:
         return self.drafts.get(index) or self.drafts.setdefault(index, Draft())
@@ -209,9 +230,8 @@ class Reader(Generic[EventT]):
         if self._citations:
             exchange.citations = tuple(dict.fromkeys(filter(None, self._citations)))
         if self._dirty:
-            exchange.choices, exchange.citations, exchange.model, exchange.response_id = clean(
-                (exchange.choices, exchange.citations, exchange.model, exchange.response_id)
-            )
+            for field in ("choices", "citations", "model", "response_id", "billed"):
+                setattr(exchange, field, clean(getattr(exchange, field)))
         finish = exchange.choices[0].finish
         aborted = self.aborted or finish in ABORT_REASONS
         if self.failed or (aborted and not self.started):

@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.json import encode
 
-from llmguard.exchange import Choice, Exchange, Message, ToolCall
+from llmguard.exchange import TOOLSET, Choice, Exchange, Message, Tool, ToolCall
 from llmguard.formats.parsing import as_text
+from llmguard.formats.tool_choice import ToolChoice
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -87,6 +88,15 @@ def renamed(exchange: Exchange, **names: str) -> Json:
 def stop_sequences(exchange: Exchange) -> list[str] | None:
     stop: str | list[str] | None = exchange.parameters.get("stop")
     return [stop] if isinstance(stop, str) else stop
+
+
+def named_tools(tools: Iterable[Tool]) -> list[Tool]:
+    """Without toolsets, whose definitions only their provider has."""
+    return [tool for tool in tools if tool.name != TOOLSET]
+
+
+def tool_choice(exchange: Exchange) -> ToolChoice:
+    return ToolChoice.parse(exchange.parameters.get("tool_choice"))
 
 
 def tool_names(exchange: Exchange) -> dict[str, str]:

@@ -133,5 +133,7 @@ def _input(message: Message) -> Attributes:
 
 def _output(choice: Choice) -> Attributes:
     finish = "tool_call" if choice.tool_calls and choice.stop == "complete" else _FINISH.get(choice.stop)
-    parts = _parts(choice.tool_calls, reasoning=choice.reasoning, text=choice.text or choice.refusal)
+    parts = _parts(
+        choice.tool_calls, reasoning=choice.reasoning, text=choice.text or choice.transcript or choice.refusal
+    )
     return {"role": "assistant", "parts": parts, "finish_reason": finish or choice.finish or "unknown"}

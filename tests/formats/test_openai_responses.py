@@ -64,7 +64,7 @@ def test_only_tools_that_the_client_runs_are_tools():
         {"type": "computer_call", "call_id": "2", "action": {"type": "click"}},
     ]
     exchange = read(PATH, ASK | {"tools": tools}, {"output": output})
-    assert exchange.tools == (Tool("find"), Tool("sql"), Tool("computer"))
+    assert exchange.tools == (Tool("find", namespace="crm"), Tool("sql"), Tool("computer"))
     assert exchange.tool_calls == (
         ToolCall("sql", "select 1", "1"),
         ToolCall("computer", {"type": "click"}, "2"),

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Raw
 
 from llmguard.exchange import Exchange
-from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, load
+from llmguard.formats.anthropic.usage import Counts, record_usage
+from llmguard.formats.parsing import ABSENT, Parser, Wire, as_text, load
 from llmguard.formats.reader import CallDraft, Draft, Reader
 
 
@@ -13,27 +14,22 @@ class Source(Wire):
     url: str | None = None
 
 
-class Block(Wire):
+class Hop(Wire):
+    model: str | None = None
+
+
+class Block(Wire, rename={"declined": "from"}):
     type: str | None = None
     text: str | None = None
     thinking: str | None = None
     id: str | None = None
     name: str | None = None
+    toolset_name: str | None = None
+    declined: Hop | None = None  # the two sides of a fallback
+    to: Hop | None = None
     input: Raw = ABSENT
     citations: list[Source] | None = None
     content: list[Source] | Source | str | None = None  # a server tool's result
-
-
-class Details(Wire):
-    thinking_tokens: Count | None = None
-
-
-class Usage(Wire):
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-    cache_read_input_tokens: Count | None = None
-    cache_creation_input_tokens: Count | None = None
-    output_tokens_details: Details | None = None
 
 
 class Delta(Wire):
@@ -49,7 +45,7 @@ class Response(Wire):
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: str | None = None
-    usage: Usage | None = None
+    usage: Counts | None = None
 
 
 class Event(Response):
@@ -65,6 +61,8 @@ class Event(Response):
 
 class MessagesReader(Reader[Event]):
     parser = Parser(Event)
+    _counts: Counts | None = None
+    _declined_model = ""
 
     def __init__(self, exchange: Exchange) -> None:
         super().__init__(exchange)
@@ -89,6 +87,8 @@ class MessagesReader(Reader[Event]):
                 self._add_message(event.message or event)
 
     def conclude(self) -> None:
+        if self._counts:
+            record_usage(self.exchange, self._counts, self._declined_model)
         for draft in self.drafts.values():
             for call in draft.calls:
                 call.arguments = call.arguments or ["{}"]
@@ -100,7 +100,8 @@ class MessagesReader(Reader[Event]):
             call.arguments.append(delta.partial_json)
         elif delta.citation:
             self.cite([delta.citation.url])
-        draft.finish = delta.stop_reason or draft.finish
+        if delta.stop_reason:
+            draft.end(delta.stop_reason)
         if event.usage:
             self._count(event.usage)
 
@@ -123,8 +124,13 @@ class MessagesReader(Reader[Event]):
         elif kind == "tool_use":
             given = load(block.input)  # empty when deltas follow
             call = CallDraft(block.name or "", block.id or "", [as_text(given)] if given else [])
+            call.namespace = block.toolset_name or ""
             self._calls[index] = call
             draft.calls.append(call)
+        elif kind == "fallback" and block.to and block.to.model:
+            declined = (block.declined and block.declined.model) or self.exchange.model
+            self._declined_model = self._declined_model or declined
+            self.exchange.model = block.to.model
         elif kind.endswith("_tool_result") and not kind.startswith("tool_search"):
             self.used_server_tool()
             found = block.content if isinstance(block.content, list) else [block.content]
@@ -132,15 +138,5 @@ class MessagesReader(Reader[Event]):
         if block.citations:
             self.cite([source.url for source in block.citations])
 
-    def _count(self, usage: Usage) -> None:
-        exchange = self.exchange
-        if usage.input_tokens is not None:
-            exchange.input_tokens = usage.input_tokens
-        if usage.output_tokens is not None:
-            exchange.output_tokens = usage.output_tokens
-        if usage.cache_read_input_tokens is not None:
-            exchange.cache_read_tokens = usage.cache_read_input_tokens
-        if usage.cache_creation_input_tokens is not None:
-            exchange.cache_write_tokens = usage.cache_creation_input_tokens
-        if usage.output_tokens_details:
-            exchange.reasoning_tokens = usage.output_tokens_details.thinking_tokens
+    def _count(self, counts: Counts) -> None:
+        self._counts = self._counts.updated(counts) if self._counts else counts

@@ -4,26 +4,23 @@ from typing import Any
 
 from msgspec import Raw
 
-from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
+from llmguard.exchange import Exchange, Message, Role, ToolCall
 from llmguard.formats import writing
+from llmguard.formats.anthropic.tools import offered_tools, with_changes
 from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_tool
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, load
 from llmguard.formats.parts import (
-    forced_tool,
     model_in_path,
-    named_tool,
     note_unseen,
-    objects,
     present,
-    remembered,
     set_messages,
     string,
 )
+from llmguard.formats.tool_choice import ToolChoice
 from llmguard.formats.writing import Json
 
-_SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "tool_search", "mcp_toolset", "advisor")
-_TOOL_CHOICES: dict[str | None, str] = {"auto": "auto", "any": "required", "none": "none"}
+_TOOL_CHOICES: dict[str | None, str] = {"auto": "auto", "any": "required", "tool": "required", "none": "none"}
 _DEFAULT_MAX_TOKENS = 4096  # the API requires a limit
 
 
@@ -44,6 +41,9 @@ class Block(Wire):
     source: Source | str | None = None
     title: str | None = None
     context: str | None = None
+    toolset_name: str | None = None
+    tool: Raw = ABSENT  # that the block adds or removes
+    tool_changes: "list[Block] | None" = None  # of the turns that a compaction replaced
 
 
 class Turn(Wire):
@@ -51,9 +51,10 @@ class Turn(Wire):
     content: str | list[Block] | None = None
 
 
-class ToolChoice(Wire):
+class ToolLimits(Wire):
     type: str | None = None
     name: str | None = None
+    disable_parallel_tool_use: bool | None = None
 
 
 class Output(Wire):
@@ -70,7 +71,7 @@ class Request(Wire):
     system: str | list[Block] | None = None
     messages: list[Turn] | None = None
     tools: Raw = ABSENT
-    tool_choice: ToolChoice | None = None
+    tool_choice: ToolLimits | None = None
     output_config: Output | None = None
     output_format: Raw = ABSENT
     max_tokens: Count | None = None
@@ -91,17 +92,23 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     exchange.stream = bool(request.stream)
     if request.metadata and not exchange.user:
         exchange.user = request.metadata.user_id or ""
-    exchange.tools = _offered(request.tools) if request.tools else ()
+    exchange.tools = offered_tools(request.tools) if request.tools else ()
+    if changes := _tool_changes(request.messages):
+        exchange.tools = with_changes(exchange.tools, changes)
     if answer_format := (request.output_config and request.output_config.format) or request.output_format:
         exchange.wants_json, exchange.schema = chat.read_answer_format(answer_format)
-    choice = request.tool_choice
     exchange.parameters = present(
         max_tokens=request.max_tokens,
         temperature=request.temperature,
         top_p=request.top_p,
         stop=request.stop_sequences,
-        tool_choice=choice and (named_tool(choice.name) if choice.name else _TOOL_CHOICES.get(choice.type)),
     )
+    if limits := request.tool_choice:
+        choice = ToolChoice(_TOOL_CHOICES.get(limits.type, ""), (limits.name,) if limits.name else ())
+        exchange.parameters |= present(
+            tool_choice=choice.for_chat(),
+            parallel_tool_calls=False if limits.disable_parallel_tool_use else None,
+        )
     messages = _messages(exchange, "system", request.system) if request.system else []
     for turn in request.messages:
         messages += _messages(exchange, chat.ROLES.get(turn.role, "user"), turn.content)
@@ -128,7 +135,14 @@ def _message(exchange: Exchange, role: Role, blocks: list[Block], call_id: str =
         if block.text is not None:
             texts.append(block.text)
         elif kind == "tool_use":
-            calls.append(ToolCall(block.name or "", load(block.input) or {}, block.id or ""))
+            calls.append(
+                ToolCall(
+                    block.name or "",
+                    load(block.input) or {},
+                    block.id or "",
+                    namespace=block.toolset_name or "",
+                )
+            )
         elif kind == "image":
             attachments.append("image")
         elif kind in ("document", "search_result", "container_upload"):
@@ -158,10 +172,15 @@ def _blocks(content: str | list[Block] | Block | None) -> list[Block]:
     return [content] if isinstance(content, Block) else content or []
 
 
-@remembered
-def _offered(value: Any) -> tuple[Tool, ...]:
-    specs = (spec for spec in objects(value) if not string(spec.get("type")).startswith(_SERVER_TOOLS))
-    return tuple(chat.read_tool(spec, "input_schema") for spec in specs)
+def _tool_changes(turns: list[Turn]) -> list[tuple[str | None, Any]]:
+    return [
+        (change.type, load(change.tool))
+        for turn in turns
+        if isinstance(turn.content, list)
+        for block in turn.content
+        if block.tool or block.tool_changes
+        for change in block.tool_changes or [block]
+    ]
 
 
 def write_blocks(text: str, calls: tuple[ToolCall, ...]) -> list[Json]:
@@ -172,7 +191,7 @@ def write_blocks(text: str, calls: tuple[ToolCall, ...]) -> list[Json]:
             "name": call.name,
             "input": writing.arguments_object(call),
         }
-        blocks.append({"type": "tool_use"} | use)
+        blocks.append(present(type="tool_use", toolset_name=call.namespace or None) | use)
     return blocks
 
 
@@ -187,12 +206,16 @@ def _write_turn(message: Message) -> Json:
     return {"role": "assistant" if message.role == "assistant" else "user", "content": blocks}
 
 
+def _write_tool_choice(exchange: Exchange) -> Json | None:
+    choice = writing.tool_choice(exchange)
+    one_call = exchange.parameters.get("parallel_tool_calls") is False and choice.mode != "none"
+    if not (choice.mode or one_call):
+        return None
+    kind = "tool" if choice.forced else "any" if choice.mode == "required" else choice.mode or "auto"
+    return present(type=kind, name=choice.forced or None, disable_parallel_tool_use=one_call or None)
+
+
 def write_request(exchange: Exchange) -> tuple[str, Json]:
-    choice = exchange.parameters.get("tool_choice")
-    if name := forced_tool(choice):
-        choice = {"type": "tool", "name": name}
-    elif choice:
-        choice = {"type": "any" if choice == "required" else choice}
     parameters = writing.renamed(
         exchange,
         temperature="temperature",
@@ -200,14 +223,17 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         max_tokens="max_tokens",
         max_completion_tokens="max_tokens",
     )
-    tools = [{"input_schema": {"type": "object"}} | write_tool(t, "input_schema") for t in exchange.tools]
+    tools = [
+        {"input_schema": {"type": "object"}} | write_tool(t, "input_schema")
+        for t in writing.named_tools(exchange.tools)
+    ]
     answer_format = {"type": "json_schema", "schema": exchange.schema}
     return "/v1/messages", {"max_tokens": _DEFAULT_MAX_TOKENS} | parameters | present(
         model=exchange.requested_model,
         system=exchange.system_prompt or None,
         messages=[_write_turn(message) for message in exchange.messages if message.role != "system"],
         tools=tools or None,
-        tool_choice=choice,
+        tool_choice=_write_tool_choice(exchange) if tools else None,
         output_config=None if exchange.schema is None else {"format": answer_format},
         stop_sequences=writing.stop_sequences(exchange),
         stream=exchange.stream or None,

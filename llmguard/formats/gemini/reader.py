@@ -6,15 +6,17 @@ from msgspec import Raw
 
 from llmguard.exchange import Exchange
 from llmguard.formats.gemini.partial import PartialArgument, assemble
-from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, load
+from llmguard.formats.gemini.usage import Usage, record_bill, record_counts
+from llmguard.formats.parsing import ABSENT, Parser, Wire, as_text, load
 from llmguard.formats.parts import media_kind
 from llmguard.formats.reader import CallDraft, Draft, Reader
 
 # Google's cloud clients ask for enums as numbers, which its two APIs assign differently.
 _SHARED = (None, "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER")
 _BLOCKED = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL")
+_TOOL_FAULTS = ("UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _VERTEX_REASONS = dict(enumerate((*_SHARED, *_BLOCKED, "MODEL_ARMOR")))
-_GEMINI_REASONS = dict(enumerate((*_SHARED, "LANGUAGE", *_BLOCKED, "IMAGE_SAFETY")))
+_GEMINI_REASONS = dict(enumerate((*_SHARED, "LANGUAGE", *_BLOCKED, "IMAGE_SAFETY", *_TOOL_FAULTS)))
 
 
 class Camel(Wire, rename="camel"):
@@ -32,12 +34,17 @@ class Call(Camel):
     partial_args: list[PartialArgument] | None = None  # Vertex can stream a call value by value
 
 
+class Transcription(Camel):
+    text: str | None = None
+
+
 class Part(Camel):
     text: str | None = None
     thought: bool | None = None
     function_call: Call | None = None
     inline_data: Media | None = None
     file_data: Media | None = None
+    audio_transcription: Transcription | None = None
     executable_code: Wire | None = None
     tool_response: Wire | None = None
 
@@ -74,13 +81,6 @@ class Candidate(Camel):
     citation_metadata: Sources | None = None
 
 
-class Usage(Camel):
-    prompt_token_count: Count | None = None
-    candidates_token_count: Count | None = None
-    cached_content_token_count: Count | None = None
-    thoughts_token_count: Count | None = None
-
-
 class Feedback(Camel):
     block_reason: str | int | None = None
 
@@ -96,6 +96,7 @@ class Response(Camel):
 
 class GeminiReader(Reader[Response]):
     parser = Parser(Response)
+    _usage: Usage | None = None
 
     def __init__(self, exchange: Exchange) -> None:
         super().__init__(exchange)
@@ -107,7 +108,8 @@ class GeminiReader(Reader[Response]):
             for candidate in response.candidates or ():
                 self._add(self.draft(len(self.drafts) if self.whole else candidate.index or 0), candidate)
             if response.usage_metadata:
-                self._count(response.usage_metadata)
+                self._usage = response.usage_metadata
+                record_counts(exchange, self._usage)
                 if self.whole and not self.drafts:
                     self.draft()
             if response.prompt_feedback and response.prompt_feedback.block_reason:
@@ -119,6 +121,8 @@ class GeminiReader(Reader[Response]):
             exchange.response_id = response.response_id or exchange.response_id
 
     def conclude(self) -> None:
+        if self._usage:
+            record_bill(self.exchange, self._usage)
         for call, pieces in self._partial.items():
             call.arguments = [as_text(assemble(pieces))]
 
@@ -135,12 +139,14 @@ class GeminiReader(Reader[Response]):
                 draft.attach(media_kind(media.mime_type))
             elif part.executable_code or part.tool_response:
                 self.used_server_tool()
+            if part.audio_transcription and part.audio_transcription.text:
+                draft.transcript.append(part.audio_transcription.text)
         if reason := candidate.finish_reason:
             if isinstance(reason, int):
                 names = _VERTEX_REASONS if "/publishers/" in self.exchange.path else _GEMINI_REASONS
                 reason = names.get(reason) or "OTHER"
             if reason != "FINISH_REASON_UNSPECIFIED":
-                draft.finish = reason
+                draft.end(reason)
         for found in (
             candidate.grounding_metadata,
             candidate.url_context_metadata,
@@ -153,14 +159,3 @@ class GeminiReader(Reader[Response]):
                 self.cite(
                     [source.url() for source in fetched or found.citation_sources or found.citations or ()]
                 )
-
-    def _count(self, usage: Usage) -> None:
-        exchange = self.exchange
-        if usage.prompt_token_count is not None:
-            exchange.input_tokens = usage.prompt_token_count
-        if usage.candidates_token_count is not None:
-            exchange.output_tokens = usage.candidates_token_count
-        if usage.cached_content_token_count is not None:
-            exchange.cache_read_tokens = usage.cached_content_token_count
-        if usage.thoughts_token_count is not None:
-            exchange.reasoning_tokens = usage.thoughts_token_count

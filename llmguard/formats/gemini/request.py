@@ -5,17 +5,15 @@ from urllib.parse import quote
 
 from msgspec import Raw
 
-from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
+from llmguard.exchange import TOOLSET, Exchange, Message, Role, Tool, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.gemini.schema import camel_keys, json_schema
 from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_tool
 from llmguard.formats.parsing import ABSENT, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
-    forced_tool,
     media_kind,
     model_in_path,
-    named_tool,
     note_unseen,
     objects,
     present,
@@ -23,6 +21,7 @@ from llmguard.formats.parts import (
     set_messages,
     string,
 )
+from llmguard.formats.tool_choice import ToolChoice
 from llmguard.formats.writing import Json
 
 T = TypeVar("T")
@@ -35,7 +34,7 @@ _PARAMETERS = {
     "presence_penalty": "presencePenalty",
     "frequency_penalty": "frequencyPenalty",
 }
-_MODES = {"auto": "AUTO", "required": "ANY", "none": "NONE"}
+_MODES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
 
 
 class Media(Wire):
@@ -151,17 +150,19 @@ def _schema(holder: Json, plain: str, dialect: str) -> Any:
 
 @remembered
 def _offered(value: Any) -> tuple[Tool, ...]:
-    specs = [
-        _fields(s) for tool in objects(value) for s in objects(_fields(tool).get("functionDeclarations"))
-    ]
-    return tuple(
-        Tool(
-            string(s.get("name")),
-            string(s.get("description")),
-            _schema(s, "parametersJsonSchema", "parameters"),
-        )
-        for s in specs
-    )
+    tools = []
+    for entry in map(_fields, objects(value)):
+        for spec in map(_fields, objects(entry.get("functionDeclarations"))):
+            schema = _schema(spec, "parametersJsonSchema", "parameters")
+            tools.append(Tool(string(spec.get("name")), string(spec.get("description")), schema))
+        if "computerUse" in entry:
+            excluded = _fields(entry["computerUse"]).get("excludedPredefinedFunctions")
+            tools.append(Tool(TOOLSET, "Google's functions for computer use", disabled=_names(excluded)))
+    return tuple(tools)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(map(string, _listed(value)))
 
 
 @remembered
@@ -172,18 +173,36 @@ def _settings(value: Any) -> tuple[Json, bool, Any]:
     }
     if isinstance(stop := config.get("stopSequences"), list):
         parameters["stop"] = list(map(string, stop))
-    if config.get("responseMimeType") != "application/json":  # a schema can also describe a bare enum value
+    for answer_format in objects(config.get("responseFormat")):
+        text = _fields(answer_format.get("text"))
+        if _is_json(text.get("mimeType")):
+            return parameters, True, next(iter(objects(text.get("schema") or text.get("jsonSchema"))), None)
+    if not _is_json(config.get("responseMimeType")):  # a schema can also describe a bare enum value
         return parameters, False, None
     return parameters, True, _schema(config, "responseJsonSchema", "responseSchema")
+
+
+def _is_json(media_type: Any) -> bool:
+    return media_type in ("application/json", "APPLICATION_JSON")
 
 
 @remembered
 def _tool_choice(value: Any) -> Json:
     config = _fields(_fields(value).get("functionCallingConfig"))
-    mode, names = string(config.get("mode")).upper(), config.get("allowedFunctionNames")
-    if mode == "ANY" and isinstance(names, list) and len(names) == 1:
-        return {"tool_choice": named_tool(string(names[0]))}
-    return present(tool_choice=next((ours for ours, theirs in _MODES.items() if theirs == mode), None))
+    mode = string(config.get("mode")).upper()
+    names = _names(config.get("allowedFunctionNames")) if mode in ("ANY", "VALIDATED") else ()
+    return present(tool_choice=ToolChoice(_MODES.get(mode, ""), names).for_chat())
+
+
+def _write_tool_choice(choice: ToolChoice) -> Json | None:
+    mode = next((theirs for theirs, ours in _MODES.items() if ours == choice.mode), None)
+    if mode == "AUTO" and choice.names:
+        mode = "VALIDATED"
+    return (
+        {"functionCallingConfig": present(mode=mode, allowedFunctionNames=choice.names or None)}
+        if mode
+        else None
+    )
 
 
 def write_calls(calls: tuple[ToolCall, ...]) -> list[Json]:
@@ -225,16 +244,12 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         responseMimeType="application/json" if exchange.wants_json or exchange.schema else None,
         responseJsonSchema=exchange.schema,
     )
-    choice = exchange.parameters.get("tool_choice")
-    calling: Json | None = {"mode": _MODES[string(choice)]} if string(choice) in _MODES else None
-    if name := forced_tool(choice):
-        calling = {"mode": "ANY", "allowedFunctionNames": [name]}
-    tools = [write_tool(tool, "parametersJsonSchema") for tool in exchange.tools]
+    tools = [write_tool(tool, "parametersJsonSchema") for tool in writing.named_tools(exchange.tools)]
     method = "streamGenerateContent?alt=sse" if exchange.stream else "generateContent"
     return f"/v1beta/models/{quote(exchange.requested_model, safe='')}:{method}", present(
         contents=_write_contents(exchange),
         systemInstruction={"parts": [{"text": exchange.system_prompt}]} if exchange.system_prompt else None,
         tools=[{"functionDeclarations": tools}] if tools else None,
-        toolConfig=calling and {"functionCallingConfig": calling},
+        toolConfig=_write_tool_choice(writing.tool_choice(exchange)),
         generationConfig=config or None,
     )

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Raw
 
 from llmguard.formats.openai_chat.request import attachment_kind
-from llmguard.formats.parsing import ABSENT, Count, Parser, Wire, as_text, clean
+from llmguard.formats.openai_chat.usage import Usage, record_bill, record_counts
+from llmguard.formats.parsing import ABSENT, Parser, Wire, as_text, clean
 from llmguard.formats.parts import tool_call
 from llmguard.formats.reader import CallDraft, Draft, Reader
 
@@ -36,6 +37,10 @@ class Source(Wire):
     url_citation: "Source | None" = None
 
 
+class Audio(Wire):
+    transcript: str | None = None
+
+
 class Delta(Wire):
     content: str | list[Part] | int | float | None = None
     reasoning: str | None = None
@@ -44,7 +49,7 @@ class Delta(Wire):
     tool_calls: list[Call] | None = None
     function_call: Function | None = None
     annotations: list[Source] | None = None
-    audio: Wire | None = None
+    audio: Audio | None = None
     images: list[Wire] | None = None  # OpenRouter
     executed_tools: list[Wire] | None = None  # Groq
 
@@ -56,19 +61,6 @@ class Choice(Wire):
     text: str | None = None
     finish_reason: str | None = None
     error: Any = None
-
-
-class Details(Wire):
-    cached_tokens: Count | None = None
-    cache_write_tokens: Count | None = None
-    reasoning_tokens: Count | None = None
-
-
-class Usage(Wire):
-    prompt_tokens: Count | None = None
-    completion_tokens: Count | None = None
-    prompt_tokens_details: Details | None = None
-    completion_tokens_details: Details | None = None
 
 
 class Groq(Wire):
@@ -93,6 +85,7 @@ _SOURCES = Parser(list[Source | str])
 
 class ChatReader(Reader[Chunk]):
     parser = Parser(Chunk)
+    _usage: Usage | None = None
     _sources: tuple[Raw, ...] = ()
     _open_calls: dict[tuple[int, int | None], CallDraft] | None = None
 
@@ -112,7 +105,7 @@ class ChatReader(Reader[Chunk]):
                     elif choice.text:
                         draft.text.append(choice.text)
                     if choice.finish_reason:
-                        draft.finish = choice.finish_reason
+                        draft.end(choice.finish_reason)
                     if choice.error:
                         self.aborted = True
             elif self.whole and choices is not None:
@@ -133,6 +126,8 @@ class ChatReader(Reader[Chunk]):
                 exchange.response_id = chunk.id
 
     def conclude(self) -> None:
+        if self._usage:
+            record_bill(self.exchange, self._usage)
         for listed in map(bytes, self._sources):
             if listed[:1] == b"[" and (sources := _SOURCES.parse(listed)):
                 self.used_server_tool()
@@ -162,6 +157,8 @@ class ChatReader(Reader[Chunk]):
             self.used_server_tool()
         if delta.audio:
             draft.attach("audio")
+            if delta.audio.transcript:
+                draft.transcript.append(delta.audio.transcript)
         if delta.images:
             draft.attach("image")
 
@@ -187,16 +184,8 @@ class ChatReader(Reader[Chunk]):
             call.arguments.append(arguments)
 
     def _count(self, usage: Usage) -> None:
-        exchange = self.exchange
-        if usage.prompt_tokens is not None:
-            exchange.input_tokens = usage.prompt_tokens
-        if usage.completion_tokens is not None:
-            exchange.output_tokens = usage.completion_tokens
-        if details := usage.prompt_tokens_details:
-            exchange.cache_read_tokens = details.cached_tokens
-            exchange.cache_write_tokens = details.cache_write_tokens
-        if details := usage.completion_tokens_details:
-            exchange.reasoning_tokens = details.reasoning_tokens
+        self._usage = usage
+        record_counts(self.exchange, usage)
 
 
 def _starts_another(call: CallDraft, call_id: str | None, name: str, arguments: str) -> bool:

@@ -1,6 +1,7 @@
 """A chat completion request. Its messages and tools are also the shape that data sets use."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
@@ -8,9 +9,7 @@ from msgspec import Raw
 from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
 from llmguard.formats.parsing import ABSENT, REJECTED, Count, FormatError, Parser, Wire, as_text, clean, load
 from llmguard.formats.parts import (
-    forced_tool,
     model_in_path,
-    named_tool,
     note_unseen,
     objects,
     remembered,
@@ -18,6 +17,7 @@ from llmguard.formats.parts import (
     string,
     tool_call,
 )
+from llmguard.formats.tool_choice import read_tool_choice
 from llmguard.formats.writing import Json
 
 ROLES: dict[str | None, Role] = {
@@ -72,7 +72,9 @@ class Sampling(Wire):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     response_format: Raw = ABSENT
-    guided_json: Raw = ABSENT  # vLLM
+    structured_outputs: Raw = ABSENT  # vLLM
+    guided_json: Raw = ABSENT  # older vLLM
+    json_schema: Raw = ABSENT  # llama.cpp
 
 
 class Request(Sampling):
@@ -80,6 +82,7 @@ class Request(Sampling):
     tools: Raw = ABSENT
     functions: Raw = ABSENT
     tool_choice: Raw = ABSENT
+    function_call: Raw = ABSENT
     parallel_tool_calls: bool | None = None
     max_completion_tokens: Count | None = None
     reasoning_effort: str | None = None
@@ -111,7 +114,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     if request.safety_identifier and not exchange.user:
         exchange.user = request.safety_identifier
     parameters = exchange.parameters
-    if request.tool_choice and (choice := read_tool_choice(request.tool_choice)):
+    if (given := request.tool_choice or request.function_call) and (choice := read_tool_choice(given)):
         parameters["tool_choice"] = choice
     if request.parallel_tool_calls is not None:
         parameters["parallel_tool_calls"] = request.parallel_tool_calls
@@ -144,8 +147,14 @@ def read_sampling(exchange: Exchange, request: Sampling) -> None:
         parameters["frequency_penalty"] = request.frequency_penalty
     if request.response_format:
         exchange.wants_json, exchange.schema = read_answer_format(request.response_format)
-    if request.guided_json and isinstance(schema := load(request.guided_json), dict):
+    if (given := request.guided_json or request.json_schema) and (schema := _schema(load(given))) is not None:
         exchange.wants_json, exchange.schema = True, schema
+    if request.structured_outputs:
+        wants_json, schema, on_text = _structured_outputs(request.structured_outputs)
+        if wants_json:
+            exchange.wants_json, exchange.schema = True, schema or exchange.schema
+        elif on_text:
+            parameters["structured_outputs"] = on_text
 
 
 @remembered
@@ -160,10 +169,19 @@ def read_answer_format(value: Any) -> tuple[bool, Any]:
 
 
 @remembered
-def read_tool_choice(value: Any) -> str | Json | None:
-    if isinstance(value, str):
-        return "required" if value == "any" else value
-    return named_tool(name) if (name := forced_tool(value)) else None
+def _structured_outputs(value: Any) -> tuple[bool, Any, Json]:
+    """vLLM's constraint: whether it asks for JSON, the schema, and any choices or pattern for plain text."""
+    constraint = next(iter(objects(value)), {})
+    schema = _schema(constraint.get("json"))
+    on_text = {key: constraint[key] for key in ("choice", "regex") if constraint.get(key)}
+    return schema is not None or constraint.get("json_object") is True, schema, on_text
+
+
+def _schema(value: Any) -> Json | None:
+    """Self-hosted servers take a schema as an object, or as text that holds one."""
+    with suppress(FormatError):
+        value = load(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else None
 
 
 @remembered

@@ -34,7 +34,7 @@ def write_calls(calls: Iterable[ToolCall]) -> list[Json]:
 
 
 def write_tools(tools: Iterable[Tool]) -> list[Json]:
-    return [{"type": "function", "function": write_tool(tool)} for tool in tools]
+    return [{"type": "function", "function": write_tool(tool)} for tool in writing.named_tools(tools)]
 
 
 def write_tool(tool: Tool, schema_key: str = "parameters") -> Json:

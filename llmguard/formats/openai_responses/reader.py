@@ -4,19 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from llmguard.exchange import Exchange
-from llmguard.formats.openai_chat.reader import Details
-from llmguard.formats.openai_responses.items import Item, Part
+from llmguard.formats.openai_chat.usage import ResponsesUsage, record_bill, record_counts
+from llmguard.formats.openai_responses.items import BOOKKEEPING, Item, Part
 from llmguard.formats.openai_responses.request import loaded_tools
-from llmguard.formats.parsing import Count, Parser, Wire, load
+from llmguard.formats.parsing import Parser, Wire, load
 from llmguard.formats.parts import objects, string
-from llmguard.formats.reader import STOPS, Draft, Reader
-
-
-class Usage(Wire):
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-    input_tokens_details: Details | None = None
-    output_tokens_details: Details | None = None
+from llmguard.formats.reader import Draft, Reader
+from llmguard.formats.stops import STOPS
 
 
 class Incomplete(Wire):
@@ -28,7 +22,7 @@ class Response(Wire):
     model: str | None = None
     status: str | None = None
     output: list[Item] | None = None
-    usage: Usage | None = None
+    usage: ResponsesUsage | None = None
     incomplete_details: Incomplete | None = None
     error: Any = None
 
@@ -107,13 +101,9 @@ class ResponsesReader(Reader[Event]):
         exchange.response_id = response.id or exchange.response_id
         if response.error or response.status == "failed":
             self.failed = True
-        if usage := response.usage:
-            exchange.input_tokens, exchange.output_tokens = usage.input_tokens, usage.output_tokens
-            if details := usage.input_tokens_details:
-                exchange.cache_read_tokens = details.cached_tokens
-                exchange.cache_write_tokens = details.cache_write_tokens
-            if details := usage.output_tokens_details:
-                exchange.reasoning_tokens = details.reasoning_tokens
+        if response.usage:
+            record_counts(exchange, response.usage)
+            record_bill(exchange, response.usage)
         if final:
             self.ended = True
             draft.finish = response.status
@@ -126,9 +116,11 @@ class ResponsesReader(Reader[Event]):
     def conclude(self) -> None:
         if len(self._items) > 1:
             self.exchange.tools += loaded_tools(self._items.values())
+        final_answer: list[str] = []
         for index in self._items | self._deltas:
             draft, deltas = self.draft(), self._deltas.get(index, {})
             item = self._items.get(index) or Item()
+            written = len(draft.text)
             if call := item.client_call():
                 call.arguments = deltas.get("arguments", call.arguments)
                 draft.calls.append(call)
@@ -138,6 +130,10 @@ class ResponsesReader(Reader[Event]):
                 draft.reasoning += deltas.get("reasoning", ())
             else:
                 self._add(draft, item)
+            if item.phase != "commentary":
+                final_answer += draft.text[written:]
+        if self.drafts and len(final_answer) < len(self.draft().text):
+            self.draft().final_answer = "".join(final_answer)
 
     def _add(self, draft: Draft, item: Item) -> None:
         kind = item.type or "message"
@@ -154,7 +150,7 @@ class ResponsesReader(Reader[Event]):
             draft.attach("image")
         elif kind == "mcp_approval_request":
             self.exchange.detail = "pending"
-        elif kind not in ("mcp_list_tools", "tool_search_call", "tool_search_output", "compaction"):
+        elif kind not in BOOKKEEPING:
             self.used_server_tool()
             for action in objects(load(item.action)):
                 self.cite([string(page.get("url")) for page in [action, *objects(action.get("sources"))]])

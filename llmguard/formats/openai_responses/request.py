@@ -5,14 +5,13 @@ from typing import Any
 
 from msgspec import Raw
 
-from llmguard.exchange import Exchange, Message, Tool
+from llmguard.exchange import Exchange, Message, Tool, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_calls, write_tool
-from llmguard.formats.openai_responses.items import CLIENT_TOOLS, Item
+from llmguard.formats.openai_responses.items import BOOKKEEPING, CLIENT_TOOLS, Item, Text
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
-    forced_tool,
     note_unseen,
     objects,
     present,
@@ -20,11 +19,8 @@ from llmguard.formats.parts import (
     set_messages,
     string,
 )
+from llmguard.formats.tool_choice import read_tool_choice
 from llmguard.formats.writing import Json
-
-
-class Text(Wire):
-    format: Raw = ABSENT
 
 
 class Reasoning(Wire):
@@ -74,7 +70,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
         top_p=request.top_p,
         max_completion_tokens=request.max_output_tokens,
         reasoning_effort=request.reasoning and request.reasoning.effort,
-        tool_choice=chat.read_tool_choice(request.tool_choice),
+        tool_choice=read_tool_choice(request.tool_choice),
         parallel_tool_calls=request.parallel_tool_calls,
     )
     messages = [Message("system", request.instructions)] if request.instructions else []
@@ -99,13 +95,17 @@ def _add_item(exchange: Exchange, messages: list[Message], item: Item) -> None:
         messages.append(_result(item))
     elif kind in ("item_reference", "compaction"):
         note_unseen(exchange, "previous_response")
-    elif kind.endswith("_call"):
+    elif isinstance(item.text, Text) and item.text.format:
+        exchange.wants_json, exchange.schema = chat.read_answer_format(item.text.format)
+    elif kind not in BOOKKEEPING:
         note_unseen(exchange, "server_tool")
 
 
 def _result(item: Item) -> Message:
     if item.type == "computer_call_output":
         message = Message("tool", "", attachments=("image",))
+    elif item.type == "video_read_call_output":
+        message = Message("tool", "", attachments=("video",))
     elif item.type != "shell_call_output" and bytes(item.output)[:1] == b"[":
         message = chat.read_content("tool", _RESULT.parse(bytes(item.output)))
     else:
@@ -115,24 +115,53 @@ def _result(item: Item) -> Message:
 
 
 def loaded_tools(items: Iterable[Item]) -> tuple[Tool, ...]:
-    """The tools that a tool search added to those of the request."""
-    found = (item.tools for item in items if item.type in ("tool_search_output", "additional_tools"))
-    return tuple(tool for tools in found for tool in _offered(tools))
+    """The tools that a tool search or a configuration update added to those of the request."""
+    tools: list[Tool] = []
+    for item in items:
+        if item.type in ("tool_search_output", "additional_tools"):
+            tools += _offered(item.tools)
+        elif item.type == "configuration_update":
+            for update in objects(load(item.tools)):
+                tools += _client_tools(update.get("replace") or update.get("add"))
+    return tuple(tools)
 
 
-@remembered
-def _offered(value: Any) -> tuple[Tool, ...]:
+def _client_tools(value: Any) -> tuple[Tool, ...]:
     tools = []
     for entry in objects(value):
-        for spec in objects(entry.get("tools")) if entry.get("type") == "namespace" else [entry]:
+        is_namespace = entry.get("type") == "namespace"
+        for spec in objects(entry.get("tools")) if is_namespace else [entry]:
             kind = string(spec.get("type")).removesuffix("_use_preview")
             if kind in ("function", "custom"):
-                tools.append(chat.read_tool(spec, "parameters"))
+                tool = chat.read_tool(spec, "parameters")
+                tool.namespace = string(entry.get("name")) if is_namespace else ""
+                tools.append(tool)
             elif kind in CLIENT_TOOLS.values() and (
-                kind != "tool_search" or spec.get("execution") == "client"
+                kind not in ("tool_search", "video_read") or spec.get("execution") == "client"
             ):
                 tools.append(Tool(kind))
     return tuple(tools)
+
+
+_offered = remembered(_client_tools)
+
+
+def _write_tools(tools: Iterable[Tool]) -> list[Json]:
+    groups: dict[str, list[Json]] = {}
+    for tool in writing.named_tools(tools):
+        groups.setdefault(tool.namespace, []).append({"type": "function"} | write_tool(tool))
+    return groups.pop("", []) + [
+        {"type": "namespace", "name": name, "description": name, "tools": members}
+        for name, members in groups.items()
+    ]
+
+
+def write_call_items(calls: tuple[ToolCall, ...]) -> list[Json]:
+    return [
+        present(type="function_call", call_id=written["id"], namespace=call.namespace or None)
+        | written["function"]
+        for call, written in zip(calls, write_calls(calls), strict=True)
+    ]
 
 
 def write_request(exchange: Exchange) -> tuple[str, Json]:
@@ -143,12 +172,11 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
             items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": text})
         elif text or not message.tool_calls:
             items.append({"role": message.role, "content": text})
-        for call in write_calls(message.tool_calls):
-            items.append({"type": "function_call", "call_id": call["id"]} | call["function"])
+        items += write_call_items(message.tool_calls)
     answer_format: Json | None = {"type": "json_object"} if exchange.wants_json else None
     if exchange.schema is not None:
         answer_format = {"type": "json_schema", "name": "answer", "schema": exchange.schema, "strict": False}
-    choice, effort = exchange.parameters.get("tool_choice"), exchange.parameters.get("reasoning_effort")
+    effort = exchange.parameters.get("reasoning_effort")
     parameters = writing.renamed(
         exchange,
         temperature="temperature",
@@ -160,8 +188,8 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
     return "/v1/responses", parameters | present(
         model=exchange.requested_model,
         input=items,
-        tools=[{"type": "function"} | write_tool(tool) for tool in exchange.tools] or None,
-        tool_choice={"type": "function", "name": name} if (name := forced_tool(choice)) else choice,
+        tools=_write_tools(exchange.tools) or None,
+        tool_choice=writing.tool_choice(exchange).for_responses(),
         text=answer_format and {"format": answer_format},
         reasoning=effort and {"effort": effort},
         stream=exchange.stream or None,

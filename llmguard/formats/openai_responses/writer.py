@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from llmguard.exchange import Choice, Exchange
 from llmguard.formats import writing
-from llmguard.formats.openai_chat.writer import write_calls
+from llmguard.formats.openai_responses.request import write_call_items
 from llmguard.formats.writing import Body, Json
 
 _INCOMPLETE = {"length": "max_output_tokens", "filtered": "content_filter"}
@@ -54,12 +54,8 @@ def _items(choice: Choice, suffix: str) -> Iterator[Json]:
     done = {"status": "completed"}
     if parts:
         yield {"type": "message", "id": f"msg_{suffix}", "role": "assistant", "content": parts} | done
-    for call in write_calls(choice.tool_calls):
-        yield (
-            {"type": "function_call", "id": f"fc_{call['id']}", "call_id": call["id"]}
-            | call["function"]
-            | done
-        )
+    for call in write_call_items(choice.tool_calls):
+        yield call | {"id": f"fc_{call['call_id']}"} | done
 
 
 def _events(response: Json) -> Iterator[Json]:

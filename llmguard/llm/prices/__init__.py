@@ -1,13 +1,15 @@
 """What a call cost, from its token counts."""
 
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from llmguard.config import Settings
-from llmguard.exchange import Exchange
-from llmguard.llm.prices.table import PriceList, Tariff
+from llmguard.exchange import Exchange, Usage
+from llmguard.formats.billing import bill
+from llmguard.llm.prices.table import PriceList, Rates
 
-REMEMBERED_MODELS = 2000
-LONGEST_NAME = 300
+CACHED_MODELS = 2000
+LONGEST_NAMES = 600
 
 
 class Prices:
@@ -16,39 +18,46 @@ class Prices:
     def __init__(self, settings: Settings, url: str | None = None) -> None:
         urls = [url] if url else [settings.upstream or "", *settings.upstreams.values()]
         self._listed = PriceList(urls)
-        self._stated = {pattern: Tariff(**price.model_dump()) for pattern, price in settings.prices.items()}
-        self._tariffs: dict[str, list[Tariff]] = {}
+        self._stated = {
+            pattern: Rates(price.model_dump(exclude_none=True)) for pattern, price in settings.prices.items()
+        }
+        self._rates = lru_cache(CACHED_MODELS)(self._look_up)
 
     def cost(self, exchange: Exchange) -> float | None:
-        """US dollars, or None when the price or the usage is unknown."""
-        fresh, output = exchange.input_tokens, exchange.output_tokens
-        if fresh is None or output is None:
-            return None
-        tariffs = self._tariffs.get(exchange.model)
-        if tariffs is None:
-            tariffs = self._look_up(exchange)
-        if not tariffs:
-            return None
-        read, written = exchange.cache_read_tokens or 0, exchange.cache_write_tokens or 0
-        # Anthropic counts cached tokens apart from the input, and Gemini thoughts apart from the output.
-        if exchange.format != "anthropic-messages":
-            fresh = max(fresh - read - written, 0)
-        if exchange.format == "gemini":
-            output += exchange.reasoning_tokens or 0
-        tariff = tariffs[0]
-        for special in tariffs[1:]:
-            if special.applies(exchange.time, fresh + read + written):
-                tariff = special
-        return tariff.charge(fresh, read, written, output)
+        """US dollars, or None when the usage or the price of any model that took part is unknown."""
+        total = None
+        for usage in exchange.billed or _from_counts(exchange):
+            names = (usage.model, "") if usage.model else (exchange.model, exchange.requested_model)
+            if len(names[0]) + len(names[1]) > LONGEST_NAMES or not (listed := self._rates(*names)):
+                return None
+            rates = listed[0]
+            for special in listed[1:]:
+                if special.applies(exchange.time, _input_tokens(usage)):
+                    rates = special
+            total = (total or 0.0) + rates.charge(usage.units)
+        return total
 
-    def _look_up(self, exchange: Exchange) -> list[Tariff]:
-        if len(exchange.model) > LONGEST_NAME:
-            return []
-        if len(self._tariffs) >= REMEMBERED_MODELS:
-            self._tariffs.clear()
-        names = (exchange.model, exchange.requested_model)
+    def _look_up(self, model: str, requested_model: str) -> list[Rates]:
+        names = (model, requested_model or model)
         stated = [self._stated[name] for name in names if name in self._stated] or [
-            tariff for pattern, tariff in self._stated.items() if any(fnmatchcase(n, pattern) for n in names)
+            rates for pattern, rates in self._stated.items() if any(fnmatchcase(n, pattern) for n in names)
         ]
-        tariffs = self._tariffs[exchange.model] = stated[:1] or self._listed.find(exchange.model)
-        return tariffs
+        return stated[:1] or self._listed.find(model)
+
+
+def _from_counts(exchange: Exchange) -> tuple[Usage, ...]:
+    """For an exchange whose counts are the whole bill, such as an estimate. Its input includes the cache."""
+    if exchange.input_tokens is None or exchange.output_tokens is None:
+        return ()
+    return (
+        bill(
+            input=exchange.input_tokens,
+            cache_read=exchange.cache_read_tokens,
+            cache_write=exchange.cache_write_tokens,
+            output=exchange.output_tokens,
+        ),
+    )
+
+
+def _input_tokens(usage: Usage) -> int:
+    return sum([count for unit, count in usage.units.items() if unit.startswith(("input", "cache"))])

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -12,19 +12,18 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-DAY = 86_400
+from llmguard.formats.billing import PART_OF
+from llmguard.periods import DAY
+
 # Behind a gateway these makers' list prices hold. Open weights could be running anywhere, at any cost.
 MAKERS = ("openai", "anthropic", "google")
-OPEN_WEIGHTS = re.compile("gpt-oss|gemma|llama")
+OPEN_WEIGHTS = re.compile("gpt-oss|gemma|llama|kimi")
 
 
-class Tariff(Struct, frozen=True, omit_defaults=True):
-    """US dollars a million tokens, and when they apply."""
+class Rates(Struct, frozen=True, omit_defaults=True):
+    """A model's prices, and when they apply."""
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
+    per_million: dict[str, float]  # US dollars, by the units of `Usage`
     request: float = 0.0  # dollars a call
     since: float = 0.0  # Unix seconds
     hours: tuple[int, int] | None = None  # seconds of the UTC day; may span midnight
@@ -35,18 +34,18 @@ class Tariff(Struct, frozen=True, omit_defaults=True):
             return False
         return self.hours is None or (time - self.hours[0]) % DAY < (self.hours[1] - self.hours[0]) % DAY
 
-    def charge(self, fresh: int, read: int, written: int, output: int) -> float:
-        total = fresh * self.input + output * self.output
-        if read:
-            total += read * (self.input if self.cache_read is None else self.cache_read)
-        if written:
-            total += written * (self.input if self.cache_write is None else self.cache_write)
+    def charge(self, units: Mapping[str, int]) -> float:
+        total, prices = 0.0, self.per_million
+        for unit, count in units.items():
+            while unit not in prices and unit in PART_OF:
+                unit = PART_OF[unit]
+            total += count * prices.get(unit, 0.0)
         return total / 1e6 + self.request
 
 
 class Model(Struct, array_like=True):
     names: dict[str, Any]  # one test of a name, such as {"starts_with": "gpt-4o"}
-    tariffs: list[Tariff]  # the last that applies holds, or else the first
+    rates: list[Rates]  # the last that applies holds, or else the first
 
 
 class Provider(Struct):
@@ -81,11 +80,13 @@ def _matches(test: dict[str, Any], name: str) -> bool:
     return (any if kind == "or" else all)(_matches(inner, name) for inner in operand)
 
 
+@cache
+def _models_of(provider_name: str) -> list[Model]:
+    return msgspec.json.decode(table().providers[provider_name].models, type=list[Model])
+
+
 def _models(provider_names: Sequence[str]) -> list[Model]:
-    providers = table().providers
-    return [
-        m for name in provider_names for m in msgspec.json.decode(providers[name].models, type=list[Model])
-    ]
+    return [model for name in provider_names for model in _models_of(name)]
 
 
 class PriceList:
@@ -97,7 +98,15 @@ class PriceList:
         self._hosted = _models([name for host in hosts for name in (host, *providers[host].resells)])
         self._anywhere = self._hosted + _models(MAKERS)
 
-    def find(self, model: str) -> list[Tariff]:
+    def find(self, model: str) -> list[Rates]:
+        """A gateway puts its route before the model's own name, as in openai/gpt-4o."""
         name = model.lower()
-        models = self._hosted if OPEN_WEIGHTS.search(name) else self._anywhere
-        return next((listed.tariffs for listed in models if _matches(listed.names, name)), [])
+        *route, own_name = name.split("/")
+        if OPEN_WEIGHTS.search(name):
+            return _rates(self._hosted, name)
+        named_hosts = [part for part in route[-1:] if part in table().providers]
+        return _rates(self._hosted, name) or _rates(_models(named_hosts) + self._anywhere, own_name)
+
+
+def _rates(models: list[Model], name: str) -> list[Rates]:
+    return next((listed.rates for listed in models if _matches(listed.names, name)), [])
