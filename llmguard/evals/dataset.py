@@ -42,7 +42,6 @@ class Dataset:
     def load(self, path: Path, cases: Iterable[Case | RowError]) -> DatasetInfo:
         """`path` names where the cases came from. Raises LlmguardError if any of them cannot be run."""
         bad: list[str] = []
-        blank: list[str] = []
         for case in cases:
             self.counts["cases"] += 1
             if isinstance(case, RowError):
@@ -51,12 +50,7 @@ class Dataset:
                 bad.append(f"{path}, line {case.line}: {problem}")
             else:
                 self._count(case)
-                self.counts["asked"] += bool(case.messages)
-                if not (case.messages or case.variables or case.answer or case.tool_calls):
-                    blank.append(f"{path}, line {case.line}: there is neither a `question` nor an `answer`")
                 self._file.write(msgspec.json.encode(case) + b"\n")
-        # In a file of answers alone, a blank is an empty answer. Among questions it is a note or a unit.
-        bad += blank if self.counts["asked"] else []
         if bad:
             count = f"{len(bad):,} of {self.counts['cases']:,} rows cannot be run, so nothing was:"
             raise LlmguardError("\n  ".join([count, *bad[:SHOWN_ERRORS]]))

@@ -98,9 +98,8 @@ async def _both_orders(judge: Judge, calls: Calls, old: Exchange, new: Exchange)
     views = []
     for a, b in ((first, second), (second, first)):
         call = partial(_prefer, judge, a, b)
-        views.append(
-            (await calls.make("judge", digest(judge.name, a, b), CallResult[int | None], call)).value
-        )
+        result = await calls.make("judge", digest(judge.name, a, b), CallResult[int | None], call)
+        views.append(result.value)
     forward, backward = views
     return None if forward is None or backward is None else (forward, -backward)
 

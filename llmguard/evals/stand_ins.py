@@ -21,6 +21,7 @@ def with_stand_ins(case: Case) -> Case:
         variables=dict(zip(case.variables, filled.context[passages:], strict=True)),
         tools=filled.tools,
         schema=filled.schema,
+        redactions=filled.redactions,
         reference=filled.reference,
         answer=None if case.answer is None else filled.answer,
         tool_calls=filled.tool_calls,

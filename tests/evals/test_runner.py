@@ -84,7 +84,7 @@ async def test_every_bad_row_is_reported_before_anything_is_spent(judge):
 
 
 async def test_a_blank_row_among_questions_is_not_an_empty_answer():
-    with pytest.raises(LlmguardError, match="line 1: there is neither"):
+    with pytest.raises(LlmguardError, match="line 1: there is no `question`"):
         await run_rows([{"question": None, "answer": "", "latency": "(s)"}, *graded([5])])
     assert (await run_rows([{"answer": ""}, {"answer": "Fine."}])).run.metrics["empty"].mean == 0.5
 
