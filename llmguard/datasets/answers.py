@@ -10,8 +10,6 @@ from llmguard.datasets.values import parse_literal
 from llmguard.exchange import Choice, Exchange
 from llmguard.formats import FORMATS, FormatError
 
-_WRAPPER_KEYS = (*ANSWER_NAMES, "message", "messages")
-
 
 def read_response(value: Any) -> Exchange | None:
     """None unless the value is a model API's response. Raises FormatError for one with no answer in it."""
@@ -34,6 +32,8 @@ def read_response(value: Any) -> Exchange | None:
             format_name = "ollama-chat"
         case {"done": bool(), "model": _, "response": str()}:
             format_name = "ollama-generate"
+        case {"error": {"message": str()} as error} if "code" in error or "type" in error:
+            raise FormatError("the response reports an error")
         case _:
             return None
     exchange = Exchange()
@@ -57,7 +57,12 @@ def unwrap(value: Any) -> Exchange | None:
             raise FormatError("its last message is not the assistant's")
         return Exchange(choices=[Choice(last.content, tool_calls=last.tool_calls)])
     if isinstance(value, dict):
-        inner = [item for key, item in value.items() if key.lower() in _WRAPPER_KEYS]
+        inner = [item for key, item in value.items() if _wraps_answer(key.lower(), item)]
         if len(inner) == 1 and not value.get("error"):
             return unwrap(inner[0])
     return None
+
+
+def _wraps_answer(key: str, value: Any) -> bool:
+    # A `message` that is plain text is usually an error's.
+    return key in ANSWER_NAMES or (key in ("message", "messages") and not isinstance(value, str))

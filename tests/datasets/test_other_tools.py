@@ -60,6 +60,8 @@ def test_an_answer_in_a_known_wrapper(row):
         (batch_row({}), "`body` is not a model's response"),
         (batch_row({"error": {"message": "slow down"}}, 429), "failed with status 429"),
         ({"response": {"payload": {"text": ""}}}, "--map answer=COLUMN.KEY"),
+        ({"response": {"message": "No such model", "code": 404}}, "--map answer=COLUMN.KEY"),
+        ({"response": '{"error": {"message": "Bad key", "code": 401}}'}, "reports an error"),
         ({"answer": []}, "--map answer=COLUMN.KEY"),
         ({"output": [{"role": "user", "content": "Q"}]}, "not the assistant's"),
         ({"answer": "A", "input": [{"speaker": "me", "said": "Q"}]}, "--map question=COLUMN.KEY"),

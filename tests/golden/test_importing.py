@@ -1,6 +1,8 @@
 """Several people edit one set, each in an export of their own."""
 
+import gzip
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from llmguard.errors import LlmguardError
 from tests.golden.test_commands import golden
 from tests.golden.test_format import FORMAT_1
+from tests.store.formats.make import HERE as FORMATS
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +119,18 @@ def test_a_set_of_the_first_format_is_imported_whole():
     rows = [json.loads(line) for line in golden("export", "--data-dir", "other").splitlines()]
     for row, first in zip(rows, map(json.loads, FORMAT_1.read_text().splitlines()), strict=True):
         assert row == {"change_reason": "imported", **first, "export_hash": row["export_hash"]}
+
+
+def test_the_set_in_a_store_of_the_first_format_can_be_edited():
+    Path(".llmguard/llmguard.db").write_bytes(gzip.decompress((FORMATS / "0001.db.gz").read_bytes()))
+    logged = json.loads(golden("log", "--json"))
+    golden("export", "old.jsonl")
+    first = json.loads(Path("old.jsonl").read_text().splitlines()[0])
+    assert "0 added, 0 updated" in golden("import", "old.jsonl")
+
+    shutil.copy("old.jsonl", "stale.jsonl")
+    correct("old.jsonl", first["id"], "New")
+    golden("import", "stale.jsonl", "--reason", "Sync")
+    newest, *earlier = json.loads(golden("log", "--json"))
+    assert (earlier, newest["old"].get("reference")) == (logged, first.get("reference"))
+    assert references()[first["id"]] == "New"
