@@ -1,14 +1,21 @@
-"""A store of every format opens whole. Never remake the saved store of a format that has been released."""
+"""A store of every format opens whole. Never remake the saved stores of a format that has been released."""
 
 import gzip
 import json
+import time
+from pathlib import Path
 
 import pytest
+from sqlalchemy import MetaData, create_engine, func, select
 
-from tests.store.formats.make import HERE, config_for, readings
+from llmguard.config import Settings
+from llmguard.store.probe import probe_store
+from tests.store.formats.make import HERE, config_for, is_judged, readings
 from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually
 from tests.support.upstream import Upstream, request_for
+
+FORMATS = sorted(path.name.partition(".")[0] for path in HERE.glob("*.sqlite.gz"))
 
 
 def within(saved, read):
@@ -20,36 +27,77 @@ def within(saved, read):
     return read
 
 
-@pytest.fixture(params=sorted(path.stem for path in HERE.glob("*.json")))
-def saved(request, tmp_path):
-    (tmp_path / ".llmguard").mkdir()
-    stored = gzip.decompress((HERE / f"{request.param}.db.gz").read_bytes())
-    (tmp_path / ".llmguard/llmguard.db").write_bytes(stored)
-    return json.loads((HERE / f"{request.param}.json").read_text())
+@pytest.fixture
+def unmigrated(database):
+    """Plain access to the store's tables, whatever their format."""
+    engine = create_engine(database.replace("postgresql:", "postgresql+psycopg:"))
+    yield engine
+    engine.dispose()
 
 
-def test_it_reads_as_it_did(saved, tmp_path):
-    config = {"worker": False, "retention": {"days": 36_500}}
+def tables_in(engine):
+    metadata = MetaData()
+    metadata.reflect(engine)
+    return metadata.tables
+
+
+@pytest.fixture(params=FORMATS)
+def saved(request, database, unmigrated):
+    kind = database.partition(":")[0]
+    dump = gzip.decompress((HERE / f"{request.param}.{kind}.gz").read_bytes())
+    if kind == "sqlite":
+        Path(unmigrated.url.database).write_bytes(dump)
+    else:
+        request.getfixturevalue("postgres").restore(database, dump)
+    # Jobs expire after some hours, so these are made as fresh as they were when saved.
+    (jobs,) = [table for name, table in tables_in(unmigrated).items() if name.endswith("jobs")]
+    with unmigrated.begin() as connection:
+        connection.execute(jobs.update().values(time=time.time()))
+    return json.loads(gzip.decompress((HERE / f"{request.param}.{kind}.json.gz").read_bytes()))
+
+
+def test_migrating_loses_no_rows(saved, database, unmigrated):
+    def counts():
+        with unmigrated.connect() as connection:
+            return {
+                name: connection.scalar(select(func.count()).select_from(table))
+                for name, table in tables_in(unmigrated).items()
+            }
+
+    before = counts()
+    assert probe_store(Settings(database=database)) is None
+    assert [name for name, count in counts().items() if count < before.get(name, 0)] == []
+
+
+def test_it_reads_as_it_did(saved, database, tmp_path):
+    config = {"database": database, "worker": False, "retention": {"days": 36_500}}
+    expected = saved["readings"]
+    assert all(expected.values())
+    sources = {score["source"] for exchange in expected["exchanges"] for score in exchange["scores"]}
+    assert len(sources) == 4  # checks, the judge, reviewers and users
     with Upstream() as upstream, Sidecar(tmp_path, upstream.url, config=config) as sidecar:
-        assert all(saved.values())
-        assert within(saved, readings(sidecar)) == saved
-        for page in ("/", "/?period=90d", "/exchanges", "/calibration", "/golden"):
+        assert within(expected, readings(sidecar, saved["alarm_ids"])) == expected
+        alarms = [f"/alarms/{alarm_id}" for alarm_id in saved["alarm_ids"]]
+        for page in ("/", "/?period=90d", "/exchanges", "/calibration", "/golden", *alarms):
             assert sidecar.admin.get(page).status_code == 200, page
 
 
-def test_work_goes_on_from_it(saved, tmp_path):
-    earlier = saved["exchanges"][0]
+def test_work_goes_on_from_it(saved, database, tmp_path):
+    earlier = saved["readings"]["exchanges"]
+    pending = {exchange["id"] for exchange in earlier if not is_judged(exchange)}
+    assert pending
     with (
         Upstream() as upstream,
         MockJudge() as judge,
-        Sidecar(tmp_path, upstream.url, config=config_for(judge)) as sidecar,
+        Sidecar(tmp_path, upstream.url, config=config_for(judge) | {"database": database}) as sidecar,
     ):
-        path, body = request_for(system=earlier["messages"][0]["content"])
+        path, body = request_for(system=earlier[0]["messages"][0]["content"])
         headers = {"x-llmguard-tags": "keep", "x-llmguard-user": "user 1"}
         sidecar.admin.post(sidecar.url + path, content=body, headers=headers).raise_for_status()
-        eventually(lambda: sidecar.metric("llmguard_judge_results_total"))
         latest = sidecar.exported(1)[-1]
+        eventually(lambda: all(map(is_judged, sidecar.export())))
+        assert len(judge.calls) == len(pending) + 1
         assert sidecar.cli("status").returncode == 0
         assert sidecar.metric("llmguard_faults_total") == 0
-    assert latest["id"] not in {exchange["id"] for exchange in saved["exchanges"]}
-    assert (latest["prompt"], latest["user"]) == (earlier["prompt"], earlier["user"])
+    assert latest["id"] not in {exchange["id"] for exchange in earlier}
+    assert (latest["prompt"], latest["user"]) == (earlier[0]["prompt"], earlier[0]["user"])

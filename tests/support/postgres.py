@@ -68,6 +68,10 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", self.port, "-U", "postgres", name)
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
+    def restore(self, database, dump):
+        command = [self._bin / "psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", database]
+        subprocess.run(command, input=dump, check=True, stdout=subprocess.DEVNULL)
+
     def __enter__(self):
         self.start()
         return self

@@ -1,17 +1,25 @@
-"""Saves a small store of the newest format, and what it reads as: python -m tests.store.formats.make"""
+"""Saves a small store of the newest format on each database, and what it reads as.
 
+Run it once for each release that changes the format: python -m tests.store.formats.make
+"""
+
+import asyncio
 import gzip
 import json
-import sqlite3
+import signal
+import subprocess
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import httpx2
+from sqlalchemy import text
 
+from llmguard.config import Settings
 from llmguard.exchange import Tool, ToolCall
+from llmguard.store import Store
 from llmguard.store.migrate import FORMATS
 from tests.support.judge import MockJudge
+from tests.support.postgres import Postgres
 from tests.support.servers import Sidecar, eventually
 from tests.support.upstream import Reply, Upstream, request_for
 
@@ -30,15 +38,18 @@ def config_for(judge):
     }
 
 
-def readings(sidecar):
+def readings(sidecar, alarm_ids):
     """What a user can get out of the store, whenever they ask."""
-    with closing(sqlite3.connect(sidecar.data_dir / "llmguard.db")) as connection:
-        alarms = [alarm_id for (alarm_id,) in connection.execute("SELECT id FROM alarms ORDER BY id")]
     return {
         "exchanges": sidecar.export(),
         "golden": [json.loads(line) for line in sidecar.admin.get("/api/golden.jsonl").text.splitlines()],
-        "alarms": [sidecar.admin.get(f"/api/alarms/{alarm_id}").json()["cause"] for alarm_id in alarms],
+        "alarms": [sidecar.admin.get(f"/api/alarms/{alarm_id}").json()["cause"] for alarm_id in alarm_ids],
+        "unmatched": sidecar.admin.get("/api/feedback/unmatched").json()["feedback"],
     }
+
+
+def is_judged(exchange):
+    return any(score["source"] == "judge" for score in exchange["scores"])
 
 
 def use(sidecar, upstream):
@@ -77,11 +88,36 @@ def use(sidecar, upstream):
     assert sidecar.cli("erase", "--user", "user 3").returncode == 0
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Upstream() as upstream, MockJudge() as judge:
-        with Sidecar(folder, upstream.url, config=config_for(judge)) as sidecar:
+def leave_jobs_pending(sidecar, judge):
+    """Ends with some jobs leased, by a process that was killed, and the others waiting."""
+    judge.delay, asked = 60, len(judge.calls)
+    for number in range(6):
+        path, body = request_for(question=f"Can I return item {number}?", system=SYSTEM)
+        sidecar.admin.post(sidecar.url + path, content=body, headers={"x-llmguard-tags": "keep,pending"})
+    eventually(lambda: len(judge.calls) > asked and not sidecar.metric("llmguard_store_backlog"))
+    sidecar.stop(signal.SIGKILL)
+
+
+async def alarm_ids(database):
+    async with Store(Settings(database=database)) as store, store.read() as connection:
+        return list(await connection.scalars(text("SELECT id FROM alarms ORDER BY id")))
+
+
+def save(folder, database, name, dump):
+    with Upstream() as upstream, MockJudge() as judge:
+        with Sidecar(folder, upstream.url, config=config_for(judge) | {"database": database}) as sidecar:
             use(sidecar, upstream)
+            leave_jobs_pending(sidecar, judge)
         with Sidecar(folder, upstream.url, env={"LLMGUARD_WORKER": "false"}) as sidecar:
-            (HERE / f"{FORMATS[-1]}.json").write_text(json.dumps(readings(sidecar)) + "\n")
-        stored = (sidecar.data_dir / "llmguard.db").read_bytes()
-        (HERE / f"{FORMATS[-1]}.db.gz").write_bytes(gzip.compress(stored))
+            ids = asyncio.run(alarm_ids(database))
+            saved = {"alarm_ids": ids, "readings": readings(sidecar, ids)}
+    (HERE / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(saved).encode()))
+    (HERE / f"{name}.gz").write_bytes(gzip.compress(dump()))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
+        file, url = Path(folder, "store.db"), postgres.new_database()
+        save(folder, f"sqlite:///{file}", f"{FORMATS[-1]}.sqlite", file.read_bytes)
+        pg_dump = [postgres._bin / "pg_dump", "--no-owner", url]
+        save(folder, url, f"{FORMATS[-1]}.postgresql", lambda: subprocess.check_output(pg_dump))
