@@ -7,11 +7,13 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option, Typer
 
+from llmguard import display
 from llmguard.cli import options
+from llmguard.periods import DAY, HOUR, MINUTE
 
 commands = Typer()
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
 def _age(text: str) -> float:
@@ -41,7 +43,8 @@ def erase(
     import msgspec
 
     from llmguard.cli.stored import Stored
-    from llmguard.store.erase import Selection, erase
+    from llmguard.sampling.erasure import erase
+    from llmguard.store.erase import Selection
 
     before = None if older_than is None else time.time() - older_than
     selection = Selection(users=user or (), sessions=session or (), ids=ids or (), before=before)
@@ -50,7 +53,7 @@ def erase(
     if as_json:
         print(msgspec.json.encode(erased).decode())
         return
-    count = f"{erased.exchanges:,} exchange{'s' * (erased.exchanges != 1)}"
+    count = display.count(erased.exchanges, "exchange")
     print(f"Would erase {count}." if dry_run else f"Erased {count}.")
     if (user or session) and not erased.exchanges:
         print("Users and sessions are stored as hashes: if the server has a hash_key, give it here too.")
@@ -91,5 +94,5 @@ def move(
     from llmguard.store.move import copy
 
     rows = Stored(config, data_dir, database).use(lambda store: copy(store, to))
-    print(f"Copied {rows['exchanges']:,} exchanges, {sum(rows.values()):,} rows in all.")
+    print(f"Copied {display.count(rows['exchanges'], 'exchange')}, {sum(rows.values()):,} rows in all.")
     print("Start llmguard with --database or LLMGUARD_DATABASE set to the new URL.")

@@ -6,18 +6,19 @@ import time
 
 from prometheus_client import Counter, Gauge
 
+from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.store import erasures, retention, state
 
 PERIOD_SECONDS = 30
-TURN = "retention"
+LEASE = "retention"  # the name of the shared state that says until when another worker is pruning
 
 
 class Retention(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._settings = runtime.settings.retention
-        self._stuck = False
+        self._was_over_limit = False
         registry = runtime.metrics.registry
         self._size = Gauge("llmguard_store_bytes", "The size of the store's data.", registry=registry)
         pruned = Counter(
@@ -36,46 +37,47 @@ class Retention(Stage):
 
     async def run(self) -> None:
         if self.runtime.settings.worker:
-            await self.runtime.every(PERIOD_SECONDS, "retention", self.take_turn)
+            await self.runtime.every(PERIOD_SECONDS, "retention", self.prune_if_due)
 
-    async def take_turn(self) -> None:
+    async def prune_if_due(self) -> None:
         """One worker prunes for all: two that each saw the same excess would delete it twice."""
         async with self.runtime.store.write() as connection:
-            turn = await state.lock(connection, TURN, {"until": 0, "size": 0})
-            if time.time() < turn["until"]:
-                self._size.set(turn["size"])
+            lease = await state.lock(connection, LEASE, {"until": 0, "size": 0})
+            if time.time() < lease["until"]:
+                self._size.set(lease["size"])
                 return
-            await state.put(connection, TURN, turn | {"until": time.time() + PERIOD_SECONDS})
+            await state.put(connection, LEASE, lease | {"until": time.time() + PERIOD_SECONDS})
         await self.prune()
 
     async def prune(self) -> None:
-        cutoff, limit = time.time() - self._settings.days * 86_400, self._settings.max_size
+        cutoff, limit = time.time() - self._settings.days * DAY, self._settings.max_size
         while True:
             started = time.monotonic()
             if not (pruned := await self._batch(cutoff)).rows:
                 break
             self._by_age.inc(pruned.rows)
-            await asyncio.sleep(min(3 * (time.monotonic() - started), 1))  # unlike size, age is in no hurry
+            # Deleting by age is not urgent, so other writers get three quarters of the time.
+            await asyncio.sleep(min(3 * (time.monotonic() - started), 1))
         async with self.runtime.store.write() as connection:
             await erasures.forget(connection, cutoff)
 
         started = time.monotonic()
         size = await self._measure()
-        pause = 20 * (time.monotonic() - started)  # measuring a large PostgreSQL store is a scan
+        pause = 20 * (time.monotonic() - started)  # measuring can scan the store, so do it less when slow
         while size > limit and await self._free(size - limit):
             size = await self._measure()
-        if size > limit and not self._stuck:
+        if size > limit and not self._was_over_limit:
             log.warning(
                 "the store is past retention.max_size with nothing left to delete", extra={"bytes": size}
             )
-        self._stuck = size > limit
+        self._was_over_limit = size > limit
         self._size.set(size)
 
         shrinking = True
         while shrinking:
             async with self.runtime.store.write() as connection:
                 shrinking = await retention.shrink(connection)
-                await state.put(connection, TURN, {"until": time.time() + pause, "size": size})
+                await state.put(connection, LEASE, {"until": time.time() + pause, "size": size})
             await asyncio.sleep(retention.REST_SECONDS)
 
     async def _measure(self) -> int:
@@ -92,8 +94,8 @@ class Retention(Stage):
 
     async def _batch(self, before: float, enough: int = retention.BATCH_BYTES) -> retention.Pruned:
         async with self.runtime.store.write() as connection:
-            turn = await state.lock(connection, TURN, {"size": 0})
-            await state.put(connection, TURN, turn | {"until": time.time() + PERIOD_SECONDS})
+            lease = await state.lock(connection, LEASE, {"size": 0})
+            await state.put(connection, LEASE, lease | {"until": time.time() + PERIOD_SECONDS})
         pruned = await retention.prune(self.runtime.store, before, enough)
         await asyncio.sleep(retention.REST_SECONDS)
         return pruned

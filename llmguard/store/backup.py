@@ -16,7 +16,7 @@ from llmguard.store.move import copy
 
 
 def back_up_sqlite(file: Path, to: Path) -> Path:
-    """Goes round the Store, which would migrate it: a backup before an upgrade must be of the old format."""
+    """Opens the file directly. A Store would migrate it, and a backup must keep the old format."""
     if not file.exists():
         raise LlmguardError(f"there is no store at {file}; --data-dir or --database names another")
     path = _new_path(to)

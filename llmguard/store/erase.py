@@ -1,4 +1,4 @@
-"""Removes exchanges from everything stored, whether or not someone has labelled them."""
+"""Finding and deleting the rows that `llmguard erase` names."""
 
 import asyncio
 import sqlite3
@@ -7,19 +7,15 @@ from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct, field
-from pydantic import SecretStr
 from sqlalchemy import ColumnElement, delete, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.privacy import pseudonym
-from llmguard.store import erasures, feedback, golden, reviews, state
+from llmguard.store import feedback, golden, reviews
 from llmguard.store.database import Store
 from llmguard.store.exchanges import exchanges
 from llmguard.store.locks import WAIT_SECONDS
-from llmguard.store.retention import BATCH_ROWS, REST_SECONDS
-
-MAX_ATTEMPTS = 10  # an attempt that a retry rule threw away is stored as `<id>-<attempt>`
+from llmguard.store.retention import BATCH_ROWS
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -46,38 +42,6 @@ class Erased(Struct):
     golden_cases: list[str] = field(default_factory=list)  # promoted from them, and still in the set
 
 
-async def erase(
-    store: Store, given: Selection, hash_key: SecretStr | None, *, dry_run: bool = False
-) -> Erased:
-    async with store.write() as connection:
-        selection = _as_stored(given, await state.hash_key(connection, hash_key))
-    async with store.read() as connection:
-        erased = await _survey(connection, selection)
-    if dry_run:
-        return erased
-    await erasures.record(store, selection.users, selection.sessions, selection.ids, selection.before)
-    erased.exchanges = 0
-    while count := await _erase_batch(store, selection):
-        erased.exchanges += count
-        await asyncio.sleep(REST_SECONDS)
-    async with store.write(alone=True) as connection:
-        await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
-        await connection.execute(delete(reviews.items).where(~reviews.has_members))
-    if store.file:
-        await asyncio.to_thread(_scrub, store.file)
-    return erased
-
-
-def _as_stored(given: Selection, key: bytes) -> Selection:
-    """A user or session can be named as the app sent it, or by the hash that exports show."""
-    return Selection(
-        users=[*given.users, *(pseudonym(key, user) for user in given.users)],
-        sessions=[*given.sessions, *(pseudonym(key, session) for session in given.sessions)],
-        ids=[*given.ids, *(f"{name}-{n}" for name in given.ids for n in range(1, MAX_ATTEMPTS))],
-        before=given.before,
-    )
-
-
 def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     named = {"user": selection.users, "session": selection.sessions, "id": selection.ids}
     who = [exchanges.c[column].in_(names) for column, names in named.items() if names]
@@ -87,7 +51,7 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
     return conditions
 
 
-async def _survey(connection: AsyncConnection, selection: Selection) -> Erased:
+async def survey(connection: AsyncConnection, selection: Selection) -> Erased:
     matching = select(exchanges.c.id).where(*_conditions(selection))
     cases = golden.golden_cases.c
     found = set(await connection.scalars(select(cases.id).where(cases.exchange_id.in_(matching))))
@@ -97,7 +61,7 @@ async def _survey(connection: AsyncConnection, selection: Selection) -> Erased:
     return Erased(count or 0, sorted(found))
 
 
-async def _erase_batch(store: Store, selection: Selection) -> int:
+async def erase_batch(store: Store, selection: Selection) -> int:
     batch = select(exchanges.c.id).where(*_conditions(selection)).limit(BATCH_ROWS).correlate(None)
     deleting = (
         delete(exchanges).where(exchanges.c.id.in_(batch)).returning(exchanges.c.id, exchanges.c.response_id)
@@ -106,6 +70,18 @@ async def _erase_batch(store: Store, selection: Selection) -> int:
         rows = (await connection.execute(deleting)).all()
         await feedback.erase(connection, [name for row in rows for name in row if name])
     return len(rows)
+
+
+async def erase_remains(store: Store, selection: Selection) -> None:
+    """What does not go with an exchange's row: waiting feedback, old golden cases and empty review items."""
+    async with store.write(alone=True) as connection:
+        await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
+        await golden.erase_values_from(
+            connection, selection.ids, selection.users, selection.sessions, selection.before
+        )
+        await connection.execute(delete(reviews.items).where(~reviews.has_members))
+    if store.file:
+        await asyncio.to_thread(_scrub, store.file)
 
 
 def _scrub(file: Path) -> None:

@@ -27,7 +27,7 @@ _PSEUDONYM = re.compile("[0-9a-f]{32}")
 
 
 def _marks(users: Iterable[str], sessions: Iterable[str], ids: Iterable[str]) -> set[str]:
-    # A name as the app sent it matches nothing stored, and could be guessed from a hash that has no key.
+    # Only pseudonyms are recorded, because a user's real id could be guessed from this unkeyed hash.
     names = [f"user {user}" for user in users if _PSEUDONYM.fullmatch(user)]
     names += [f"session {session}" for session in sessions if _PSEUDONYM.fullmatch(session)]
     names += [f"id {exchange_id}" for exchange_id in ids]

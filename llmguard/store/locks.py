@@ -1,7 +1,7 @@
 """How replicas' transactions take turns on PostgreSQL. SQLite has one writer, and needs none of this.
 
-Transactions deadlock when they lock the same rows in different orders. So one that changes several rows,
-which another may also want, takes their `Lock` first, or leaves the busy ones for later with `unlocked`.
+Transactions deadlock when they lock the same rows in different orders. To change several shared rows,
+either take their `Lock` first, or use `unlocked` to skip the rows that another transaction has locked.
 """
 
 from enum import IntEnum

@@ -13,11 +13,12 @@ from sqlalchemy.util import await_only
 
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
+from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
 from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store, feedback, jobs, locks, retention, review_queue
-from llmguard.store.erase import Selection, erase
+from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
 from llmguard.store.migrate import all_tables
 from tests.support.reviews import Queue, failing, judged, unlike_any_other
@@ -102,7 +103,7 @@ async def admin(database):
 @pytest.fixture
 async def pair(admin, settings, monkeypatch):
     monkeypatch.setattr(retention, "REST_SECONDS", 0)
-    monkeypatch.setattr("llmguard.store.erase.REST_SECONDS", 0)
+    monkeypatch.setattr("llmguard.sampling.erasure.REST_SECONDS", 0)
     async with Store(settings) as one, Store(settings) as other:
         await one.open()
         yield Replica(one, settings, 1), Replica(other, settings, -1)

@@ -9,10 +9,11 @@ from pydantic import SecretStr
 from llmguard.feedback.collector import Feedback, Given
 from llmguard.privacy import pseudonym
 from llmguard.runtime import Runtime, Stage
+from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
 from llmguard.store import Store, erasures, feedback
-from llmguard.store.erase import Selection, erase
+from llmguard.store.erase import Selection
 from tests.support.exchanges import make_exchange
 from tests.support.servers import eventually
 from tests.support.stores import contents, count, stored_ids

@@ -79,7 +79,9 @@ async def test_workers_that_start_together_delete_the_excess_once(settings, stor
     await put(store, bulky(300))
     async with Store(settings) as second:
         await second.open()
-        await asyncio.gather(*(stage(settings, each, max_size="3MB").take_turn() for each in (store, second)))
+        await asyncio.gather(
+            *(stage(settings, each, max_size="3MB").prune_if_due() for each in (store, second))
+        )
     assert 110 < len(await stored_ids(store)) < 150
 
 

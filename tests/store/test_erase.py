@@ -10,8 +10,9 @@ from llmguard import golden
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.privacy import pseudonym
+from llmguard.sampling.erasure import erase
 from llmguard.store import Store, feedback, retention
-from llmguard.store.erase import Selection, erase
+from llmguard.store.erase import Selection
 from llmguard.store.migrate import all_tables
 from tests.support.exchanges import make_exchange
 from tests.support.stores import LABEL, bytes_on_disk, contents, put, stored_ids

@@ -52,7 +52,7 @@ def saved(request, database, unmigrated):
     # Jobs expire after some hours, so these are made as fresh as they were when saved.
     (jobs,) = [table for name, table in tables_in(unmigrated).items() if name.endswith("jobs")]
     with unmigrated.begin() as connection:
-        connection.execute(jobs.update().values(time=time.time()))
+        connection.execute(jobs.update().values(time=time.time(), due=time.time()))
     return json.loads(gzip.decompress((HERE / f"{request.param}.{kind}.json.gz").read_bytes()))
 
 

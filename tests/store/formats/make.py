@@ -44,7 +44,6 @@ def readings(sidecar, alarm_ids):
         "exchanges": sidecar.export(),
         "golden": [json.loads(line) for line in sidecar.admin.get("/api/golden.jsonl").text.splitlines()],
         "alarms": [sidecar.admin.get(f"/api/alarms/{alarm_id}").json()["cause"] for alarm_id in alarm_ids],
-        "unmatched": sidecar.admin.get("/api/feedback/unmatched").json()["feedback"],
     }
 
 
