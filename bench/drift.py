@@ -1,6 +1,6 @@
 """False alarms and delays of the drift detector on simulated histories whose truth is known.
 
-python -m bench.drift [--runs N] [--seed N] [--only steady|cycles]
+python -m bench.drift [--runs N] [--seed N] [--only steady|cycles|weekends]
 """
 
 import argparse
@@ -203,6 +203,44 @@ CYCLE_FALLS: dict[str, tuple[Daily, float, float, Curve]] = {
 }
 
 
+def weekends(factor: float, begins: float = 5, days: float = 2) -> Curve:
+    return lambda day: factor if (day - begins) % 7 < days else 1
+
+
+def with_fall(usual: Curve, factor: float, start: float) -> Curve:
+    return lambda day: usual(day) * stepped(factor, start, day)
+
+
+WEEKENDS: dict[str, tuple[Daily, Curve]] = {
+    "none at 0.1/s": (Daily(0), weekends(1)),
+    "x1.5 at 0.1/s": (Daily(0), weekends(1.5)),
+    "x2 at 0.02/s": (Daily(0, 0.02), weekends(2)),
+    "x2 at 0.1/s": (Daily(0), weekends(2)),
+    "x3 at 0.1/s": (Daily(0), weekends(3)),
+    "x2 at 10/s, from an odd hour": (Daily(0, 10), weekends(2, 5 + 1 / 24)),
+    "x2 for 60 hours at 1/s": (Daily(0, 1), weekends(2, 4.75, 2.5)),
+    "x2 with ±30% daily at 1/s": (Daily(0.3, 1), weekends(2)),
+    "judge -0.2 points at 0.1/s": (Daily(0, judge=True), weekends(2)),
+    "x0.5 at 0.1/s": (Daily(0), weekends(0.5)),
+}
+
+
+def weekly(rng: random.Random, runs: range) -> None:
+    """The histories start at times spread evenly over the week, and are counted from their 15th day."""
+    starts = [7 * run / len(runs) for run in runs]
+    for name, (cycle, usual) in WEEKENDS.items():
+        raised, delays = 0, []
+        for start in starts:
+            saturday, detector = 33, Detector(DriftSettings())
+            history = cycle.buckets(rng, start, saturday + 1, with_fall(usual, 3, saturday), seconds=600)
+            days = list(alarm_days(history, detector))
+            raised += sum(start + 14 <= day < saturday for day in days)
+            delays.append((next((day for day in days if day >= saturday), math.inf) - saturday) * DAY)
+        months = sum(saturday - start - 14 for start in starts) / 30
+        print(f"{name:40} {raised} alarms in {months:.1f} months")
+        report_delays("  then x3 on a Saturday", delays)
+
+
 def report_delays(name: str, delays: list[float]) -> None:
     found = sum(map(math.isfinite, delays))
     print(
@@ -244,7 +282,7 @@ def steady(rng: random.Random, runs: range) -> None:
 
 
 def main() -> None:
-    parts = {"steady": steady, "cycles": cycles}
+    parts = {"steady": steady, "cycles": cycles, "weekends": weekly}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)

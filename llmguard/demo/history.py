@@ -77,7 +77,7 @@ def _buckets(past: list[Exchange], judge: Judge, sample_rate: float, chance: Ran
             weighted.append(([_feedback(liked)], 1.0))
         for scores, weight in weighted:
             group = ScoreGroup(exchange.app, exchange.model, exchange.prompt, tuple(scores), weight)
-            builder.add(exchange.time, group, session=None, turns=1)
+            builder.add(exchange.time, group)
     builder.close(time.time())
     return builder.closed
 

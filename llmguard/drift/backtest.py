@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
+from math import inf
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +15,8 @@ from llmguard.config.drift import DriftSettings
 from llmguard.drift.detector import Detector
 from llmguard.errors import LlmguardError
 from llmguard.periods import HOUR
-from llmguard.quality.buckets import SESSION_TURNS, BucketBuilder, ScoreGroup
-from llmguard.score import Score, from_points
+from llmguard.quality.buckets import BucketBuilder, ScoreGroup
+from llmguard.score import Score, from_points, scale_width
 from llmguard.store.alarms import Alarm
 from llmguard.text import folded
 
@@ -107,27 +108,35 @@ def _in_usual_spelling(history: list[Observation], spellings: Counter[str]) -> l
 def replay(history: Iterable[Observation], settings: DriftSettings) -> Backtest:
     builder, detector = BucketBuilder(settings.bucket_seconds), Detector(settings)
     alarms: dict[str, Alarm] = {}
-    graded: set[str] = set()  # live, these are the judge's
+    graded: set[str] = set()  # these are treated as the judge's criteria are
     scores, retire_at = 0, 0.0
 
+    def record(found: list[Alarm]) -> None:
+        alarms.update((alarm.id, alarm) for alarm in found)
+
     def detect() -> None:
-        for alarm in detector.feed(builder.closed.pop()):
-            alarms[alarm.id] = alarm
+        bucket = builder.closed.pop()
+        record(detector.count_sessions(bucket.start))
+        record(detector.feed(bucket))
 
     for time, group, session in history:
         score = group.scores[0]
-        if score.value != 1 and score.value != 0:
+        if score.value not in (0, 1) or scale_width(score.scale) > 1:
             graded.add(score.name)
-        builder.add(time, group, session, 1 if score.name in graded else SESSION_TURNS)
+        if session is not None and score.name in graded:
+            builder.add_to_session(time, group, session)
+        else:
+            builder.add(time, group, session)
         scores += 1
         if builder.closed:
             detect()
             if time >= retire_at:
                 retire_at = time + HOUR
-                alarms |= {alarm.id: alarm for alarm in detector.retire(time)}
-    builder.close(float("inf"))
+                record(detector.retire(time))
+    builder.close(inf)
     if builder.closed:
         detect()
-    alarms |= {alarm.id: alarm for alarm in detector.alarms_up().values()}
+    record(detector.count_sessions(inf))
+    record(list(detector.alarms_up().values()))
     young = [key for key, monitor in detector.monitors.items() if monitor.learning]
     return Backtest(scores, list(alarms.values()), [f"{signal} in {app}" for _, signal, _, app in young])

@@ -1,4 +1,7 @@
-"""One baseline, and the bets that quality has fallen below it."""
+"""A baseline, and the sequential test of whether quality has fallen below it.
+
+docs/methods/drift.md describes the method.
+"""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -11,16 +14,21 @@ from llmguard.periods import HOUR
 from llmguard.stats.sequential import LEVELS, Bets, spread_of, total_loss, with_mean
 
 LEARNING_SCORES = 200
-LOWEST_NULL = 0.001  # a rarer failure is treated as this common, so that one in a million is not a baseline
+# The bounds of the mean loss that a test assumes (its null hypothesis).
+LOWEST_NULL = 0.001  # a rarer failure is treated as this common
 HIGHEST_NULL = 0.99
 LONG_MEMORY = 20_000  # scores past which a baseline may forget
-BLOCK_PRECISION = 8  # standard errors of a block's mean in the smallest rise
+BLOCK_PRECISION = 8  # a block is long enough for the smallest rise to be this many standard errors
 
 Totals = tuple[float, float]  # scores, and the sum of their losses
 
 
+def clamped(mean: float) -> float:
+    return min(max(mean, LOWEST_NULL), HIGHEST_NULL)
+
+
 class Baseline(Struct, gc=False):
-    """In losses, which are 1 less the score.
+    """Works in losses: a score's loss is 1 minus its value.
 
     The baseline is the mean of all scores so far, the latest included. So the error in a young baseline
     works against an alarm as much as for one, and it needs no long training period.
@@ -29,7 +37,7 @@ class Baseline(Struct, gc=False):
     count: float = 0.0
     loss: float = 0.0
     levels: list[float] = field(default_factory=lambda: [0.0] * len(LEVELS))
-    ceiling: float = 1.0  # the lowest upper bound ever set on the baseline: a slow slide stops here
+    ceiling: float = 1.0  # the mean never rises above this, so a slow decline cannot become the baseline
     tolerated: float = 0.0  # a level that was found to be worse, but by too little to report
     bets: Bets = field(default_factory=Bets)
     block: Totals = (0.0, 0.0)  # where the present block of scores began
@@ -56,6 +64,7 @@ class Baseline(Struct, gc=False):
         return spread_of(self.levels)
 
     def smallest_rise(self, baseline: float, settings: DriftSettings) -> float:
+        """The smallest rise in mean loss that is worth an alarm."""
         if self.graded:
             rise = settings.smallest_score_drop / 4
         else:
@@ -69,7 +78,7 @@ class Baseline(Struct, gc=False):
     def step(
         self, levels: Sequence[float], now: float, allowance: float, lift: float, settings: DriftSettings
     ) -> bool:
-        """Learns from the scores and, given an allowance, says whether they show that quality fell."""
+        """Adds the scores, and says whether quality fell. `allowance` is its share of the false alarms."""
         ready = self.count >= LEARNING_SCORES
         count, loss = sum(levels), total_loss(levels)
         self.count += count
@@ -103,14 +112,14 @@ class Baseline(Struct, gc=False):
         mean = (self.loss - self.block[1]) / (self.count - self.block[0]) - excused
         baseline = self.mean
         smallest = self.smallest_rise(baseline + excused, settings)
-        # Heavy traffic can afford a margin against trivia, since it makes up the evidence within minutes.
+        # Heavy traffic would detect trivial changes, so it gets a margin. That costs it only minutes.
         margin = smallest / 2 if now - self.block_time < 2 * HOUR else 0
         self.tolerated = min(max(mean, baseline + margin), baseline + 0.75 * smallest, HIGHEST_NULL)
         self.block, self.block_time = self.totals, now
         return mean >= max(baseline, LOWEST_NULL) + smallest
 
     def anchor(self) -> None:
-        """A precise baseline is held close, since blocks of scores then make up for what error it has."""
+        """Lowers the ceiling to the mean plus its margin of error, which is narrow once blocks are tested."""
         if self.count >= LEARNING_SCORES:
             error = sqrt(self.spread * (self.loss + 3) * max(1 - self.loss / self.count, 0))
             errors = 1 if self.count >= self.block_size > 0 else 2.5
@@ -129,6 +138,7 @@ class Baseline(Struct, gc=False):
         self.block = totals
 
     def copy_baseline(self) -> "Baseline":
+        """The same baseline with a fresh test."""
         return Baseline(
             self.count, self.loss, self.levels.copy(), self.ceiling, self.tolerated, block=self.totals
         )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from llmguard.stats.sequential import divergence
 
 # Prior odds, in nats, against "everything got worse at once".
-WORSE_FROM_BIRTH = 4.0  # a new version has been worse ever since it came
-WORSE_SOON = 3.0  # it became so soon after
-WORSE_LATER = -3.0  # a version with a long good record became so
+WORSE_FROM_START = 4.0  # a new version has been worse ever since it came
+WORSE_SOON = 3.0  # it became worse soon after it came
+WORSE_LATER = -3.0  # a version with a long good record became worse
 
 
 class Part(NamedTuple):
-    """One variant of model and prompt, over some stretch of time."""
+    """One combination of model and prompt, over some stretch of time."""
 
     model: str
     prompt: str
@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
 class Cause(NamedTuple):
     names: dict[str, str]  # `model`, `prompt`, both or neither
-    from_birth: bool
+    from_start: bool  # whether it has been worse ever since it first appeared
 
 
 def _evidence(parts: Sequence[Part], spread: float) -> float:
@@ -51,14 +51,14 @@ def find_cause(parts: Sequence[Part], lifetimes: Sequence[Part], baseline: float
             new = len(lifetime) == len(own)
             since_change, ever = (sum(part.scores for part in among) for among in (own, lifetime))
             prior = WORSE_SOON if new and ever - since_change <= max(3 * since_change, 200) else WORSE_LATER
-            theories = [
+            hypotheses = [
                 (_evidence(own, spread), prior, False),
-                (new * _evidence(lifetime, spread), WORSE_FROM_BIRTH, True),
+                (new * _evidence(lifetime, spread), WORSE_FROM_START, True),
             ]
-            for evidence, odds, from_birth in theories:
+            for evidence, odds, from_start in hypotheses:
                 if evidence > 1:
                     best[kind] = max(
-                        best.get(kind, (0.0, "", False)), (evidence + odds - general, name, from_birth)
+                        best.get(kind, (0.0, "", False)), (evidence + odds - general, name, from_start)
                     )
-    top, _, from_birth = max(best.values(), default=(0.0, "", False))
-    return Cause({kind: name for kind, (odds, name, _) in best.items() if odds > max(top - 1, 0)}, from_birth)
+    top, _, from_start = max(best.values(), default=(0.0, "", False))
+    return Cause({kind: name for kind, (odds, name, _) in best.items() if odds > max(top - 1, 0)}, from_start)

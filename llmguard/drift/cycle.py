@@ -1,4 +1,4 @@
-"""How much worse than its baseline a signal usually is at this time of day."""
+"""How much worse than its baseline a signal usually is at this time of day, and on this day of the week."""
 
 from math import sqrt
 from statistics import median, median_low
@@ -7,11 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.baseline import HIGHEST_NULL, LOWEST_NULL, Baseline, Totals
+from llmguard.drift.baseline import LEARNING_SCORES, Baseline, Totals, clamped
+from llmguard.drift.weekly import DAY_PARTS, HardDays, History, find_hard_days
 from llmguard.periods import DAY
 
-PARTS = 12  # of a day
-DAYS = 7
+DAYS = 7  # that the daily shape is learnt from
+PARTS_KEPT = 26 * DAY_PARTS  # three weekends, with the days around them
 ERRORS = 2.5  # standard errors in an estimate's margin
 WIDEST_SWING = 1.2  # smallest rises either side of the middle: any more is a fall, however often it recurs
 
@@ -43,38 +44,50 @@ class Cycle(Struct, gc=False):
     part: int = 0  # the present one, counted from the epoch
     totals: list[Totals] = field(default_factory=list)  # of each part, from the present one back
     age: int = 0  # parts since the baseline began
-    ceiling: float = 1.0  # the lowest upper bound ever set on the days' middle: a slow slide stops here
+    ceiling: float = 1.0  # the days' middle never rises above this, as with a baseline
     lift: float = 0.0  # what is usual now, in smallest rises above the baseline
+    hard_days: HardDays | None = None
+    discount: float = 1.0  # what losses are multiplied by now, which is less than 1 on the hard days
 
     def step(
         self, count: float, loss: float, now: float, baseline: Baseline, settings: DriftSettings
     ) -> None:
-        part = int(now * PARTS // DAY)
+        part = int(now * DAY_PARTS // DAY)
         if not self.totals:
             self.part, self.totals = part, [(0.0, 0.0)]
         elif part > self.part:
-            passed = min(part - self.part, DAYS * PARTS + 2)
-            self.totals = ([(0.0, 0.0)] * passed + self.totals)[: DAYS * PARTS + 2]
+            passed = min(part - self.part, PARTS_KEPT)
+            self.totals = ([(0.0, 0.0)] * passed + self.totals)[:PARTS_KEPT]
+            new_day = part // DAY_PARTS > self.part // DAY_PARTS
             self.part, self.age = part, self.age + passed
-            self.lift = self._lift(baseline, settings)
+            self.discount = self._weekly_discount(new_day, baseline, settings)
+            self.lift = self._daily_lift(baseline, settings)
         self.totals[0] = self.totals[0][0] + count, self.totals[0][1] + loss
 
     def relearn(self) -> None:
-        """Keeps the shape, or someone who accepted each day's alarm would never see the last of them."""
-        self.age, self.ceiling, self.lift = 0, 1.0, 0.0
+        """Keeps the daily and weekly shapes. Otherwise, accepting each alarm would stop all learning."""
+        self.age, self.ceiling, self.lift, self.discount = 0, 1.0, 0.0, 1.0
 
-    def _lift(self, baseline: Baseline, settings: DriftSettings) -> float:
+    def _weekly_discount(self, new_day: bool, baseline: Baseline, settings: DriftSettings) -> float:
+        if baseline.count < LEARNING_SCORES:
+            return 1.0
+        history = History(self.part - len(self.totals) + 1, self.totals[:0:-1])
+        if new_day:
+            self.hard_days = find_hard_days(history, baseline, settings)
+        return self.hard_days.discount(self.part, history, baseline, settings) if self.hard_days else 1.0
+
+    def _daily_lift(self, baseline: Baseline, settings: DriftSettings) -> float:
         # Two hours of light traffic say little, so each part is pooled with its neighbours.
-        days, spread, mean = self._days(width=3), baseline.spread, _clamped(baseline.mean)
+        days, spread, mean = self._days(width=3), baseline.spread, clamped(baseline.mean)
         middle = self._anchor([day for day in days if day.ago <= self.age], mean, spread)
         shape = _shape(days, spread)
         if 0 not in shape.excess or shape.peak <= shape.trough:
             return 0.0
         # Wide pools make a short, deep fall look mild, but it has no trough to match its peak.
         narrow = _shape(self._days(width=2), spread).excess.values()
-        lopsided = max(narrow, default=0) + min(narrow, default=0)
-        matters = baseline.smallest_rise(median(day.middle for day in days), settings)
-        if lopsided > matters or shape.swing > WIDEST_SWING * matters:
+        asymmetry = max(narrow, default=0) + min(narrow, default=0)
+        smallest_usual = baseline.smallest_rise(median(day.middle for day in days), settings)
+        if asymmetry > smallest_usual or shape.swing > WIDEST_SWING * smallest_usual:
             return 0.0
         # A baseline that missed some hours, as under the first days' alarms, is off by up to the swing.
         smallest, excess = baseline.smallest_rise(middle, settings), shape.excess
@@ -84,9 +97,9 @@ class Cycle(Struct, gc=False):
 
     def _days(self, width: int) -> list[Day]:
         days = []
-        for ago in range(PARTS, len(self.totals), PARTS):
+        for ago in range(DAY_PARTS, min(len(self.totals), DAYS * DAY_PARTS + 1), DAY_PARTS):
             means = {}
-            for part in range(PARTS):
+            for part in range(DAY_PARTS):
                 near = self.totals[ago - part - 1 :][:width]
                 if (count := sum(count for count, _ in near)) >= 1:
                     means[part] = count, sum(loss for _, loss in near) / count
@@ -109,7 +122,7 @@ class Cycle(Struct, gc=False):
 def _shape(days: list[Day], spread: float) -> Shape:
     """The lower median needs most days to agree, so one bad afternoon teaches nothing."""
     excess, lows, highs = {}, [], []
-    for part in range(PARTS):
+    for part in range(DAY_PARTS):
         seen = [day.parts[part] for day in days if part in day.parts]
         if len(seen) > 1:
             excess[part] = median_low(own for _, own in seen)
@@ -121,9 +134,5 @@ def _shape(days: list[Day], spread: float) -> Shape:
 
 
 def _margin(mean: float, spread: float, scores: float) -> float:
-    mean = _clamped(mean)
+    mean = clamped(mean)
     return ERRORS * sqrt(spread * mean * (1 - mean) / scores)
-
-
-def _clamped(mean: float) -> float:
-    return min(max(mean, LOWEST_NULL), HIGHEST_NULL)

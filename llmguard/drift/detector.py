@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.mix import BLOCK, Mix
 from llmguard.drift.monitor import Key, Monitor
+from llmguard.drift.sessions import Session
 from llmguard.periods import HOUR, MONTH
 from llmguard.quality.buckets import Bucket, Cell
+from llmguard.stats.estimate import Sums
+from llmguard.stats.sequential import add_loss
 from llmguard.store.alarms import Alarm
+from llmguard.store.rollups import Series
 
 
 def false_alarms_per_second(settings: DriftSettings, monitors: int) -> float:
@@ -26,24 +32,43 @@ class Detector:
                 self.monitors[item.key] = item
             else:
                 self.mixes[item.key] = item
+        self._waiting = {key for key, monitor in self.monitors.items() if monitor.sessions.waiting}
 
     def feed(self, bucket: Bucket) -> list[Alarm]:
         """The alarms that this bucket raises or ends."""
         groups: dict[Key, list[Cell]] = {}
         for cell in bucket.cells:
             groups.setdefault(cell.series[:4], []).append(cell)
-        alarms, now = [], bucket.end
-        for key, cells in groups.items():
-            monitor = self.monitors.get(key)
-            if monitor is None:
-                monitor = self.monitors[key] = Monitor(key, first_seen=now, seen=now, since=now, aged=now)
-            self.changed.add(key)
-            per_second = false_alarms_per_second(self._settings, len(self.monitors))
-            if alarm := monitor.step(bucket, cells, per_second, self._settings):
-                alarms.append(alarm)
-            if note := self._mix(key, cells, bucket):
-                alarms.append(note)
+        return [alarm for key, cells in groups.items() for alarm in self._step(key, bucket, cells)]
+
+    def sessions_due(self, now: float) -> dict[Key, float]:
+        """The monitors that have a session ready to count by `now`, and since when."""
+        times = {key: self.monitors[key].sessions.next_due() for key in self._waiting}
+        return {key: due for key, due in times.items() if due is not None and due <= now}
+
+    def count_sessions(self, now: float) -> list[Alarm]:
+        """Counts the sessions that have gone quiet, without waiting for their signal's next score."""
+        alarms = []
+        while ready := self.sessions_due(now):
+            for key, due in sorted(ready.items()):
+                alarms += self._step(key, Bucket(due, due, []), [])
         return alarms
+
+    def _step(self, key: Key, bucket: Bucket, cells: list[Cell]) -> list[Alarm]:
+        monitor, now = self.monitors.get(key), bucket.end
+        if monitor is None:
+            monitor = self.monitors[key] = Monitor(key, first_seen=now, seen=now, since=now, aged=now)
+        self.changed.add(key)
+        if key in self._waiting or any(cell.session_scores for cell in cells):
+            if ready := monitor.sessions.step(bucket, cells):
+                cells = _with_sessions(monitor, cells, ready)
+                bucket = Bucket(min(bucket.start, *(session.start for session in ready)), now, cells)
+            self._waiting.discard(key)
+            if monitor.sessions.waiting:
+                self._waiting.add(key)
+        per_second = false_alarms_per_second(self._settings, len(self.monitors))
+        alarm = monitor.step(bucket, cells, per_second, self._settings)
+        return [found for found in (alarm, self._mix(key, cells, bucket)) if found]
 
     def alarms_up(self) -> dict[Key, Alarm]:
         """With their figures as they stand now."""
@@ -64,6 +89,7 @@ class Detector:
             source, signal, _, app = key
             if now - monitor.seen > (HOUR if newest[source, signal, app] > monitor.first_seen else MONTH):
                 del self.monitors[key]
+                self._waiting.discard(key)
                 self.changed.add(key)
                 if alarm := monitor.end(now, "retired"):
                     ended.append(alarm)
@@ -83,3 +109,16 @@ class Detector:
             mix.latest[app] = mix.latest.get(app, 0.0) + sum(cell.levels)
             mix.count += cell.sums.count
         return mix.close_block(self.monitors, bucket.end, self._settings) if mix.count >= BLOCK else None
+
+
+def _with_sessions(monitor: Monitor, cells: list[Cell], sessions: list[Session]) -> list[Cell]:
+    """The cells, with each session added as one score that has its scores' mean value and mean weight."""
+    merged = {cell.series: replace(cell, levels=cell.levels.copy()) for cell in cells}
+    low, high = monitor.scale or (None, None)
+    for session in sessions:
+        for part in session.observations:
+            series, weight = Series(*monitor.key, part.model, part.prompt), part.weight / session.scores
+            cell = merged.setdefault(series, Cell(series, Sums(scale_low=low, scale_high=high)))
+            add_loss(cell.levels, min(part.loss / part.weight, 1.0), weight)
+            cell.max_weight = max(cell.max_weight, weight)
+    return list(merged.values())

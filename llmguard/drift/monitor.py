@@ -1,4 +1,4 @@
-"""One signal in one app: watched as a whole, and for each variant of model and prompt."""
+"""One signal in one app: watched as a whole, and for each combination of model and prompt."""
 
 from collections.abc import Sequence
 from hashlib import blake2s
@@ -7,52 +7,30 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from llmguard.config.drift import DriftSettings
-from llmguard.drift.baseline import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Baseline, Totals
+from llmguard.drift.baseline import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Baseline
 from llmguard.drift.cause import Part, find_cause
 from llmguard.drift.cycle import Cycle
-from llmguard.drift.recovery import ActiveAlarm, Recovery
-from llmguard.periods import DAY, HOUR
+from llmguard.drift.recovery import ActiveAlarm, Recovery, Scores
+from llmguard.drift.sessions import SessionMeans
+from llmguard.drift.variants import (
+    MAX_CHECKPOINTS,
+    STORED_NAMES,
+    WHOLE,
+    Checkpoint,
+    Variant,
+    change_point,
+    thinned,
+)
+from llmguard.periods import DAY, HOUR, WEEK
 from llmguard.quality.buckets import Bucket, Cell
-from llmguard.stats.sequential import Bets, divergence, total_loss
+from llmguard.stats.sequential import Bets, discount_losses, total_loss
 from llmguard.store.alarms import Alarm, Ending
 
-WHOLE = 0  # in a checkpoint, beside the variants' ids
 VARIANTS_SHARE = 0.05  # of the false alarms
 MAX_VARIANTS = 32
-MAX_CHECKPOINTS = 64
 WEIGHT_MEMORY = 100  # scores for which the largest sampling weight is remembered, at least
 
-# The keys under which attributes are saved, where the two differ.
-STORED_NAMES = {
-    "baseline": "track",
-    "first_seen": "born",
-    "variants": "pairs",
-    "checkpoints": "marks",
-    "active": "trouble",
-    "max_weight": "heaviest",
-    "earlier_max_weight": "heaviest_before",
-}
-
 Key = tuple[str, str, str, str]  # source, signal, version, app
-
-
-class Variant(Struct, gc=False, rename=STORED_NAMES):
-    """One combination of model and prompt."""
-
-    id: int
-    model: str
-    prompt: str
-    baseline: Baseline
-    inherited: Totals  # the baseline that it was first_seen with
-    first_seen: float
-    seen: float
-
-
-class Checkpoint(Struct, gc=False, array_like=True):
-    """A moment at which a change may have begun, and every baseline's totals just before it."""
-
-    time: float
-    totals: dict[int, Totals]
 
 
 class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
@@ -60,7 +38,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
     first_seen: float
     seen: float
     since: float  # when its baseline began
-    aged: float
+    aged: float  # when its baselines last forgot old scores
     whole: Baseline = field(default_factory=Baseline)
     variants: dict[str, Variant] = field(default_factory=dict)
     checkpoints: list[Checkpoint] = field(default_factory=list)
@@ -68,27 +46,34 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
     scale: tuple[int, int] | None = None
     max_weight: float = 0.0
     earlier_max_weight: float = 0.0
-    weighed: int = 0
-    daily: float = 0.0  # scores, fading over a day
+    weighed: int = 0  # scores since `max_weight` was reset
+    daily: float = 0.0  # the number of scores, with older ones fading over a day
     cycle: Cycle = field(default_factory=Cycle)
+    discounted: float = 0.0  # all the loss that was left out as usual for the day of the week
+    sessions: SessionMeans = field(default_factory=SessionMeans)
 
     def step(
         self, bucket: Bucket, cells: Sequence[Cell], per_second: float, settings: DriftSettings
     ) -> Alarm | None:
-        """Returns the alarm that these scores raise or end. `per_second` is this monitor's false alarms."""
+        """Returns the alarm that these scores raise or end. `per_second` is the false-alarm rate allowed."""
         now = bucket.end
         variants = [self._variant(cell, bucket.start) for cell in cells]
         evidence = self._weigh(cells)
         levels = evidence[0] if len(cells) == 1 else [sum(level) for level in zip(*evidence, strict=True)]
-        waited = self._tick(now, sum(levels))
+        waited = self._advance_clock(now, sum(levels))
         self.cycle.step(sum(levels), total_loss(levels), now, self.whole, settings)
+        discount = self.cycle.discount
         if self.active:
             return self._recover(self.active, now, variants, evidence)
+        left_out = total_loss(levels) * (1 - discount)
+        if left_out:
+            levels, *evidence = (discount_losses(own, discount) for own in (levels, *evidence))
         if any(
             total_loss(own) > variant.baseline.bets.null * sum(own)
             for variant, own in zip(variants, evidence, strict=True)
         ):
             self._add_checkpoint(bucket.start)
+        self.discounted += left_out
 
         several, lift = len(self.variants) > 1, self.cycle.lift
         fallen: list[Variant | None] = []
@@ -151,7 +136,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         unit = max(self.max_weight, self.earlier_max_weight)
         return [cell.levels if unit == 1 else [level / unit for level in cell.levels] for cell in cells]
 
-    def _tick(self, now: float, scores: float) -> float:
+    def _advance_clock(self, now: float, scores: float) -> float:
         waited = _waited(self.seen, now)
         if now > self.seen:
             self.daily *= DAY / (DAY + now - self.seen)
@@ -166,7 +151,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         baselines = [self.whole, *(variant.baseline for variant in self.variants.values())]
         for baseline in baselines:
             baseline.anchor()
-        if now - self.aged >= 7 * DAY and all(sum(baseline.bets.wealth) < 0.1 for baseline in baselines):
+        if now - self.aged >= WEEK and all(sum(baseline.bets.wealth) < 0.1 for baseline in baselines):
             self.aged, self.checkpoints = now, []
             for baseline in baselines:
                 baseline.age()
@@ -176,42 +161,20 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
     def _add_checkpoint(self, time: float) -> None:
         totals = {variant.id: variant.baseline.totals for variant in self.variants.values()}
         totals[WHOLE] = self.whole.totals
-        self.checkpoints.append(Checkpoint(time, totals))
+        self.checkpoints.append(Checkpoint(time, totals, self.discounted))
         if len(self.checkpoints) > MAX_CHECKPOINTS:
-            # Marks thin out with age, so that `since` is about as exact for an old change as for a new one.
-            kept, gap_from = [], 0.0
-            for checkpoint in reversed(self.checkpoints):
-                age = self.whole.count - checkpoint.totals[WHOLE][0]
-                if age >= gap_from:
-                    kept.append(checkpoint)
-                    gap_from = age * 1.15
-            self.checkpoints = kept[: MAX_CHECKPOINTS * 3 // 4][::-1]
+            self.checkpoints = thinned(self.checkpoints, self.whole.count)
 
     def _confirm(self, variant: Variant | None, now: float, settings: DriftSettings) -> Alarm | None:
-        """The bets have won. Finds when the change began, and raises an alarm if it is large enough."""
+        """The test has fired. Finds when the change began, and raises an alarm if it is large enough."""
         baseline = variant.baseline if variant else self.whole
-
-        def start(checkpoint: Checkpoint) -> Totals:
-            return (
-                checkpoint.totals.get(variant.id, variant.inherited) if variant else checkpoint.totals[WHOLE]
-            )
-
-        def evidence(checkpoint: Checkpoint) -> float:
-            count, loss = baseline.count - start(checkpoint)[0], baseline.loss - start(checkpoint)[1]
-            risen = (
-                start(checkpoint)[0] >= LEARNING_SCORES / 2
-                and count > 0
-                and loss > baseline.bets.null * count
-            )
-            return count * divergence(loss / count, baseline.bets.null) if risen else 0.0
-
-        checkpoint = max(reversed(self.checkpoints), key=evidence, default=None)
-        if checkpoint is None or not evidence(checkpoint):
+        checkpoint = change_point(self.checkpoints, variant, baseline)
+        if checkpoint is None:
             baseline.bets = Bets()
             return None
-        before = baseline.mean_at(start(checkpoint))
-        count = baseline.count - start(checkpoint)[0]
-        after = (baseline.loss - start(checkpoint)[1]) / count
+        start = checkpoint.of(variant)
+        before, count = baseline.mean_at(start), baseline.count - start[0]
+        after = (baseline.loss - start[1]) / count
         excused = baseline.excused(self.cycle.lift, settings)
         if after - excused - before < baseline.smallest_rise(before + excused, settings):
             baseline.tolerated, baseline.bets = min(after - excused, HIGHEST_NULL), Bets()
@@ -227,25 +190,16 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         count: float,
         settings: DriftSettings,
     ) -> Alarm:
-        whole, spread = self.whole, self.whole.spread
-        usual = whole.mean_at(checkpoint.totals[WHOLE])
-        variants = self.variants.values()
-        parts = [
-            _part(variant, checkpoint.totals.get(variant.id, variant.inherited), usual)
-            for variant in variants
-        ]
-        lifetimes = [_part(variant, variant.inherited, usual) for variant in variants if variant.inherited[0]]
-        cause, from_birth = find_cause(parts, lifetimes, max(usual, LOWEST_NULL), spread)
+        whole, spread, variants = self.whole, self.whole.spread, self.variants.values()
+        usual = whole.mean_at(checkpoint.of(None))
+        parts = [variant.since(checkpoint.of(variant), usual) for variant in variants]
+        lifetimes = [variant.since(variant.inherited, usual) for variant in variants if variant.inherited[0]]
+        cause, from_start = find_cause(parts, lifetimes, max(usual, LOWEST_NULL), spread)
         since = checkpoint.time
-        if from_birth:
-            since, parts = (
-                min(variant.first_seen for variant in variants if _named(variant, cause)),
-                lifetimes,
-            )
-            checkpoint = next(
-                (earlier for earlier in reversed(self.checkpoints) if earlier.time <= since),
-                self.checkpoints[0],
-            )
+        if from_start:
+            since = min(variant.first_seen for variant in variants if _named(variant, cause))
+            earlier = [other for other in self.checkpoints if other.time <= since]
+            parts, checkpoint = lifetimes, earlier[-1] if earlier else self.checkpoints[0]
         named = [part for part in parts if _named(part, cause)]
         scores = sum(part.scores for part in named)
         if cause and scores:
@@ -273,14 +227,16 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
             Recovery(level, whole.smallest_rise(level, settings), spread, count, count * after)
             for level in (before, usual)
         )
-        self.active = ActiveAlarm(
-            alarm, suspects, others, scores / (whole.count - checkpoint.totals[WHOLE][0])
-        )
-        whole.rewind(checkpoint.totals[WHOLE])
-        for variant in self.variants.values():
-            variant.baseline.rewind(checkpoint.totals.get(variant.id, variant.inherited))
+        start = checkpoint.of(None)
+        active = self.active = ActiveAlarm(alarm, suspects, others, scores / (whole.count - start[0]))
+        if discounted := self.discounted - checkpoint.discounted:
+            active.discounted = discounted * count * after / (whole.loss - start[1])
+            active.update_figures()
+        whole.rewind(start)
+        for variant in variants:
+            variant.baseline.rewind(checkpoint.of(variant))
         self.checkpoints = []
-        return alarm
+        return active.alarm
 
     def _recover(
         self,
@@ -289,13 +245,15 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         variants: Sequence[Variant],
         evidence: Sequence[Sequence[float]],
     ) -> Alarm | None:
-        suspects, others = [0.0, 0.0], [0.0, 0.0]
+        slices = {True: [0.0, 0.0], False: [0.0, 0.0]}
         for variant, levels in zip(variants, evidence, strict=True):
             variant.seen = max(variant.seen, now)
-            totals = suspects if _named(variant, active.alarm.cause) else others
+            totals = slices[_named(variant, active.alarm.cause)]
             totals[0] += sum(levels)
             totals[1] += total_loss(levels)
-        return self.end(now, "recovered") if active.step(suspects, others, self.cycle.lift) else None
+        discount = self.cycle.discount
+        suspects, others = (Scores(n, loss * discount, loss * (1 - discount)) for n, loss in slices.values())
+        return self.end(now, "recovered") if active.step(suspects, others, self.cycle.lift, now) else None
 
 
 def new_id(key: Key, time: float) -> str:
@@ -304,22 +262,10 @@ def new_id(key: Key, time: float) -> str:
 
 
 def _waited(last: float, now: float) -> float:
-    """The time whose false alarms a step may spend. A long silence does not make the next score an alarm."""
+    """The time for which a step earns a share of the false alarms. It is capped for long silences."""
     waited = now - last
     return 0.01 if waited < 0.01 else HOUR if waited > HOUR else waited
 
 
 def _named(variant: Variant | Part, cause: dict[str, str]) -> bool:
     return all(getattr(variant, kind) == name for kind, name in cause.items())
-
-
-def _part(variant: Variant, start: Totals, usual: float) -> Part:
-    baseline, (count, loss) = variant.baseline, start
-    expected = baseline.mean_at(start) if count >= LEARNING_SCORES else usual
-    return Part(
-        variant.model,
-        variant.prompt,
-        baseline.count - count,
-        baseline.loss - loss,
-        max(expected, LOWEST_NULL),
-    )

@@ -13,7 +13,8 @@ from llmguard.config import Settings
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.baseline import HIGHEST_NULL, LEARNING_SCORES, LOWEST_NULL, Baseline
 from llmguard.drift.detector import false_alarms_per_second
-from llmguard.drift.monitor import STORED_NAMES, Key, Monitor
+from llmguard.drift.monitor import Key, Monitor
+from llmguard.drift.variants import STORED_NAMES
 from llmguard.notify import wording
 from llmguard.periods import DAY, MINUTE
 from llmguard.score import to_points

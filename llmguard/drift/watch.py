@@ -74,7 +74,8 @@ class DriftWatch(Stage):
             if not self._may_hold(lease):
                 self._detector = None
                 return False
-            if self._detector is None or time.time() >= self._retire_at:
+            now = time.time()
+            if self._detector is None or now >= self._retire_at or self._detector.sessions_due(now):
                 return True
             return await buckets.any_waiting(connection, rolled_up=True) or bool(
                 await _accepted(connection, self._detector)
@@ -99,6 +100,8 @@ class DriftWatch(Stage):
                 detector.relearn((alarm.source, alarm.signal, alarm.version, alarm.app))
             changes += await self._feed(connection, detector)
             more = await buckets.any_waiting(connection, rolled_up=True)
+            if not more:
+                changes += detector.count_sessions(now)
             if now >= self._retire_at and not more:
                 self._retire_at = now + RETIRE_SECONDS
                 changes += detector.retire(now)
@@ -130,7 +133,7 @@ class DriftWatch(Stage):
         """A storm of retries is spread over the replicas, and each has counted one of its failures."""
         for cell in bucket.cells:
             for session, value, weight in cell.claims:
-                if not self._sessions.counts((cell.series[:3], session), bucket.start, turns=1):
+                if not self._sessions.weight((cell.series[:3], session), bucket.start, last=True):
                     add_loss(cell.levels, 1 - value, -weight)
             if cell.claims:
                 cell.levels = [level if level > 1e-9 else 0.0 for level in cell.levels]

@@ -6,12 +6,15 @@ from llmguard.judge.rubric import OVERALL, Rubric, digest
 from llmguard.score import Score, Status
 
 SCALE = (1, 5)
+# The versions in existing stores and run files have these two default rubrics in their digest. They stay in
+# it as constants, so that the default `overall` keeps its version, and with it its chart and its baseline.
+_DIGEST_SEED = [("completeness", "1-9fd3bc", 0.0, 3.5), ("faithfulness", "1-80a01a", 0.0, 3.5)]
 
 
 def overall_version(rubrics: Sequence[Rubric]) -> str:
-    return digest(sorted((rubric.name, rubric.version, rubric.weight, rubric.pass_at) for rubric in rubrics))[
-        :6
-    ]
+    """Only rubrics with a weight are part of the score, so only they can start a new version of it."""
+    weighted = [(r.name, r.version, r.weight, r.pass_at) for r in rubrics if r.weight]
+    return digest(sorted(_DIGEST_SEED + weighted))[:6]
 
 
 def overall_score(

@@ -3,7 +3,6 @@
 import secrets
 import threading
 import time
-import zlib
 from collections import deque
 from collections.abc import Sequence
 
@@ -12,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.periods import DAY, HOUR
-from llmguard.quality.buckets import SESSION_TURNS, Bucket, BucketBuilder, GroupCount, ScoreGroup, cells_of
+from llmguard.quality.buckets import Bucket, BucketBuilder, GroupCount, ScoreGroup, cells_of, session_id
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import buckets
@@ -45,20 +44,14 @@ class Aggregator(Stage):
                 if not exchange.scores or not exchange.generated:
                     continue
                 app, model, prompt = self._slice(exchange)
-                session = _session(exchange)
                 group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
                 # Turns of a session are different questions; the same request again is only a repeat.
-                turns = SESSION_TURNS if exchange.session else 1
-                if failures := add(exchange.time, group, session and hash(session), turns):
-                    _claim(failures, session)
+                add(exchange.time, group, _session(exchange), not exchange.session)
 
     def signal(self, exchange: Exchange, score: Score) -> None:
-        session = (exchange.app, exchange.session) if exchange.session else None
+        session = (exchange.app, exchange.session, score.name) if exchange.session else None
         with self._lock:
-            group = ScoreGroup(*self._slice(exchange), (score,))
-            key = session and hash((session, score.name))
-            if failures := self._reactions.add(time.time(), group, key, SESSION_TURNS):
-                _claim(failures, session)
+            self._reactions.add(time.time(), ScoreGroup(*self._slice(exchange), (score,)), session)
 
     async def scored(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
@@ -71,14 +64,14 @@ class Aggregator(Stage):
             stands_for = 1.0 if score.source == "user" else weight if score.source == "judge" else None
             if not stands_for or score.value is None:
                 continue
-            count = counts[ScoreGroup(app, model, prompt, (score,), stands_for)] = GroupCount(False, 1, 1)
-            _claim(count, _session(exchange))
+            group = ScoreGroup(app, model, prompt, (score,), stands_for)
+            count = counts[group] = _late_count(exchange, score)
             for earlier in exchange.scores:
                 replaced = (earlier.source, earlier.name) == (score.source, score.name)
                 if replaced and earlier is not score and earlier.value is not None:
                     # A changed rating corrects the averages. The detector cannot undo an observation,
                     # so it keeps the first.
-                    count.counted, count.claims = 0, []
+                    count.counted, count.claims, count.sessions = 0, [], []
                     counts.setdefault(
                         ScoreGroup(app, model, prompt, (earlier,), stands_for), GroupCount(False)
                     ).scores -= 1
@@ -148,7 +141,10 @@ def _session(exchange: Exchange) -> tuple[str, ...] | None:
     return exchange.app, exchange.model, before.content, last.content, last.tool_call_id, *last.documents
 
 
-def _claim(count: GroupCount, session: tuple[str, ...] | None) -> None:
-    if session:
-        # The same in every process, and too short to tell whose session it was.
-        count.claims.append(zlib.crc32("\n".join(session).encode(errors="replace")) & 0xFFFFFF)
+def _late_count(exchange: Exchange, score: Score) -> GroupCount:
+    """Any replica may get a session's next verdict or rating, so the detector caps the session's weight."""
+    if (session := _session(exchange)) is None:
+        return GroupCount(False, scores=1, counted=1)
+    if exchange.session and score.source == "judge":
+        return GroupCount(False, scores=1, sessions=[session_id(session)])
+    return GroupCount(False, scores=1, counted=1, claims=[(session_id(session), 1.0)])

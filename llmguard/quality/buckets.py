@@ -1,5 +1,6 @@
 """Scores gathered into small buckets of sums, the same way for live traffic and for a backtest."""
 
+import zlib
 from collections.abc import Hashable, Iterable
 
 import msgspec
@@ -11,10 +12,12 @@ from llmguard.stats.sequential import LEVELS, add_loss
 from llmguard.store.rollups import Series, version_of
 
 SESSION_SECONDS = 600
-SESSION_TURNS = 10
 SESSIONS_REMEMBERED = 30_000
 SMALLEST_BUCKET, LARGEST_BUCKET = 25, 2_000
-_PLACES = SESSION_TURNS + 1
+# Three whole turns, and then a series that adds up to seven: a long session weighs at most ten answers,
+# and its last one still counts.
+_TURNS = 100
+_TURN_WEIGHTS = (*(0.875 ** max(turn - 2, 0) for turn in range(_TURNS)), 0.0)
 
 
 class Cell(Struct, gc=False, array_like=True):
@@ -26,6 +29,8 @@ class Cell(Struct, gc=False, array_like=True):
     max_weight: float = 0.0  # the largest sampling weight
     # Session, value and weight of counted scores whose session another replica may have counted too.
     claims: list[tuple[int, float, float]] = field(default_factory=list)
+    # Session, value and weight of judge scores that are not in `levels`, since a session counts as its mean.
+    session_scores: list[tuple[int, float, float]] = field(default_factory=list)
 
 
 class Bucket(Struct, gc=False, array_like=True):
@@ -42,31 +47,36 @@ def decode_batches(batches: Iterable[bytes]) -> list[Bucket]:
     return sorted((bucket for batch in batches for bucket in _decode_batch(batch)), key=lambda b: b.end)
 
 
-class SessionCap:
-    """Caps what one session weighs in ten minutes: a few turns, and none after its first failure.
+def session_id(session: tuple[str, ...]) -> int:
+    """The same in every process, and too short to tell whose session it was."""
+    return zlib.crc32("\n".join(session).encode(errors="replace")) & 0xFFFFFF
 
-    Stopping at a failure, unlike leaving out later turns or repeated verdicts, keeps the rate unbiased.
+
+class SessionCap:
+    """Caps what one session weighs in ten minutes: its later turns weigh less, and none after a failure.
+
+    A turn's weight depends only on the turns before it, which keeps the failure rate unbiased.
     """
 
     def __init__(self) -> None:
-        # By hash, and its end and its turns left as one number: each saves megabytes.
+        # By the session's hash. Its end and its turns so far are packed in one number, to save memory.
         self._current: dict[int, int] = {}
         self._previous = self._current.copy()
 
-    def counts(self, session: Hashable, time: float, turns: int) -> bool:
-        """Whether a score is evidence. With `turns` of 1 it is the session's last."""
+    def weight(self, session: Hashable, time: float, last: bool) -> float:
+        """What a score counts for as evidence. After a `last` one, the session counts for nothing."""
         key = hash(session)
-        until, left = divmod(self._current.get(key) or self._previous.get(key, 0), _PLACES)
+        until, turn = divmod(self._current.get(key) or self._previous.get(key, 0), _TURNS + 1)
         if time >= until or not until:
             if len(self._current) >= SESSIONS_REMEMBERED:
                 self._current, self._previous = {}, self._current
-            until, left = int(time) + SESSION_SECONDS, turns
-        self._current[key] = until * _PLACES + max(min(left, turns) - 1, 0)
-        return left > 0
+            until, turn = int(time) + SESSION_SECONDS, 0
+        self._current[key] = until * (_TURNS + 1) + (_TURNS if last or turn == _TURNS else turn + 1)
+        return _TURN_WEIGHTS[turn]
 
 
 class ScoreGroup(Struct, frozen=True, gc=False):
-    """What any number of exchanges may have in common."""
+    """A slice and a set of scores. Most exchanges have the same, and are counted together."""
 
     app: str
     model: str
@@ -78,8 +88,9 @@ class ScoreGroup(Struct, frozen=True, gc=False):
 class GroupCount(Struct, gc=False):
     failed: bool
     scores: int = 0
-    counted: int = 0
-    claims: list[int] = field(default_factory=list)
+    counted: float = 0  # how much of them is evidence
+    claims: list[tuple[int, float]] = field(default_factory=list)  # a session, and its part of `counted`
+    sessions: list[int] = field(default_factory=list)  # of the scores that go to `Cell.session_scores`
 
 
 def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
@@ -109,7 +120,9 @@ def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
             if weight > cell.max_weight:
                 cell.max_weight = weight
             if count.claims and (value < 1 or score.source == "judge"):
-                cell.claims += [(session, value, weight) for session in count.claims]
+                cell.claims += [(session, value, weight * part) for session, part in count.claims]
+            if count.sessions:
+                cell.session_scores += [(session, value, weight) for session in count.sessions]
     return list(cells.values())
 
 
@@ -124,8 +137,23 @@ class BucketBuilder:
         self._start = self._due = 0.0
         self._seen = self._full_at = 0
 
-    def add(self, time: float, group: ScoreGroup, session: Hashable | None, turns: int) -> GroupCount | None:
-        """Returns the group's count if this was a failure that counts as evidence."""
+    def add(
+        self, time: float, group: ScoreGroup, session: tuple[str, ...] | int | None = None, once: bool = False
+    ) -> None:
+        """Adds an exchange's scores. With `once`, only the session's first exchange is evidence."""
+        count = self._count(time, group)
+        if session is None:
+            count.counted += 1
+        elif weight := self._sessions.weight(session, time, once or count.failed):
+            count.counted += weight
+            if count.failed and isinstance(session, tuple):
+                count.claims.append((session_id(session), weight))
+
+    def add_to_session(self, time: float, group: ScoreGroup, session: int) -> None:
+        """Adds judge scores, which count through their session's mean."""
+        self._count(time, group).sessions.append(session)
+
+    def _count(self, time: float, group: ScoreGroup) -> GroupCount:
         if time >= self._due or self._seen >= self._full_at:
             self.close(time)
             self._start, self._due = time, time + self._seconds
@@ -136,11 +164,7 @@ class BucketBuilder:
             failed = any(score.value is not None and score.value < 1 for score in group.scores)
             count = self._counts[group] = GroupCount(failed)
         count.scores += 1
-        if session is None or self._sessions.counts(session, time, 1 if count.failed else turns):
-            count.counted += 1
-            if count.failed:
-                return count
-        return None
+        return count
 
     def close_if_due(self, now: float) -> None:
         if now >= self._due:

@@ -16,6 +16,7 @@ from llmguard.store import rollups
 STEPS = (MINUTE, 5 * MINUTE, HOUR, 3 * HOUR, DAY, 3 * DAY)
 MOST_POINTS = 60
 MOST_VERSIONS = 12
+MIN_HEADLINE_SCORES = 20
 ENOUGH = {"score": 200, "positive": 200, "failing": 1_000}  # scores, for a level that stands for now
 
 
@@ -50,6 +51,18 @@ class Quality(Struct):
     step: int
     signals: list[Signal]  # the newest version of each comes before its older ones
     versions: list[Version]  # the busiest
+
+    @property
+    def failing(self) -> list[Signal]:
+        """The signals with any failure, by the number of answers that failed: one of one is not the most."""
+        found = [signal for signal in self.signals if signal.measure == "failing" and signal.level.mean]
+        return sorted(found, key=lambda signal: signal.level.mean * signal.level.count, reverse=True)
+
+    @property
+    def most_failed_check(self) -> Signal | None:
+        """Among those that have scored enough answers for a rate to mean something."""
+        checks = (signal for signal in self.failing if signal.source == "check")
+        return next((check for check in checks if check.level.count >= MIN_HEADLINE_SCORES), None)
 
     def places(self, signals: list[Signal]) -> list[int]:
         """Where each of these signals is in a version's `levels`."""

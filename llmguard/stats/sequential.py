@@ -29,6 +29,11 @@ def total_loss(levels: Sequence[float]) -> float:
     return 0.25 * levels[1] + 0.5 * levels[2] + 0.75 * levels[3] + levels[4]
 
 
+def discount_losses(levels: Sequence[float], factor: float) -> list[float]:
+    """Multiplies the total loss by `factor`, by counting the rest of each score as a perfect one."""
+    return [levels[0] + (1 - factor) * sum(levels[1:]), *(factor * level for level in levels[1:])]
+
+
 def spread_of(levels: Sequence[float]) -> float:
     """The variance, as a share of what pass-or-fail scores with the same mean would have."""
     between = 0.1875 * (levels[1] + levels[3]) + 0.25 * levels[2]

@@ -126,3 +126,11 @@ def test_a_charts_axis_does_not_clip_the_interval_of_a_sharp_fall():
     )
     signal = Signal("check", "refusal", "", "failing", (0, 1), steady, fallen, 0, [])
     assert charts.value_axis(signal, [vague, steady, fallen], outliers=1).high >= 0.22
+
+
+async def test_one_failure_in_one_answer_is_not_the_most_failed_check(store, settings):
+    once, often = (Series("check", name, "1", "support", "new", "v1") for name in ("json", "refusal"))
+    api = await client_with(store, settings, (0, once, sums((0, 1))))
+    assert "Most failed check" not in (await api.get("/")).text
+    api = await client_with(store, settings, (0, often, sums(*[(1, 1)] * 95, *[(0, 1)] * 5)))
+    assert "Most failed check: refusal" in (await api.get("/")).text

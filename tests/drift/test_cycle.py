@@ -4,7 +4,7 @@ from functools import partial
 import msgspec
 import pytest
 
-from bench.drift import FAILS, Daily, alarm_days, nightly, ramp, stepped
+from bench.drift import FAILS, Daily, alarm_days, nightly, ramp, stepped, weekends, with_fall
 from llmguard.config.drift import DriftSettings
 from llmguard.drift.detector import Detector
 from llmguard.drift.monitor import Monitor
@@ -92,7 +92,7 @@ def test_the_cycle_is_small_and_survives_a_restart():
     detector = Detector(DriftSettings())
     alarms(HEAVY, 0, 12, detector=detector)
     monitor = monitor_of(detector)
-    assert len(msgspec.msgpack.encode(monitor.cycle)) < 2_000
+    assert len(msgspec.msgpack.encode(monitor.cycle)) < 7_000
     restored = msgspec.msgpack.decode(msgspec.msgpack.encode(monitor), type=Monitor)
     assert restored.cycle == monitor.cycle
     assert not alarms(HEAVY, 12, 14, detector=Detector(DriftSettings(), [restored]))
@@ -105,3 +105,31 @@ def test_state_saved_with_no_cycle_loads_and_learns_one():
     del saved["cycle"]
     detector = Detector(DriftSettings(), [msgspec.convert(saved, Monitor)])
     assert not [day for day in alarms(HEAVY, 3, 9, detector=detector) if day > 6]
+
+
+@pytest.mark.parametrize("start", [0, 2.5, 5, 5.9, 6.4])
+@pytest.mark.parametrize("usual", [weekends(2), weekends(3, begins=4.3, days=2.4)])
+def test_harder_weekends_are_learnt_whenever_the_history_began(start, usual):
+    detector = Detector(DriftSettings())
+    history = Daily(0.2, 1).buckets(random.Random(1), start, 26.5, with_fall(usual, 3, 26), seconds=1_800)
+    (raised,) = [day for day in alarm_days(history, detector) if day > 14]
+    assert 26 < raised < 26.1
+    (alarm,) = detector.alarms_up().values()
+    assert 1 - alarm.after == pytest.approx(3 * usual(26) * FAILS, rel=0.1)
+    assert 1 - alarm.before == pytest.approx(usual(26) * FAILS, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda day: 3 if 5 <= day < 7 else 1,
+        lambda day: 20 if 2.5 <= day % 7 < 2.6 else 1,
+        partial(stepped, 2, 10),
+        weekends(15),
+    ],
+    ids=["one bad weekend", "a short outage every week", "a lasting fall", "an outage every weekend"],
+)
+def test_these_are_not_learnt_as_hard_days(factor):
+    detector = Detector(DriftSettings())
+    list(alarm_days(Daily(0, 1).buckets(random.Random(1), 0, 18, factor, seconds=1_800), detector))
+    assert monitor_of(detector).cycle.hard_days is None

@@ -44,7 +44,30 @@ def test_an_alarm_says_what_fell_from_what_to_what_and_since_when():
 def test_later_scores_correct_the_unlucky_run_that_raised_an_alarm():
     (alarm,) = alarms_in(history((3_000, 0.02), (8, 1), (3_000, 0.2), (2_000, 0.02)))
     assert alarm.time < START + 30_100
-    assert (1 - alarm.after, alarm.ending) == (pytest.approx(0.2, abs=0.02), "recovered")
+    assert alarm.ending == "recovered"
+    assert 0.15 < 1 - alarm.after < 0.2
+
+
+@pytest.mark.parametrize("later", [(300, 0.03), (3_000, 0.03), (300, 0.9)])
+def test_the_figure_is_the_rate_over_the_alarms_whole_span(later):
+    scores = list(history((3_000, 0.02), (16, 0.5), later, seed=1))
+    alarm = alarms_in(scores)[0]
+    span = [group.scores[0].value for time, group, _ in scores if alarm.since <= time < (alarm.ended or 2e9)]
+    assert (alarm.count, alarm.after) == (len(span), pytest.approx(sum(span) / len(span)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_after_a_rollback_the_alarm_says_so_and_soon_ends(seed):
+    def after_rollback(count, rate=0.02):
+        phases = ((3_000, 0.02, "old"), (300, 0.5, "new"), (count, rate, "old"))
+        return alarms_in(history(*((n, mixed(1, p, model=model)) for n, p, model in phases), seed=seed))[-1]
+
+    early, ended = after_rollback(60), after_rollback(500)
+    assert "with model new; model new has left the traffic; the latest" in wording.summary(early)
+    assert early.ended is None
+    assert (ended.ending, 1 - ended.after) == ("recovered", pytest.approx(0.5, abs=0.07))
+    still_bad = after_rollback(1_000, rate=0.3)
+    assert (still_bad.ended, bool(still_bad.suspect_left)) == (None, True)
 
 
 def test_a_signal_in_alarm_is_not_said_to_be_learning():
@@ -158,7 +181,7 @@ def test_saving_and_loading_after_every_bucket_changes_nothing():
     settings, decode = DriftSettings(), msgspec.msgpack.Decoder(list[Monitor | Mix]).decode
     builder, detector, seen = BucketBuilder(settings.bucket_seconds), Detector(settings), []
     for time, group, session in scores:
-        builder.add(time, group, session, 1)
+        builder.add(time, group, session)
     for bucket in builder.closed:
         seen += detector.feed(bucket)
         saved = msgspec.msgpack.encode([*detector.monitors.values(), *detector.mixes.values()])

@@ -2,14 +2,14 @@ import asyncio
 import json
 import random
 import time
+from pathlib import Path
 
 import msgspec
 import pytest
-from starlette.requests import Request
-from starlette.responses import Response
 
 from llmguard.config.drift import DriftSettings
 from llmguard.drift import status, watch
+from llmguard.drift.detector import Detector
 from llmguard.drift.watch import DriftWatch
 from llmguard.notify import webhook, wording
 from llmguard.quality import aggregator
@@ -19,7 +19,6 @@ from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import alarms, buckets, drift, rollups, versions
 from tests.support.exchanges import make_exchange
-from tests.support.servers import serving
 
 PASS, FAIL = (Score("refusal", "check", "scored", float(ok), ok, None, "1") for ok in (True, False))
 SKIPPED = Score("json", "check", "skipped", None, None, None)
@@ -229,17 +228,6 @@ async def test_junk_names_are_capped_and_a_cut_off_answer_names_no_new_model(set
     assert sum(sums.count for sums in slices.values()) == 3_001
 
 
-@pytest.fixture
-def receiver():
-    async def app(scope, receive, send):
-        app.bodies.append(await Request(scope, receive).json())
-        await Response(status_code=app.statuses.pop(0) if app.statuses else 200)(scope, receive, send)
-
-    app.bodies, app.statuses = [], []
-    with serving(app) as app.url:
-        yield app
-
-
 async def test_the_webhook_gets_one_firing_and_one_resolved_in_order(settings, store, receiver, monkeypatch):
     monkeypatch.setattr(webhook, "LONGEST_WAIT", 0)
     receiver.statuses += [503, 429]
@@ -276,3 +264,23 @@ async def test_a_refused_message_is_given_up_and_slack_reads_names_as_text(setti
     assert [block["text"]["type"] for block in body["blocks"] if "<!" in block["text"]["text"]] == [
         "plain_text"
     ]
+
+
+async def test_state_and_buckets_of_the_first_format_carry_on(settings, store, monkeypatch):
+    saved = msgspec.msgpack.decode(Path(__file__).with_name("state-format-1.msgpack").read_bytes())
+    (alarm,) = (msgspec.json.decode(body, type=alarms.Alarm) for body in saved["alarms"])
+    async with store.write() as connection:
+        await drift.save_baselines(connection, saved["baselines"])
+        await alarms.put(connection, alarm)
+        await buckets.put(connection, "old", time.time(), saved["batch"])
+    found = {signal.signal: signal for signal in await ask(store, status.read, settings)}
+    assert (found["links"].state, found["refusal"].state) == ("watching", "alarm")
+    assert found["links"].baseline == pytest.approx(1 - 4 / 659)
+
+    monkeypatch.setattr(Detector, "retire", lambda *_: [])  # however long ago the state was saved
+    replica = Replica(settings, store)
+    await replica.answer(400, msgspec.structs.replace(PASS, version=""), model="old")
+    ended = await ask(store, alarms.get, alarm.id)
+    assert (ended.ending, ended.before) == ("recovered", alarm.before)
+    assert replica.samples("llmguard_drift_baseline")["judge", "tone", "default"] == 0.75
+    assert (await total(store, signal="tone")).w == 4
