@@ -4,13 +4,14 @@ import ipaddress
 import re
 
 from llmguard.privacy.numbers import starts_alone, words_before
-from llmguard.privacy.patterns import pattern_set
+from llmguard.privacy.patterns import pattern_set, utf8
+from llmguard.privacy.secrets import url_password_at
 from llmguard.privacy.span import EDGE, Detector, Span
 
 # Latin, Greek and Cyrillic. Scripts without spaces are left out, or the sentence would join the address.
 _LETTERS = "A-Za-zÀ-ÖØ-öø-ɏͰ-ԯḀ-ỿ"
 _MAILBOX_BACKWARDS = re.compile(rf"[{_LETTERS}0-9_.+%'-]+")
-_MAILBOX_LEAD = re.compile(r"(?:[_.+%'-]|(?<=\\)[nrt]|(?<=\\)u00[0-9a-f]{2})*")
+_MAILBOX_LEAD = re.compile(r"(?:[_.+%'-]|(?<=\\)[nrt])*")
 _DOMAIN = re.compile(
     rf"(?:@|%40| ?[\[(]at[\])] ?)((?:[{_LETTERS}0-9-]{{1,63}}(?:\."
     rf"| ?[\[(]dot[\])] ?)){{1,8}}[{_LETTERS}]{{2,24}})"
@@ -29,12 +30,29 @@ _SAMPLE_MAILBOX = re.compile(
     r"|john|jane|j|doe|smith|alice|bob|charlie|admin|info|contact|support|hello|sales|help|no|reply|sender"
     r"|recipient|receiver|to|from|new|customer|client|webmaster|team|abc|xyz|max|mustermann|\d{1,3})){1,4}"
 )
-_URL_PASSWORD = re.compile(r'://[^\s:/@?]*+:[^\s/@?"]++\Z')
+# `ssh -p 22 deploy@host`, `sftp://deploy@host` and `deploy@host:/srv` are logins.
+_REMOTE_COMMAND = re.compile(
+    r"\b(?:(?:ssh(?:-copy-id|fs)?|autossh|scp|sftp|rsync|mosh)(?: +(?:-\w [^\s@]+|[^\s@]*[-/.~*][^\s@]*))* +"
+    r"|(?:ssh|s?ftp|rsync|git)://)\Z"
+)
+_REMOTE_PATH = re.compile(r":[/~]")
+# `X@model.coef` multiplies matrices. An ending other than these may be an attribute's name.
+_USUAL_ENDING = re.compile(r"[a-z]{2}|com|org|net|edu|gov|mil|int|info|biz|app|dev|xyz|example|test|[^a-z]+")
+_OPERATOR_BEFORE = re.compile(r"(?:[=+*/-] ?|\w\(|`|\breturn )\(?\Z")
+_OPERATOR_AFTER = re.compile(r"[_(\[0-9]| [-+*/@] ")
 _NOBODY = re.compile(r"your.*|example|user(?:name)?|name|someone|sender|recipient|no-?reply")
 
 _not_an_address = pattern_set(
     r"(?i)(?:version|\bv|\bver|release|build|firmware|section|chapter|clause|§|\boid|版本|バージョン|==)"
     r"(?:[^\pL\d]|is|number)*$"
+)
+_about_software = pattern_set(
+    r"(?i)(?:(?:up|down)grad|updat|install|\bpin|bump|requir|releas|version|\bfixed|patch|packag|librar|driver)"
+    r"[^\n]*$|(?:^|\n)#+ \[?$|[<>~]=? ?$"
+)
+_about_networks = pattern_set(
+    r"(?i)(?:\b|_)ip|addr|host|server|client|connect|\blog(?:ged|in|ins|on)\b|request|traffic|\bping|\bssh|dns"
+    r"|firewall|proxy|gateway|block|attack|://|@\d|地址|アドレス|адрес|\d\.\d+:\d\d"
 )
 _ADDRESS_GOES_ON = re.compile(r"[0-9A-Za-z]|\.[0-9]")
 _PUBLIC_RESOLVERS = ("208.67.222.222", "208.67.220.220", "114.114.114.114", "149.112.112.112")
@@ -51,12 +69,28 @@ def _email(text: str, at: int, _end: int) -> Span | None:
     mailbox, domain = text[start:at].lower(), domain_match[1].lower()
     if mailbox in ("", "git") or _NOT_A_DOMAIN.fullmatch(domain):
         return None
-    if _URL_PASSWORD.search(text, max(0, at - 200), at):
+    url = text.rfind("://", max(0, at - 200), at)
+    if url >= 0 and (password := url_password_at(text, url)) and password.end() > at:
         return None
-    sample = _NOBODY.fullmatch(mailbox) or (
+    end = domain_match.end()
+    is_code = not _USUAL_ENDING.fullmatch(domain.rpartition(".")[2]) and (
+        len(mailbox) == 1
+        or _OPERATOR_AFTER.match(text, end)
+        or _OPERATOR_BEFORE.search(text, max(0, start - 8), start)
+    )
+    if is_code and len(mailbox) == 1:
+        return None
+    is_sample = _NOBODY.fullmatch(mailbox) or (
         _SAMPLE_DOMAIN.fullmatch(domain) and _SAMPLE_MAILBOX.fullmatch(mailbox)
     )
-    return Span(start, domain_match.end(), "email", f"{mailbox}@{domain}", certain=not sample)
+    certain = not (is_code or is_sample or _is_login(text, start, end))
+    return Span(start, end, "email", f"{mailbox}@{domain}", certain)
+
+
+def _is_login(text: str, start: int, end: int) -> bool:
+    line = text[max(0, start - 120) : start]
+    has_command = "sh" in line or "scp" in line or "ftp" in line or "sync" in line or "://" in line
+    return bool(_REMOTE_PATH.match(text, end) or (has_command and _REMOTE_COMMAND.search(line)))
 
 
 def _ipv4(text: str, start: int, end: int) -> Span | None:
@@ -72,11 +106,18 @@ def _ipv4(text: str, start: int, end: int) -> Span | None:
     # Section numbers and public resolvers, then loopback, multicast and masks.
     if not 9 < max(parts) < 256 or parts[0] in (0, 127) or parts[0] >= 224:
         return None
-    if _not_an_address(words_before(text, start)):
+    before = words_before(text, start)
+    if _not_an_address(before):
+        return None
+    # Versions have small numbers at the front. So have some addresses, and then the words around decide.
+    like_version = (parts[0] < 32 and parts[1] < 32) or parts[1] == 0
+    unannounced = like_version and not _about_networks(before + utf8(text[start : end + 30]))
+    if unannounced and _about_software(before):
         return None
     key = ".".join(map(str, parts))
     network = parts[3] == 0 or key in _PUBLIC_RESOLVERS
-    return Span(start, end, "ip", key, not network and ipaddress.IPv4Address(bytes(parts)).is_global)
+    certain = not (network or unannounced) and ipaddress.IPv4Address(bytes(parts)).is_global
+    return Span(start, end, "ip", key, certain)
 
 
 def _ipv6(text: str, start: int, end: int) -> Span | None:

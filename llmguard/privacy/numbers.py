@@ -88,7 +88,7 @@ def _plain_card(text: str, start: int, end: int) -> Span | None:
     if valid and _ISSUED.fullmatch(digits):
         return Span(start, end, "card", digits)
     if (valid or len(digits) >= 15) and digits.strip("0") and _card_cue(words_before(text, start)):
-        return Span(start, end, "card", digits, certain=valid, cued=True)
+        return Span(start, end, "card", digits, certain=valid)
     return None
 
 
@@ -105,10 +105,13 @@ def _grouped_card(text: str, start: int, end: int) -> Span | None:
     return _plain_card(text, start, groups[:4][-1][1])
 
 
+def iban_remainder(code: str) -> int:
+    return int((code[4:] + code[:4]).translate(_LETTER_VALUES)) % 97
+
+
 def _valid_iban(text: str, start: int, end: int) -> Span | None:
     code = compact(text[start:end]).upper()
-    valid = int((code[4:] + code[:4]).translate(_LETTER_VALUES)) % 97 == 1
-    return Span(start, end, "iban", code) if valid else None
+    return Span(start, end, "iban", code) if iban_remainder(code) == 1 else None
 
 
 def _iban(text: str, start: int, end: int) -> Span | None:
@@ -125,7 +128,7 @@ def _ssn(text: str, start: int, end: int) -> Span | None:
     digits, dashed = compact(text[start:end]), text[start + 3] == "-"
     issued = digits[:3] not in ("000", "666") and digits[3:5] != "00" and digits[5:] != "0000"
     if dashed or _ssn_cue(words_before(text, start)):
-        return Span(start, end, "ssn", digits, certain=issued, cued=not dashed)
+        return Span(start, end, "ssn", digits, certain=issued)
     return None if text[start:end].isdigit() else Span(start, end, "ssn", digits, certain=False)
 
 

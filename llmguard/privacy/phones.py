@@ -2,17 +2,15 @@
 
 import re
 
-from msgspec.structs import replace
-
 from llmguard.privacy.numbers import compact, stands_alone, words_before
 from llmguard.privacy.patterns import pattern_set, utf8
 from llmguard.privacy.span import EDGE, Detector, Span
 
 # The end of a number is the same with and without its country code.
-_KEY_DIGITS = 9
+KEY_DIGITS = 9
 # Samples, and the crisis lines that models rightly give out.
 _NOT_PERSONAL = frozenset(
-    number[-_KEY_DIGITS:]
+    number[-KEY_DIGITS:]
     for number in (
         *("1234567890", "0123456789", "9876543210", "0987654321", "13800138000"),
         *("8002738255", "8007997233", "8006624357", "8006564673", "8002221222", "8004224453"),
@@ -37,7 +35,7 @@ _FILLER = (
 )
 _phone_cue = pattern_set(
     rf"(?i)(?:{_PHONE_WORDS})\pL*{_FILLER}",
-    r"(?i)(?:phone|mobile|cell|contact|fax)[ _-]?(?:number|no\b)[^\d.!?]*$",
+    r"(?i)(?:phone|mobile|cell|contact|fax)[ _-]?(?:number|no\b)[^\d.!?\"]*\"?$",
     rf"(?i)(?:{_CALL_WORDS})\pL*(?:[ -]\pL+){{0,4}} (?:at|on|via|au|al|unter|an|para|по|номеру)[^\pL\d]*$",
     r"(?i)\b(?:call|dial|ring|text|contact|(?:messages?|texts?|calls?|codes?) to)(?: me| us)?[ :*\"']*$",
     r"(?i)\b(?:messages?|texts?|calls?) on (?:my|your) \pL+ $",
@@ -68,7 +66,7 @@ def _phone(text: str, start: int, end: int, *, fewest: int, most: int = 15) -> S
         extension = _EXTENSION.match(text, end)
         whole = extension.end() if extension else end
         if len(digits) <= most and stands_alone(text, start, whole):
-            key = digits[-_KEY_DIGITS:]
+            key = digits[-KEY_DIGITS:]
             return Span(start, whole, "phone", key, key not in _NOT_PERSONAL and len(set(key)) > 1)
         # The last group may belong to what follows, as in "9am".
         end = max(start, text.rfind(" ", start, end))
@@ -101,9 +99,14 @@ def _chinese_mobile(text: str, start: int, end: int) -> Span | None:
 
 def _by_cue(text: str, start: int, end: int) -> Span | None:
     if _phone_cue(words_before(text, start)) or _label_after(utf8(text[end : end + 12])):
-        found = _phone(text, start, end, fewest=7 if text[start:end].isdigit() else 6)
-        return found and replace(found, cued=True)
+        return _phone(text, start, end, fewest=7 if text[start:end].isdigit() else 6)
     return None
+
+
+def after_label(text: str, start: int, end: int) -> Span | None:
+    """A number that a label in any language announces. It is redacted, and fails no check."""
+    found = _by_shape(text, start, end, fewest=6)
+    return found and Span(found.start, found.end, "phone", found.key, certain=False)
 
 
 _ANY_CUE = rf"(?i:{_PHONE_WORDS}|{_CALL_WORDS}|number|office|desk|\b(?:home|work|direct|ph|mob)[*:.])"

@@ -1,4 +1,4 @@
-"""Keys in well-known formats, credentials known by their label, and inline files."""
+"""Keys in well-known formats, passwords in URLs, and inline files."""
 
 import re
 
@@ -18,6 +18,13 @@ _KEYS = {
     "a model provider's API key": r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}|nvapi-[\w-]{40,}",
     "a Pinecone or LangSmith key": r"(?:pcsk|lsv2)_[\w-]{40,}",
     "a package registry's token": r"npm_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{40,}|dckr_pat_[\w-]{20,}",
+    "a Langfuse key": r"sk-lf-[\w-]{20,}",
+    "a Tavily key": r"tvly-(?:[a-z]{3,4}-)?[A-Za-z0-9]{20,}",
+    "an Atlassian token": r"AT[AC]TT[\w=-]{30,}|ATBB[\w=-]{24,}",
+    "a Supabase key": r"sbp_(?:[a-z0-9]{2,5}_)?[A-Za-z0-9]{30,}|sb_secret_[\w-]{20,}",
+    "a Notion token": r"(?:ntn_|secret_)[A-Za-z0-9]{40,}",
+    "a Linear key": r"lin_(?:api|oauth)_[A-Za-z0-9]{30,}",
+    "an Amazon Bedrock key": r"(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}",
     "a SendGrid key": r"SG\.[\w-]{20,24}\.[\w-]{30,}",
     "a cloud service's token": r"(?:do[opr]_v1_|shp(?:at|ca|pa|ss)_|dapi|SK)[0-9a-f]{32,}|hvs\.[\w-]{24,}",
     "a Telegram bot token": r"\d{8,10}:AA[\w-]{32,}",
@@ -34,25 +41,16 @@ _KEY_BODY = re.compile(
     r"(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{1,80}+))++"
     r"(?:(?:[A-Za-z0-9+/=\s]|\\[nr]){0,64}+-----END [A-Z ]{1,40}+-----)?"
 )
-_URL_PASSWORD = re.compile(r"://[^:]*:(.*)@")
-
-_PASSWORD = r"pass(?:word|wd|phrase|code|wort)|pwd|mot de passe"
-_TOKEN = r"secret|token|(?:api|access|secret|private|account|subscription|auth)[_ -]?key|signature"
-# A bare value ends before the next parameter of a URL or a connection string, or at a tag.
-_VALUE = re.compile(
-    r"""\\?(?P<quote>["'`])(?P<quoted>[^"'`\\\n]{4,256}+)\\?(?P=quote)"""
-    r"""|\\?["'`]?(?P<bare>(?:[^\s"'`\\&,;<]|[&,;<](?![\w-]{1,40}[=>]|[\s/"']|$)){1,128}+)"""
+# A password may hold any of a URL's own signs, so it runs to the last @ before a query or the next URL.
+_URL_PASSWORD = re.compile(
+    r"://[^\s:/?\"]{0,64}+:(?!//)([^\s@\"]{1,128}+(?:@(?:(?!://|[?&]\w+=|[,;)'])[^\s@\"]){0,64}+(?=@)){0,8})@"
 )
-_IS_PASSWORD = re.compile(_PASSWORD, re.IGNORECASE)
-# $NAME, ${name}, <name>, {name}, [NAME_1], %s, ****, a call or look-up in code, and stand-in words.
-_VARIABLE = re.compile(
-    r"\$[A-Za-z_]+|\$?\{.*\}|<.*>|\[.*\]?|%(?:\(\w+\))?s|\*+|[A-Za-z_][\w.]*[(\[][A-Za-z_.(\[\])]*"
+_WEB_PORT = re.compile(r"(?:http|ws)s?://[^:]*:(?:\d+|\$?\{\w+\}|\$\w+|<\w+>|port)[/?#]", re.IGNORECASE)
+# $NAME, ${name}, <name>, {name}, [NAME_1], %s, ****, and words that ask for the reader's own value.
+TEMPLATE = re.compile(
+    r"\$[A-Za-z_]+|\$\{.*|\{.*\}|\$\(.*|<.*>|\[.*\]|%(?:\(\w+\))?s|[*.•…]+"
     r"|(?i:(?:my|the|new|db)?[_ -]?(?:pass(?:word|wd)?|pwd|secret|string|x+)|your.*)"
 )
-_RANDOM = re.compile(r"[\w+/=.~%-]{16,}", re.ASCII)
-_DIGIT_OR_SIGN = re.compile(r"[0-9]|[!@#$%^&].")
-_LETTER_AND_DIGIT = re.compile(r"[A-Za-z][_-]?[0-9]|[0-9][_-]?[A-Za-z]")
-_CLOUD_LABEL = re.compile(r"(?i)secret[_ ]?access[_ ]?key|accountkey")
 
 
 def _key(text: str, start: int, end: int) -> Span | None:
@@ -73,8 +71,14 @@ def _private_key(text: str, start: int, end: int) -> Span | None:
     return Span(start, body.end(), "secret", key, not _SAMPLE.search(key[:64]), what="a private key")
 
 
-def _url_password(text: str, start: int, end: int) -> Span | None:
-    found = _URL_PASSWORD.match(text, start, end)
+def url_password_at(text: str, position: int) -> re.Match[str] | None:
+    """The password of the URL whose `://` is at the position, as group 1."""
+    is_port = _WEB_PORT.search(text, max(0, position - 5), position + 100)
+    return None if is_port and is_port.start() < position else _URL_PASSWORD.match(text, position)
+
+
+def _url_password(text: str, start: int, _end: int) -> Span | None:
+    found = url_password_at(text, start)
     if not found:
         return None
     password = found[1]
@@ -83,31 +87,14 @@ def _url_password(text: str, start: int, end: int) -> Span | None:
         and not (password.isalpha() and password.islower())
         and not re.search("(?i)password|secret", password)
     )
-    certain = real and not _VARIABLE.fullmatch(password) and not _SAMPLE.search(password)
-    return Span(*found.span(1), "secret", password, certain, cued=certain, what="a password in a URL")
+    certain = real and not TEMPLATE.fullmatch(password) and not _SAMPLE.search(password)
+    return Span(*found.span(1), "secret", password, certain, what="a password in a URL")
 
 
-def _labelled(text: str, start: int, end: int) -> Span | None:
-    found = _VALUE.match(text, end - 1)
-    if not found:
-        return None
-    group = "quoted" if found["quoted"] else "bare"
-    value = found[group] if found["quoted"] else found[group].rstrip(".:)*")
-    if _IS_PASSWORD.match(text, start):
-        unlike_a_word = len(value) >= 6 and _DIGIT_OR_SIGN.search(value)
-        if not (found["quoted"] or unlike_a_word) or _VARIABLE.fullmatch(value):
-            return None
-    else:
-        token = _LETTER_AND_DIGIT.search(value) and _RANDOM.match(text, found.start(group))
-        if not token or not _LETTER_AND_DIGIT.search(token[0]):
-            return None
-        value = token[0].rstrip(".")
-    certain = len(value) >= 40 and bool(_CLOUD_LABEL.search(text, max(0, start - 8), end))
-    start = found.start(group)
-    # An ordinary word is not hunted through the rest of the exchange.
-    cued = len(value) >= 6 and not value.isalpha()
-    certain = certain and not _SAMPLE.search(value)
-    return Span(start, start + len(value), "secret", value, certain, cued, "a cloud account's secret key")
+def _cloud_key(text: str, start: int, end: int) -> Span:
+    value = re.split(r"""[\s"'`*:]|=(?=[^=])""", text[start:end])[-1]
+    certain = not _SAMPLE.search(value) and not value.isalpha()
+    return Span(end - len(value), end, "secret", value, certain, what="a cloud account's secret key")
 
 
 def _inline_file(text: str, start: int, end: int) -> Span:
@@ -118,13 +105,11 @@ DETECTORS = (
     Detector(r"data:[\w.+-]{1,20}/[\w.+-]{1,80};base64,[A-Za-z0-9+/=]{16,}", _inline_file),
     Detector(rf"{EDGE}(?:{'|'.join(_KEYS.values())})", _key),
     Detector(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----", _private_key),
-    Detector(r"://[^\s:/@?]{0,64}:[^\s/@?\"]{1,128}@", _url_password, gate=r"://[^\s:/@?]*:[^\s/@?]+@"),
+    Detector(r"://[^\s:/\"]{0,64}:[^\s@\"]{1,128}@", _url_password, gate=r"://[^\s:/]*:[^\s@]+@"),
     Detector(
-        rf"(?i)(?:{_PASSWORD}|{_TOKEN}|[?&](?:key|sig))(?:\\?[\"']|\*\*)?(?: ?[:=]| is:? )[ *]{{0,4}}[^ *]"
-        r"|(?:bearer|authorization: (?:basic|token)) \w",
-        _labelled,
-        gate=rf"(?i)(?:{_PASSWORD})[\\\"'* ]*(?:[:=]|is\b)"
-        rf"|(?:{_TOKEN}|[?&](?:key|sig)|bearer|authorization: \w+)"
-        r"(?:[\\\"'`* :=]|\bis\b)+[\w+/.~%-]{12}",
+        r"(?i)(?:secret[_ ]?access[_ ]?key|accountkey)[\\\"'*]{0,2}(?: {0,20}[:=]| is:?)[\\\"'`* ]{0,5}"
+        r"[a-z0-9+/]{40,}={0,2}",
+        _cloud_key,
+        gate=r"(?i)secret[_ ]?access[_ ]?key|accountkey",
     ),
 )

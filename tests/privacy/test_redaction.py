@@ -38,7 +38,8 @@ def arguments_after(arguments):
 def test_every_text_is_redacted_in_a_copy():
     exchange = everywhere("mia@acme.io")
     before = copy.deepcopy(exchange)
-    assert as_json(redact(exchange)) == as_json(exchange).replace("mia@acme.io", "[EMAIL_1]")
+    redacted = msgspec.structs.replace(redact(exchange), redactions={})
+    assert as_json(redacted) == as_json(exchange).replace("mia@acme.io", "[EMAIL_1]")
     assert exchange == before
 
 

@@ -1,0 +1,70 @@
+"""Copies an exchange with each of its texts edited.
+
+A field counts as text unless it is listed here, so a field that is added later is redacted by default.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from llmguard.exchange import Exchange
+
+LABELS = frozenset({"app", "prompt", "requested_model", "model"})
+_CODES = frozenset(
+    {
+        *("format", "provider", "role", "outcome", "detail", "finish", "stop", "enforced", "traceparent"),
+        *("attachments", "unseen", "units", "redactions", "source", "status", "version", "judge"),
+        *("session", "user"),  # these are hashed instead
+    }
+)
+_JSON = frozenset({"arguments", "parameters", "schema"})
+_KEPT = _CODES | LABELS
+_KEPT_AT_TOP = _KEPT | {"id"}  # ours, unlike a tool call's
+
+_Part = TypeVar("_Part")
+
+
+def edit_texts(part: _Part, edit: Callable[[str], str]) -> _Part:
+    """The part, which is an exchange or anything in one, is left unchanged."""
+    edited: Any = part
+    if isinstance(part, str):
+        edited = part and edit(part)
+    elif isinstance(part, list | tuple):
+        edited = type(part)(edit_texts(item, edit) for item in part)
+    elif isinstance(part, Struct):
+        kept = _KEPT_AT_TOP if isinstance(part, Exchange) else _KEPT
+        changes = {
+            name: _edit_field(name, value, edit)
+            for name in part.__struct_fields__
+            if name not in kept and (value := getattr(part, name))
+        }
+        edited = replace(part, **changes)
+    return edited  # type: ignore[no-any-return]
+
+
+def _edit_field(name: str, value: Any, edit: Callable[[str], str]) -> Any:
+    if name == "path":
+        return "/".join(map(edit, value.split("/")))
+    if isinstance(value, str) or not (name in _JSON or isinstance(value, dict)):
+        return edit_texts(value, edit)
+    # As text, parsed JSON gets the same treatment as a tool's result: its keys label its values.
+    text = json.dumps([value], ensure_ascii=False, default=str)
+    edited = edit(text)
+    try:
+        return value if edited == text else json.loads(edited)[0]
+    except ValueError:
+        return {"redacted": edited}  # a value ran across the end of a string
+
+
+def texts_of(part: object) -> list[str]:
+    texts: list[str] = []
+
+    def collect(text: str) -> str:
+        texts.append(text)
+        return text
+
+    edit_texts(part, collect)
+    return texts
