@@ -16,10 +16,12 @@ ColumnFormat = Callable[[Detector], str | None]
 
 NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none"})
 _TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0}
+# Shares are read as fractions, times in seconds and money in dollars.
+_PER_WHOLE = {"%": 100, "ms": 1000, "s": 1, "$": 1, "usd": 1}
 _GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
-_WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
+_WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[-+]?\d+)?")
+_WITH_COMMA = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[-+]?\d+)?")
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_STRINGS = re.compile(rf"\[(?:(?:{_STRING})\s*)++\]")
@@ -52,8 +54,13 @@ def parse_number(text: str, column_format: ColumnFormat, *, trust_point: bool) -
     text = _GROUPING.sub("", unicodedata.normalize("NFKC", text).strip().lower().replace("−", "-"))
     if text in _TRUTH:
         return _TRUTH[text]
-    if text.endswith("%"):
-        return parse_number(text.rstrip("%"), column_format, trust_point=trust_point) / 100
+    bare = text.removeprefix("$")
+    if unit := next((unit for unit in _PER_WHOLE if bare.endswith(unit)), None):
+        bare = bare.removesuffix(unit)
+    return _plain_number(bare.strip(), column_format, trust_point) / _PER_WHOLE.get(unit or "", 1)
+
+
+def _plain_number(text: str, column_format: ColumnFormat, trust_point: bool) -> float:
     mark = decimal_mark(text)
     if _EITHER_MARK.fullmatch(text) and not (trust_point and "." in text):
         mark = column_format(decimal_mark)
