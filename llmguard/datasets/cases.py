@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from llmguard.exchange import Choice, Exchange, Message, Stop, Tool, ToolCall
+from llmguard.exchange import Choice, Exchange, Message, Outcome, Stop, Tool, ToolCall
 
 # msgspec leaves a default out of what it writes only if it is the same object, so use this and not 1.0.
 UNWEIGHTED = 1.0
@@ -24,6 +24,15 @@ class Origin(Struct, kw_only=True, omit_defaults=True):
     failed: tuple[str, ...] = ()  # the checks and criteria that it failed
     by: str = ""  # who promoted it
     reason: str = ""
+
+
+class Recording(Struct):
+    """What a row of `llmguard export` says of its answer beyond a case's own fields. The checks read it."""
+
+    choices: list[Choice]
+    outcome: Outcome
+    detail: str
+    format: str
 
 
 class Case(Struct, kw_only=True, omit_defaults=True):
@@ -64,6 +73,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     change_reason: str = ""
     export_hash: str = ""  # in an exported golden set: the content digest that the case had at the export
 
+    recording: Recording | None = None  # never written
     line: int = 0  # in the file that it was read from; never written
 
     @property
@@ -74,7 +84,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     def to_exchange(self) -> Exchange:
         """The request, and the answer if the case has one."""
         answer = Choice(self.answer or "", tool_calls=self.tool_calls, finish=self.finish, stop=self.stop)
-        return Exchange(
+        exchange = Exchange(
             id=self.id,
             path=self.path,
             app=self.app,
@@ -95,6 +105,10 @@ class Case(Struct, kw_only=True, omit_defaults=True):
             cost=self.cost,
             probability=self.probability,
         )
+        if recording := self.recording:
+            exchange.choices, exchange.format = list(recording.choices), recording.format
+            exchange.outcome, exchange.detail = recording.outcome, recording.detail
+        return exchange
 
 
 def answer_text(choice: Choice) -> str:
@@ -104,9 +118,14 @@ def answer_text(choice: Choice) -> str:
     return choice.text or choice.transcript or choice.refusal
 
 
+def without_source(case: Case) -> Case:
+    """The case without what describes only the file or the sample that it was read from."""
+    return msgspec.structs.replace(case, export_hash="", probability=UNWEIGHTED, recording=None, line=0)
+
+
 def case_row(case: Case) -> dict[str, Any]:
     """Plain JSON types that `read_cases` reads back as the same case."""
-    row: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(case, line=0))
+    row: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(case, recording=None, line=0))
     if case.question and case.messages == [Message("user", case.question)]:
         row["messages"] = case.question
         return {("question" if key == "messages" else key): value for key, value in row.items()}

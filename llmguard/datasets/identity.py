@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from llmguard.datasets.cases import UNWEIGHTED, Case
+from llmguard.datasets.cases import Case, without_source
 from llmguard.datasets.rows import quoted
 from llmguard.exchange import Message
 from llmguard.text import digest, folded
@@ -36,9 +36,7 @@ def conversation_digest(case: Case) -> str:
 
 def content_digest(case: Case) -> str:
     """Changes with any edit to a case, other than to its reason or to what the reader works out."""
-    content = replace(
-        case, change_reason="", export_hash="", redactions={}, stop="unknown", probability=UNWEIGHTED, line=0
-    )
+    content = replace(without_source(case), change_reason="", redactions={}, stop="unknown")
     return digest(content)[:16]
 
 

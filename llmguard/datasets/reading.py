@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from llmguard.datasets import answers, promptfoo
-from llmguard.datasets.cases import UNWEIGHTED, Case, Origin, answer_text
+from llmguard.datasets.cases import UNWEIGHTED, Case, Origin, Recording, answer_text
 from llmguard.datasets.fields import ANSWER_FIELDS, ANSWER_NAMES, CASE_FIELDS
 from llmguard.datasets.messages import as_turn, read_tool_call, read_tools
 from llmguard.datasets.passages import read_context
@@ -73,14 +73,6 @@ def _exchange(row: Row) -> Exchange:
         exchange.choices = [Choice()]
     with suppress(RowError):  # a log's own `probability` may be something else, and the checks do not need it
         exchange.probability = _probability(row)
-    if stored := _exported_exchange(row):
-        # It says more than a case holds, and with that the checks give what they gave live.
-        first, *others = stored.choices or [Choice()]
-        if (text := row.text("answer") or "") != first.text:
-            first = replace(first, text=text, final_answer=None)
-        exchange.choices = [first, *others] if stored.choices else []
-        exchange.outcome, exchange.detail = stored.outcome, stored.detail
-        exchange.format, exchange.parameters = stored.format, stored.parameters
     return exchange
 
 
@@ -97,7 +89,8 @@ def _answered(row: Row) -> Case:
     case = Case(messages=read_messages(row, history), context=read_context(row, history), line=row.line)
     case.schema = schema if isinstance(schema := row.get("schema"), dict) else None
     case.wants_json = row.label("wants_json").lower() == "true"
-    _read_answer(row, case)
+    stored = _exported_exchange(row)
+    _read_answer(row, case, stored)
     case.tool_calls = tuple(map(read_tool_call, row.items("tool_calls"))) or case.tool_calls
     case.tools = read_tools(row.items("tools"))
     case.finish = row.label("finish") or case.finish or None
@@ -108,13 +101,26 @@ def _answered(row: Row) -> Case:
     case.citations = tuple(map(as_text, row.items("citations"))) or case.citations
     case.app, case.model, case.path = row.label("app"), row.label("model") or case.model, row.label("path")
     case.latency, case.cost = _amount(row, "latency"), _amount(row, "cost")
+    if stored:
+        case.parameters, case.recording = stored.parameters, _recording(row, stored)
     return case
 
 
-def _read_answer(row: Row, case: Case) -> None:
+def _recording(row: Row, stored: Exchange) -> Recording:
+    """With any edit that was made to the row's `answer` or `tool_calls` since the export."""
+    first, *others = stored.choices or [Choice()]
+    if (text := row.text("answer") or "") != first.text:
+        first = replace(first, text=text, final_answer=None)
+    calls = row.items("tool_calls")
+    if row.has("tool_calls") and calls != msgspec.to_builtins(list(first.tool_calls)):
+        first = replace(first, tool_calls=tuple(map(read_tool_call, calls)))
+    return Recording([first, *others], stored.outcome, stored.detail, stored.format)
+
+
+def _read_answer(row: Row, case: Case, stored: Exchange | None) -> None:
     case.answer = row.text("answer")
     response = _logged_response(row, structured=case.wants_json or case.schema is not None)
-    if response is None and (stored := _exported_exchange(row)) and stored.answer == case.answer:
+    if response is None and stored and stored.answer == case.answer:
         response = stored
     if response and response.choices:
         choice = response.choices[0]

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from llmguard import privacy
 from llmguard.datasets import Case
+from llmguard.datasets.cases import answer_text
 
 
 def with_stand_ins(case: Case) -> Case:
@@ -23,7 +24,8 @@ def with_stand_ins(case: Case) -> Case:
         schema=filled.schema,
         redactions=filled.redactions,
         reference=filled.reference,
-        answer=None if case.answer is None else filled.answer,
+        answer=None if case.answer is None else answer_text(filled.choices[0]),
         tool_calls=filled.tool_calls,
         citations=filled.citations,
+        recording=replace(case.recording, choices=filled.choices) if case.recording else None,
     )

@@ -118,6 +118,7 @@ class Target:
     ) -> CallResult[Attempt]:
         model = self.model or (case.model if self.client else "")
         exchange = replace(attempt.exchange, choices=[], citations=(), latency=None, cost=None)
+        exchange.outcome, exchange.detail = "answered", ""
         exchange.requested_model = exchange.model = model
         exchange.context, exchange.messages = context, self.template.to_send(case, context)
         if self.client:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.datasets import Case
-from llmguard.datasets.cases import UNWEIGHTED
+from llmguard.datasets.cases import without_source
 from llmguard.datasets.identity import content_digest, first_ids, request_digest
 from llmguard.errors import LlmguardError
 from llmguard.golden import editing
@@ -63,9 +63,7 @@ async def import_cases(
             result.duplicates[row.id] = first
         else:
             # A golden set is chosen rather than sampled, so its cases all weigh the same.
-            case = replace(
-                row, change_reason=why or "imported", export_hash="", probability=UNWEIGHTED, line=0
-            )
+            case = replace(without_source(row), change_reason=why or "imported")
             change = editing.change_to(case, old, "updated" if old else "added", by)
             changes.append(replace(change, file=file, export_hash=row.export_hash))
     if unexplained:
