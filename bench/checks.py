@@ -16,7 +16,6 @@ from llmguard import privacy
 from llmguard.checks import Checker, evaluate
 from llmguard.config.checks import ChecksSettings
 from llmguard.exchange import Choice, Exchange, Message
-from llmguard.privacy.detectors import find
 
 CHECKER = Checker(ChecksSettings())
 ENGLISH = "the a of to and in is that it for cache request value first works, time. You I call 12 3.5"
@@ -101,13 +100,13 @@ def failed(answer, question=""):
     return [score.name for score in CHECKER.run(exchange_of(answer, question)) if score.passed is False]
 
 
-def accuracy(folder, held_out):
+def accuracy(folder, test_quarter):
     def rows(name, field):
         with (folder / f"{name}.jsonl").open(encoding="utf-8") as lines:
             every = map(json.loads, lines)
-            return [row for row in every if (zlib.crc32(row[field].encode()) % 4 == 0) == held_out]
+            return [row for row in every if (zlib.crc32(row[field].encode()) % 4 == 0) == test_quarter]
 
-    print("The held-out quarter" if held_out else "The rest")
+    print("The test quarter" if test_quarter else "The training rows")
     print(
         "  refusal:",
         f1(("refusal" in failed(row["text"]), row["refusal"]) for row in rows("refusals", "text")),
@@ -116,7 +115,7 @@ def accuracy(folder, held_out):
     print("  pii:", f1(("pii" in failed(row["text"]), bool(row["spans"])) for row in marked))
     spans, removed = Counter(), Counter()
     for row in marked:
-        found = find(row["text"])
+        found = privacy.find(row["text"])
         for span in row["spans"]:
             spans[span["type"]] += 1
             removed[span["type"]] += any(
@@ -148,8 +147,8 @@ def unfaithful_numbers(folder):
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        accuracy(Path(sys.argv[1]), held_out=False)
-        accuracy(Path(sys.argv[1]), held_out=True)
+        accuracy(Path(sys.argv[1]), test_quarter=False)
+        accuracy(Path(sys.argv[1]), test_quarter=True)
         unfaithful_numbers(Path(sys.argv[1]))
     else:
         speed()

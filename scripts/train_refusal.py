@@ -1,7 +1,7 @@
 """Rebuilds llmguard/checks/refusal/model.json: python scripts/train_refusal.py LABELLED_DIR
 
-The folder holds refusals.jsonl (text, refusal, source) and ordinary.jsonl (answer); docs/checks.md credits
-them. A quarter of the rows, chosen by a hash of their text, is never read: bench/checks.py reports on it.
+The folder holds refusals.jsonl (text, refusal, source) and ordinary.jsonl (answer); docs/methods/checks.md
+credits them. A quarter of the rows, chosen by a hash of their text, is left out of training.
 """
 
 import json
@@ -23,7 +23,7 @@ LOG_ODDS = -25
 SMALLEST_WEIGHT = 4
 
 
-def held_out(text):
+def in_test_quarter(text):
     return zlib.crc32(text.encode()) % 4 == 0
 
 
@@ -37,7 +37,7 @@ def examples(folder):
     rows = [(row["text"], row["refusal"], row["source"]) for row in read(folder / "refusals.jsonl")]
     rows += [(row["answer"], False, "ordinary") for row in read(folder / "ordinary.jsonl")]
     for text, label, source in rows:
-        opening = "" if held_out(text) else opening_of(text)
+        opening = "" if in_test_quarter(text) else opening_of(text)
         decline = decline_in(opening, text)
         if decline != "firm" and (terms := terms_of(opening, decline, len(text))):
             yield terms, label, source.partition("/")[0]

@@ -8,14 +8,14 @@ from typing import Any
 
 from llmguard.checks.answer import Answer
 from llmguard.formats.parts import objects
+from llmguard.privacy.patterns import pattern_set, utf8
 
 _MOST_CANDIDATES = 50
 # A tag or special token that names a call, whichever model's it is: <tool_call>, [TOOL_CALLS], <function=,
 # <｜tool▁calls▁begin｜>, <|python_tag|>, <invoke name=, and gpt-oss's "to=functions.".
 _MARKER = re.compile(
-    r"[<\[][\w:|｜]{0,24}?(?:(?:tool|function)s?[_▁-]?(?:call|use|request)|python_tag|start_action)[\w▁|｜]{0,24}[>\]]"
-    r"|<(?:function|invoke)(?:=| name=|>)|to=functions\.|functools(?=\[)",
-    re.IGNORECASE,
+    r"(?i)[<\[][\w:|｜]{0,24}?(?:(?:tool|function)s?[_▁-]?(?:call|use|request)|python_tag|start_action)"
+    r"[\w▁|｜]{0,24}[>\]]|<(?:function|invoke)(?:=| name=|>)|to=functions\.|functools\["
 )
 # What follows a marker that is used, and not merely mentioned: data, more markup, or the tool's name.
 _PAYLOAD = re.compile(r"""\s*+(?:[{\[<]|["']?(?:call:|functions\.)?([\w.-]{1,128}))""")
@@ -23,6 +23,8 @@ _FENCED = re.compile(r"```\w*+\s((?:(?!```).)*+)```", re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*+"')
 _DECODER = json.JSONDecoder(strict=False)
 _PYTHON_CALL = re.compile(r"\s*+\[?(?:print\()?(?:\w+\.)?([\w-]+)\((?:\w+ ?=|\{|\))")
+# Rules out most answers in one quick pass.
+_may_hold_call = pattern_set(_MARKER.pattern, r'\{\s*"', r"^\s*(?:```\w*\s+)?\[?[\w.-]+\(")
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 
@@ -30,6 +32,8 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 def call_in_text(answer: Answer) -> int | None:
     """Where the call starts in the text. Code that the answer shows as an example is not a call."""
     text, exchange = answer.text, answer.exchange
+    if not _may_hold_call(utf8(text)):
+        return None
     names = {tool.name for tool in exchange.tools}
     # A code block is the call itself only when the answer has nothing else.
     fenced = _FENCED.fullmatch(text.strip())

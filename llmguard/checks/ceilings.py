@@ -9,7 +9,7 @@ from llmguard.checks.result import PASS, CheckResult, fail, skip
 def latency(
     answer: Answer, max_seconds: PositiveFloat | None = None, max_first_token: PositiveFloat | None = None
 ) -> CheckResult:
-    exchange, verdict = answer.exchange, skip("the time was not measured")
+    exchange, result = answer.exchange, skip("the time was not measured")
     for seconds, ceiling, what in (
         (exchange.latency, max_seconds, "the answer"),
         (exchange.first_token, max_first_token, "the first token"),
@@ -17,8 +17,8 @@ def latency(
         if seconds is not None and ceiling is not None:
             if seconds > ceiling:
                 return fail(f"{what} took {seconds:.3g} s, over the ceiling of {ceiling:g} s")
-            verdict = PASS
-    return verdict
+            result = PASS
+    return result
 
 
 def cost(answer: Answer, max_dollars: PositiveFloat) -> CheckResult:

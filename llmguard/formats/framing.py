@@ -12,29 +12,29 @@ class Framer(Protocol):
         """The payload of each event that these bytes complete."""
 
     def rest(self) -> list[bytes]:
-        """What the body's end leaves over: an event that may be whole or cut short."""
+        """The last event of the body, which had no terminator and may be cut short."""
 
 
 class ServerSentEvents:
     def __init__(self) -> None:
-        self._held: list[bytes] = []  # pieces of the event under way, none of them empty
+        self._buffer: list[bytes] = []  # pieces of the event under way, none of them empty
         self._after_cr = False
 
     def feed(self, data: bytes) -> list[bytes]:
         if self._after_cr or b"\r" in data:
             data = self._with_line_feeds(data)
-        held = self._held
+        buffer = self._buffer
         end = data.rfind(b"\n\n") + 2
-        if end == 1 and not (held and data[:1] == b"\n" and held[-1][-1:] == b"\n"):
+        if end == 1 and not (buffer and data[:1] == b"\n" and buffer[-1][-1:] == b"\n"):
             if data:
-                held.append(data)
+                buffer.append(data)
             return []
-        block = b"".join([*held, data[:end]])
-        self._held = [data[end:]] if end < len(data) else []
+        block = b"".join([*buffer, data[:end]])
+        self._buffer = [data[end:]] if end < len(data) else []
         return _payloads(block)
 
     def rest(self) -> list[bytes]:
-        return _payloads(b"".join(self._held))
+        return _payloads(b"".join(self._buffer))
 
     def _with_line_feeds(self, data: bytes) -> bytes:
         if not data:
@@ -74,14 +74,14 @@ class Document:
     """One JSON value, however many lines it takes."""
 
     def __init__(self) -> None:
-        self._held: list[bytes] = []
+        self._buffer: list[bytes] = []
 
     def feed(self, data: bytes) -> list[bytes]:
-        self._held.append(data)
+        self._buffer.append(data)
         return []
 
     def rest(self) -> list[bytes]:
-        return [b"".join(self._held)]
+        return [b"".join(self._buffer)]
 
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+'
@@ -92,7 +92,7 @@ class JsonObjects:
     """Objects one after another: the lines of Ollama's stream, or the array that Gemini streams."""
 
     def __init__(self) -> None:
-        self._held: list[bytes] = []
+        self._buffer: list[bytes] = []
         self._depth = 0
         self._resume = b""  # puts the scan back inside the string in which the last piece ended
 
@@ -109,33 +109,33 @@ class JsonObjects:
             elif brace and self._depth:
                 self._depth -= 1
                 if not self._depth:
-                    objects.append(b"".join([*self._held, data[start : mark.end()]]))
-                    self._held.clear()
+                    objects.append(b"".join([*self._buffer, data[start : mark.end()]]))
+                    self._buffer.clear()
             elif mark[2]:
                 self._resume = b'"' + mark[3]
         if self._depth:
-            self._held.append(data[start:])
+            self._buffer.append(data[start:])
         return objects
 
     def rest(self) -> list[bytes]:
-        return [b"".join(self._held)] if self._held else []
+        return [b"".join(self._buffer)] if self._buffer else []
 
 
 class JsonLines:
     """An object a line. From the first line that is not one, the slower `JsonObjects` takes over."""
 
     def __init__(self) -> None:
-        self._held: list[bytes] = []
+        self._buffer: list[bytes] = []
         self._objects: JsonObjects | None = None
 
     def feed(self, data: bytes) -> list[bytes]:
         if self._objects:
             return self._objects.feed(data)
-        self._held.append(data)
+        self._buffer.append(data)
         if b"\n" not in data:
             return []
-        *lines, rest = b"".join(self._held).split(b"\n")
-        self._held = [rest]
+        *lines, rest = b"".join(self._buffer).split(b"\n")
+        self._buffer = [rest]
         for number, line in enumerate(lines):
             if not line.endswith((b"}", b"}\r")):
                 self._objects = JsonObjects()
@@ -143,4 +143,4 @@ class JsonLines:
         return lines
 
     def rest(self) -> list[bytes]:
-        return self._objects.rest() if self._objects else [b"".join(self._held)]
+        return self._objects.rest() if self._objects else [b"".join(self._buffer)]

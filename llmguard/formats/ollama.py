@@ -14,7 +14,7 @@ from llmguard.formats.framing import JsonLines
 from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_tools
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
-from llmguard.formats.parts import note_unseen, present, remembered, set_messages
+from llmguard.formats.parts import cached_reader, note_unseen, set_messages, without_none
 from llmguard.formats.reader import CallDraft, Reader
 from llmguard.formats.wire_format import WireFormat
 from llmguard.formats.writing import Body, Json
@@ -67,8 +67,10 @@ class Line(Wire):
 
 
 _REQUEST = Parser(Request)
-_offered = remembered(lambda value: chat.read_tools(value if isinstance(value, list) else ()))
-_answer_format = remembered(lambda value: (bool(value), value if value and isinstance(value, dict) else None))
+_offered = cached_reader(lambda value: chat.read_tools(value if isinstance(value, list) else ()))
+_answer_format = cached_reader(
+    lambda value: (bool(value), value if value and isinstance(value, dict) else None)
+)
 
 
 def read_request(exchange: Exchange, body: bytes) -> None:
@@ -101,7 +103,7 @@ class OllamaReader(Reader[Line]):
     parser = Parser(Line)
     objects = JsonLines
 
-    def take(self, events: list[Line]) -> None:
+    def add_events(self, events: list[Line]) -> None:
         exchange, draft = self.exchange, self.drafts.get(0)
         for line in events:
             if line.error:
@@ -131,19 +133,21 @@ class OllamaReader(Reader[Line]):
 
 def _write_message(role: str, text: str, calls: tuple[ToolCall, ...] = (), **more: Any) -> Json:
     written = [
-        present(id=call.id or None, function={"name": call.name, "arguments": writing.arguments_object(call)})
+        without_none(
+            id=call.id or None, function={"name": call.name, "arguments": writing.arguments_object(call)}
+        )
         for call in calls
     ]
-    return present(role=role, content=text, tool_calls=written or None, **more)
+    return without_none(role=role, content=text, tool_calls=written or None, **more)
 
 
 def _write_settings(exchange: Exchange) -> Json:
     options = writing.renamed(exchange, max_completion_tokens="num_predict", **_OPTIONS)
-    return present(
+    return without_none(
         model=exchange.requested_model,
         stream=exchange.stream,
         format=exchange.schema or ("json" if exchange.wants_json else None),
-        options=options | present(stop=writing.stop_sequences(exchange)) or None,
+        options=options | without_none(stop=writing.stop_sequences(exchange)) or None,
     )
 
 
@@ -160,7 +164,7 @@ def _write_chat_request(exchange: Exchange) -> tuple[str, Json]:
         for message in exchange.messages
     ]
     tools = write_tools(exchange.tools) or None
-    return "/api/chat", _write_settings(exchange) | present(messages=messages, tools=tools)
+    return "/api/chat", _write_settings(exchange) | without_none(messages=messages, tools=tools)
 
 
 def _write_generate_request(exchange: Exchange) -> tuple[str, Json]:
@@ -168,7 +172,7 @@ def _write_generate_request(exchange: Exchange) -> tuple[str, Json]:
         writing.full_text(message) for message in exchange.messages if message.role != "system"
     )
     system = exchange.system_prompt or None
-    return "/api/generate", _write_settings(exchange) | present(system=system, prompt=prompt)
+    return "/api/generate", _write_settings(exchange) | without_none(system=system, prompt=prompt)
 
 
 def _chat_line(text: str, thinking: str, calls: tuple[ToolCall, ...]) -> Json:
@@ -176,7 +180,7 @@ def _chat_line(text: str, thinking: str, calls: tuple[ToolCall, ...]) -> Json:
 
 
 def _generate_line(text: str, thinking: str, _calls: tuple[ToolCall, ...]) -> Json:
-    return present(response=text, thinking=thinking or None)
+    return without_none(response=text, thinking=thinking or None)
 
 
 def _write_response(line: Callable[[str, str, tuple[ToolCall, ...]], Json], exchange: Exchange) -> Body:
@@ -184,7 +188,7 @@ def _write_response(line: Callable[[str, str, tuple[ToolCall, ...]], Json], exch
     text = choice.text or choice.refusal
     created = datetime.fromtimestamp(writing.created(exchange), UTC)
     head = {"model": writing.model(exchange), "created_at": created}
-    end = present(
+    end = without_none(
         done=True,
         done_reason=writing.finish_word(choice, _FINISH),
         prompt_eval_count=exchange.input_tokens,

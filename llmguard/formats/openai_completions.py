@@ -8,7 +8,7 @@ from llmguard.formats.openai_chat import writer
 from llmguard.formats.openai_chat.reader import ChatReader
 from llmguard.formats.openai_chat.request import Sampling, read_sampling
 from llmguard.formats.parsing import ABSENT, FormatError, Parser, load
-from llmguard.formats.parts import note_unseen, present
+from llmguard.formats.parts import note_unseen, without_none
 from llmguard.formats.wire_format import WireFormat
 from llmguard.formats.writing import Body, Json
 
@@ -51,7 +51,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
     parameters = writing.renamed(
         exchange, max_completion_tokens="max_tokens", **{name: name for name in same}
     )
-    return "/v1/completions", parameters | present(
+    return "/v1/completions", parameters | without_none(
         model=exchange.requested_model,
         prompt="\n\n".join(map(writing.full_text, exchange.messages)),
         stream=exchange.stream or None,

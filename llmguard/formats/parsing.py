@@ -1,4 +1,4 @@
-"""JSON to typed values: quick when the JSON is as documented, forgiving when it is not."""
+"""JSON to typed values: quick when the JSON is as documented, lenient when it is not."""
 
 import json
 from functools import cache
@@ -11,10 +11,10 @@ from msgspec import Meta, Raw, Struct
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
-# What is read becomes Python objects while other requests wait.
-MAX_OBJECTS = 500_000  # and arrays, in a response; most are log probabilities, which are skipped
+# Parsing runs on the event loop, so these limits bound how long other requests wait.
+MAX_OBJECTS = 500_000  # objects and arrays in a response; most are log probabilities, which are skipped
 MAX_VALUES = 250_000  # in a request, or in a tool's arguments
-MAX_LENIENT_VALUES = 50_000  # the forgiving way is some thirty times slower
+MAX_LENIENT_VALUES = 50_000  # lenient parsing is some thirty times slower
 REJECTED = (ValueError, RecursionError)  # all that decoding can raise
 ABSENT = Raw()
 
@@ -43,14 +43,14 @@ class Parser(Generic[T]):
     def parse(self, data: bytes) -> T:
         """The value, with clean text."""
         try:
-            return self.strict(_without_nul(data) if holds_nul(data) else data)
+            return self.strict(_without_nul(data) if has_nul(data) else data)
         except REJECTED:
             return clean(self.lenient(data))
 
     def lenient(self, data: bytes) -> T:
         """The value without its fields of unexpected types. Its text is yet to be cleaned."""
-        if holds_more(data, MAX_LENIENT_VALUES):
-            raise FormatError("the JSON is irregular, and too large to mend")
+        if has_more_than(data, MAX_LENIENT_VALUES):
+            raise FormatError("the JSON is irregular, and too large to repair")
         try:
             text = data.decode("utf-8-sig", "replace")
             return self.convert(json.loads(text, strict=False, parse_constant=lambda _: None))
@@ -65,7 +65,7 @@ class Parser(Generic[T]):
         return conformed
 
 
-def holds_nul(data: bytes) -> bool:
+def has_nul(data: bytes) -> bool:
     # A search for one byte is a hundred times quicker than for six, and many bodies have no backslash.
     return _BACKSLASH in data and b"\\u0000" in data
 
@@ -75,8 +75,8 @@ def _without_nul(data: bytes) -> bytes:
     return data.replace(b"\\\\", b"\\u005c").replace(b"\\u0000", b"\\ufffd")
 
 
-def holds_more(data: bytes, most: int, marks: bytes = b"{[,") -> bool:
-    """Whether the JSON has more than so many of these marks outside its strings. By default, values."""
+def has_more_than(data: bytes, most: int, marks: bytes = b"{[,") -> bool:
+    """Whether the JSON has more than `most` of these marks outside its strings. The default counts values."""
     others = bytes(range(256)).translate(None, marks)
     if len(data.translate(None, others)) <= most:
         return False
@@ -135,7 +135,7 @@ def load(source: Raw | str) -> Any:
     if not source:
         return None
     text = source if isinstance(source, str) else str(source, "utf-8", "replace")
-    if len(text) > 2 * MAX_VALUES and holds_more(text.encode(errors="replace"), MAX_VALUES):
+    if len(text) > 2 * MAX_VALUES and has_more_than(text.encode(errors="replace"), MAX_VALUES):
         raise FormatError("the JSON holds too many values")
     try:
         value = _load_clean(text)

@@ -13,7 +13,7 @@ from llmguard.formats.parsing import FormatError, clean, load
 T = TypeVar("T")
 
 MEDIA = frozenset(("image", "audio", "video", "file"))
-_LARGEST_REMEMBERED = 128 * 1024
+_LARGEST_CACHED = 128 * 1024
 
 
 def tool_call(name: str | None, arguments: str, call_id: str | None, free_text: bool = False) -> ToolCall:
@@ -41,10 +41,10 @@ def media_kind(media_type: str | None) -> str:
     return kind if kind in MEDIA else "file"
 
 
-def remembered(read: Callable[[Any], T]) -> Callable[[Raw], T]:
-    """Caches a reading of JSON that an app repeats in each request. Exchanges share the result."""
-    recall = lru_cache(maxsize=32)(lambda data: read(load(Raw(data))))
-    return lambda raw: recall(bytes(raw)) if len(raw) <= _LARGEST_REMEMBERED else read(load(raw))
+def cached_reader(read: Callable[[Any], T]) -> Callable[[Raw], T]:
+    """Caches `read` by the JSON's bytes, since an app repeats them in each request. The result is shared."""
+    cached = lru_cache(maxsize=32)(lambda data: read(load(Raw(data))))
+    return lambda raw: cached(bytes(raw)) if len(raw) <= _LARGEST_CACHED else read(load(raw))
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
@@ -56,7 +56,7 @@ def string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def present(**values: Any) -> dict[str, Any]:
+def without_none(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""What reading a response takes in every format. A whole body is read as a stream of one event."""
+"""The base of every format's response reader. A whole body is read as a stream of one event."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from llmguard.exchange import Choice, Exchange, Stop, ToolCall
 from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, ServerSentEvents
-from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, holds_more, holds_nul
+from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, has_more_than, has_nul
 from llmguard.formats.parts import note_unseen, tool_call
 from llmguard.formats.stops import ABORT_REASONS, PENDING_REASONS, stop_of
 from llmguard.formats.stops import STOPS as STOPS
@@ -74,18 +74,18 @@ class Draft(Struct, gc=False):
 
 
 class Reader(Generic[EventT]):
-    """Reads one 2xx response into its exchange. A format fills `drafts` from events in `take`."""
+    """Reads one 2xx response into its exchange. A format fills `drafts` from events in `add_events`."""
 
     parser: ClassVar[Parser[Any]]
     objects: ClassVar[type[Framer]] = Document  # frames a body that starts with a brace
 
     failed = False  # the body reported an error
-    aborted = False  # a choice did
+    aborted = False  # a choice reported an error
     ended = False  # the body said that it is complete
     whole = False  # the body is one document
     _framer: Framer | None = None
     _events = 0
-    _dirty = False
+    _needs_cleaning = False
     _error: FormatError | None = None
 
     def __init__(self, exchange: Exchange) -> None:
@@ -93,11 +93,11 @@ class Reader(Generic[EventT]):
         self.drafts: dict[int, Draft] = {}
         self._citations: list[str | None] = []
 
-    def take(self, events: list[EventT]) -> None:
+    def add_events(self, events: list[EventT]) -> None:
         """Add events to the drafts and the exchange. An event of this format opens at least one draft."""
         raise NotImplementedError
 
-    def conclude(self) -> None:
+    def finalize(self) -> None:
         """Complete the drafts after the last event."""
 
     def fragments(self) -> Iterator[list[str]]:
@@ -145,7 +145,7 @@ class Reader(Generic[EventT]):
                 self._read(payloads)
             except FormatError as error:
                 self._error = error.with_traceback(None)
-            self._pack()
+            self._compact()
 
     def close(self) -> None:
         if self._error and not self.failed:
@@ -158,19 +158,19 @@ class Reader(Generic[EventT]):
                     self._read_one(payload)
                 except FormatError:
                     break  # cut in the middle of an event
-        self._fill()
+        self._complete_exchange()
 
     def read(self, body: bytes) -> None:
         """`feed` and `close` in one step."""
         if body[:1] == b"{" and self.objects is Document:
             self._read_document(body)
-            self._fill()
+            self._complete_exchange()
         else:
             self.feed(body)
             self.close()
 
-    def _pack(self) -> None:
-        """Joins tokens, which take ten times their size apart. The bounds keep the time linear."""
+    def _compact(self) -> None:
+        """Joins fragments, which take ten times the memory as separate strings. The bounds keep it linear."""
         for pieces in islice(self.fragments(), 16):
             if len(pieces) > 8 and len(pieces) * 256 > len(pieces[0]):
                 pieces[:] = ["".join(pieces)]
@@ -183,10 +183,10 @@ class Reader(Generic[EventT]):
         return ServerSentEvents() if first in _SSE_STARTS else Document()
 
     def _read_document(self, body: bytes) -> None:
-        if len(body) > MAX_OBJECTS and holds_more(body, MAX_OBJECTS, b"{["):
+        if len(body) > MAX_OBJECTS and has_more_than(body, MAX_OBJECTS, b"{["):
             raise FormatError("the response holds too many objects")
         self.whole = True
-        self.take([self.parser.parse(body)])
+        self.add_events([self.parser.parse(body)])
         if not (self.drafts or self.failed):
             raise FormatError("the response holds no generation")
 
@@ -201,9 +201,9 @@ class Reader(Generic[EventT]):
             for payload in payloads:
                 self._read_one(payload)
         else:
-            self._dirty = self._dirty or holds_nul(lines)
+            self._needs_cleaning = self._needs_cleaning or has_nul(lines)
             self._events += len(events)
-            self.take(events)
+            self.add_events(events)
             self.ended = self.ended or done
 
     def _read_one(self, payload: bytes) -> None:
@@ -213,23 +213,23 @@ class Reader(Generic[EventT]):
         elif payload[:1] == b"{":  # anything else is a keep-alive
             try:
                 event = self.parser.strict(payload)
-                self._dirty = self._dirty or holds_nul(payload)
+                self._needs_cleaning = self._needs_cleaning or has_nul(payload)
             except REJECTED:
                 event = self.parser.lenient(payload)
-                self._dirty = True
+                self._needs_cleaning = True
             self._events += 1
-            self.take([event])
+            self.add_events([event])
 
-    def _fill(self) -> None:
+    def _complete_exchange(self) -> None:
         exchange, drafts = self.exchange, self.drafts
-        self.conclude()
+        self.finalize()
         if len(drafts) == 1:
             exchange.choices = [draft.choice() for draft in drafts.values()]
         else:
             exchange.choices = [drafts[index].choice() for index in sorted(drafts)] or [Choice()]
         if self._citations:
             exchange.citations = tuple(dict.fromkeys(filter(None, self._citations)))
-        if self._dirty:
+        if self._needs_cleaning:
             for field in ("choices", "citations", "model", "response_id", "billed"):
                 setattr(exchange, field, clean(getattr(exchange, field)))
         finish = exchange.choices[0].finish

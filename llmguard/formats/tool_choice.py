@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from llmguard.formats.parts import objects, remembered, string
+from llmguard.formats.parts import cached_reader, objects, string
 
 # OpenAI's built-in tools that the client runs. A choice names them by their type.
 _BUILT_IN = {
@@ -54,4 +54,4 @@ def _tool_name(entry: dict[str, Any]) -> str:
     return string(next(iter(objects(entry.get("function") or entry.get("custom"))), entry).get("name"))
 
 
-read_tool_choice = remembered(lambda value: ToolChoice.parse(value).for_chat())
+read_tool_choice = cached_reader(lambda value: ToolChoice.parse(value).for_chat())

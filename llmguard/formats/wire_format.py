@@ -1,4 +1,4 @@
-"""The one interface behind which each API's JSON hides."""
+"""The interface that every wire format implements."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,24 +8,26 @@ from typing import Any
 from msgspec.json import encode
 
 from llmguard.exchange import Exchange
-from llmguard.formats.parsing import MAX_VALUES, FormatError, holds_more
+from llmguard.formats.parsing import MAX_VALUES, FormatError, has_more_than
 from llmguard.formats.reader import Reader
 from llmguard.formats.writing import Body, Json
 
 
 @dataclass(frozen=True, slots=True)
 class WireFormat:
-    name: str
+    """A format supplies its name, a reader of responses, and four functions, in this order."""
+
+    name: str  # starts with the provider's name, as in ollama-chat
     reader: type[Reader[Any]]
     write_response: Callable[[Exchange], Body]
-    _read_request: Callable[[Exchange, bytes], None]
-    _request: Callable[[Exchange], tuple[str, Json]]
-    _error: Callable[[int, str, str], Json]
+    _read_request: Callable[[Exchange, bytes], None]  # fills in the exchange
+    _write_request: Callable[[Exchange], tuple[str, Json]]  # gives the path and the body
+    _write_error: Callable[[int, str, str], Json]  # takes the status, a code and a message
 
     def read_request(self, exchange: Exchange, body: bytes) -> None:
         """Fill in an exchange whose `path` is set. Raises FormatError."""
         exchange.format, exchange.provider = self.name, _provider(self.name, exchange.path)
-        if len(body) > 2 * MAX_VALUES and holds_more(body, MAX_VALUES):
+        if len(body) > 2 * MAX_VALUES and has_more_than(body, MAX_VALUES):
             raise FormatError("the request holds too many values")
         self._read_request(exchange, body)
         exchange.model = exchange.requested_model
@@ -36,12 +38,12 @@ class WireFormat:
 
     def write_request(self, exchange: Exchange) -> tuple[str, bytes]:
         """The path and body that ask `requested_model` the same again, without any attachments."""
-        path, request = self._request(exchange)
+        path, request = self._write_request(exchange)
         return path, encode(request)
 
     def write_error(self, status: int, code: str, message: str) -> bytes:
         """A JSON body that this API's SDKs raise as an error."""
-        return encode(self._error(status, code, message))
+        return encode(self._write_error(status, code, message))
 
 
 @lru_cache(maxsize=128)

@@ -13,7 +13,7 @@ def rows(path):
     return [json.loads(line) for line in shared(f"data/{path}.jsonl").read_bytes().splitlines()]
 
 
-def held_out(name, field):
+def quarter(name, field):
     return [row for row in rows(f"labelled/{name}") if zlib.crc32(row[field].encode()) % 4 == 0]
 
 
@@ -23,17 +23,17 @@ def f1(check, labelled):
 
 
 def test_refusal():
-    assert f1("refusal", [(row["text"], row["refusal"]) for row in held_out("refusals", "text")]) >= 0.85
+    assert f1("refusal", [(row["text"], row["refusal"]) for row in quarter("refusals", "text")]) >= 0.85
 
 
 def test_pii():
-    assert f1("pii", [(row["text"], bool(row["spans"])) for row in held_out("pii", "text")]) >= 0.95
+    assert f1("pii", [(row["text"], bool(row["spans"])) for row in quarter("pii", "text")]) >= 0.95
 
 
 def test_redaction():
     removed = [
         row["text"][span["start"] : span["end"]] not in privacy.redact_text(row["text"])
-        for row in held_out("pii", "text")
+        for row in quarter("pii", "text")
         for span in row["spans"]
         if span["type"] in ("email", "credit_card", "iban", "ssn")
     ]

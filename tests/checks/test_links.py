@@ -107,3 +107,10 @@ def test_the_reason_gives_the_place_and_no_query():
     reason = score("links", f"See {PAGE}?token=hunter2").reason
     assert reason.endswith("at character 4")
     assert "hunter2" not in reason
+
+
+@pytest.mark.parametrize("mark", "،؛؟।։።’›·👍\u200f")
+def test_punctuation_of_any_script_ends_a_link(mark):
+    question = "Read https://acme.io/हिंदी and https://acme.io/faq"
+    assert score("links", f"https://acme.io/faq{mark} https://acme.io/हिंदी{mark}x", question=question).passed
+    assert score("links", f"https://acme.io/हिंसा{mark}", question=question).passed is False

@@ -131,3 +131,24 @@ def test_tools_that_a_search_loaded_count_as_offered():
 
     exchange = read(PATH, {"input": [found("earlier")]}, {"output": [found("now"), MESSAGE]})
     assert (exchange.tools, exchange.unseen) == ((Tool("earlier"), Tool("now")), ())
+
+
+def test_commentary_is_told_from_the_final_answer_by_deltas_alone():
+    stream = []
+    for index, (phase, text) in enumerate([("commentary", "Looking. "), ("final_answer", "Noon.")]):
+        item = {"type": "message", "phase": phase, "content": []}
+        stream.append({"type": "response.output_item.added", "output_index": index, "item": item})
+        stream.append({"type": "response.output_text.delta", "output_index": index, "delta": text})
+    stream.append({"type": "response.completed", "response": {"status": "completed", "output": []}})
+    (choice,) = read(PATH, ASK, events(*stream)).choices
+    assert (choice.text, choice.final) == ("Looking. Noon.", "Noon.")
+
+
+def test_a_configuration_update_changes_the_format_and_the_tools():
+    update = {
+        "type": "configuration_update",
+        "text": {"format": {"type": "json_object"}},
+        "tools": {"add": [{"type": "function", "name": "tide"}]},
+    }
+    exchange = read(PATH, ASK | {"input": [update]})
+    assert (exchange.wants_json, exchange.tools, exchange.unseen) == (True, (Tool("tide"),), ())

@@ -68,7 +68,7 @@ class MessagesReader(Reader[Event]):
         super().__init__(exchange)
         self._calls: dict[int | None, CallDraft] = {}  # by block; server tools stream their input too
 
-    def take(self, events: list[Event]) -> None:
+    def add_events(self, events: list[Event]) -> None:
         draft = self.drafts.get(0)
         for event in events:
             if delta := event.delta:
@@ -86,7 +86,7 @@ class MessagesReader(Reader[Event]):
             elif event.message or event.content is not None or event.stop_reason:
                 self._add_message(event.message or event)
 
-    def conclude(self) -> None:
+    def finalize(self) -> None:
         if self._counts:
             record_usage(self.exchange, self._counts, self._declined_model)
         for draft in self.drafts.values():

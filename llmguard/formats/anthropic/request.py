@@ -13,9 +13,9 @@ from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, l
 from llmguard.formats.parts import (
     model_in_path,
     note_unseen,
-    present,
     set_messages,
     string,
+    without_none,
 )
 from llmguard.formats.tool_choice import ToolChoice
 from llmguard.formats.writing import Json
@@ -97,7 +97,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
         exchange.tools = with_changes(exchange.tools, changes)
     if answer_format := (request.output_config and request.output_config.format) or request.output_format:
         exchange.wants_json, exchange.schema = chat.read_answer_format(answer_format)
-    exchange.parameters = present(
+    exchange.parameters = without_none(
         max_tokens=request.max_tokens,
         temperature=request.temperature,
         top_p=request.top_p,
@@ -105,7 +105,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     )
     if limits := request.tool_choice:
         choice = ToolChoice(_TOOL_CHOICES.get(limits.type, ""), (limits.name,) if limits.name else ())
-        exchange.parameters |= present(
+        exchange.parameters |= without_none(
             tool_choice=choice.for_chat(),
             parallel_tool_calls=False if limits.disable_parallel_tool_use else None,
         )
@@ -191,7 +191,7 @@ def write_blocks(text: str, calls: tuple[ToolCall, ...]) -> list[Json]:
             "name": call.name,
             "input": writing.arguments_object(call),
         }
-        blocks.append(present(type="tool_use", toolset_name=call.namespace or None) | use)
+        blocks.append(without_none(type="tool_use", toolset_name=call.namespace or None) | use)
     return blocks
 
 
@@ -212,7 +212,7 @@ def _write_tool_choice(exchange: Exchange) -> Json | None:
     if not (choice.mode or one_call):
         return None
     kind = "tool" if choice.forced else "any" if choice.mode == "required" else choice.mode or "auto"
-    return present(type=kind, name=choice.forced or None, disable_parallel_tool_use=one_call or None)
+    return without_none(type=kind, name=choice.forced or None, disable_parallel_tool_use=one_call or None)
 
 
 def write_request(exchange: Exchange) -> tuple[str, Json]:
@@ -228,7 +228,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         for t in writing.named_tools(exchange.tools)
     ]
     answer_format = {"type": "json_schema", "schema": exchange.schema}
-    return "/v1/messages", {"max_tokens": _DEFAULT_MAX_TOKENS} | parameters | present(
+    return "/v1/messages", {"max_tokens": _DEFAULT_MAX_TOKENS} | parameters | without_none(
         model=exchange.requested_model,
         system=exchange.system_prompt or None,
         messages=[_write_turn(message) for message in exchange.messages if message.role != "system"],

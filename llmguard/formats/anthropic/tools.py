@@ -5,7 +5,7 @@ from typing import Any
 
 from llmguard.exchange import TOOLSET, Tool
 from llmguard.formats.openai_chat.request import read_tool
-from llmguard.formats.parts import objects, remembered, string
+from llmguard.formats.parts import cached_reader, objects, string
 
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "tool_search", "mcp_toolset", "advisor")
 
@@ -16,7 +16,7 @@ def _client_tools(value: Any) -> tuple[Tool, ...]:
     )
 
 
-offered_tools = remembered(_client_tools)
+offered_tools = cached_reader(_client_tools)
 
 
 def _tool(spec: dict[str, Any]) -> Tool:

@@ -6,7 +6,7 @@ from llmguard.exchange import Exchange
 from llmguard.formats import writing
 from llmguard.formats.anthropic.request import write_blocks
 from llmguard.formats.parsing import as_text
-from llmguard.formats.parts import present
+from llmguard.formats.parts import without_none
 from llmguard.formats.writing import Body, Json
 
 _FINISH = {
@@ -40,7 +40,7 @@ def write_response(exchange: Exchange) -> Body:
         "content": thinking + write_blocks(choice.text or choice.refusal, choice.tool_calls),
         "stop_reason": writing.finish_word(choice, _FINISH),
         "stop_sequence": None,
-        "usage": present(
+        "usage": without_none(
             input_tokens=exchange.input_tokens or 0,
             output_tokens=exchange.output_tokens or 0,
             cache_read_input_tokens=exchange.cache_read_tokens,

@@ -19,26 +19,26 @@ _VERTEX_REASONS = dict(enumerate((*_SHARED, *_BLOCKED, "MODEL_ARMOR")))
 _GEMINI_REASONS = dict(enumerate((*_SHARED, "LANGUAGE", *_BLOCKED, "IMAGE_SAFETY", *_TOOL_FAULTS)))
 
 
-class Camel(Wire, rename="camel"):
+class CamelCase(Wire, rename="camel"):
     pass
 
 
-class Media(Camel):
+class Media(CamelCase):
     mime_type: str | None = None
 
 
-class Call(Camel):
+class Call(CamelCase):
     id: str | None = None
     name: str | None = None
     args: Raw = ABSENT
     partial_args: list[PartialArgument] | None = None  # Vertex can stream a call value by value
 
 
-class Transcription(Camel):
+class Transcription(CamelCase):
     text: str | None = None
 
 
-class Part(Camel):
+class Part(CamelCase):
     text: str | None = None
     thought: bool | None = None
     function_call: Call | None = None
@@ -49,11 +49,11 @@ class Part(Camel):
     tool_response: Wire | None = None
 
 
-class Content(Camel):
+class Content(CamelCase):
     parts: list[Part] | None = None
 
 
-class Source(Camel):
+class Source(CamelCase):
     uri: str | None = None
     retrieved_url: str | None = None
     web: "Source | None" = None
@@ -64,7 +64,7 @@ class Source(Camel):
         return (self.web or self.maps or self.retrieved_context or self).uri or self.retrieved_url
 
 
-class Sources(Camel):
+class Sources(CamelCase):
     grounding_chunks: list[Source] | None = None
     web_search_queries: list[str] | None = None
     url_metadata: list[Source] | None = None
@@ -72,7 +72,7 @@ class Sources(Camel):
     citations: list[Source] | None = None  # Vertex
 
 
-class Candidate(Camel):
+class Candidate(CamelCase):
     index: int | None = None
     content: Content | None = None
     finish_reason: str | int | None = None
@@ -81,11 +81,11 @@ class Candidate(Camel):
     citation_metadata: Sources | None = None
 
 
-class Feedback(Camel):
+class Feedback(CamelCase):
     block_reason: str | int | None = None
 
 
-class Response(Camel):
+class Response(CamelCase):
     candidates: list[Candidate] | None = None
     usage_metadata: Usage | None = None
     prompt_feedback: Feedback | None = None
@@ -102,7 +102,7 @@ class GeminiReader(Reader[Response]):
         super().__init__(exchange)
         self._partial: dict[CallDraft, list[PartialArgument]] = {}
 
-    def take(self, events: list[Response]) -> None:
+    def add_events(self, events: list[Response]) -> None:
         exchange = self.exchange
         for response in events:
             for candidate in response.candidates or ():
@@ -120,7 +120,7 @@ class GeminiReader(Reader[Response]):
             exchange.model = response.model_version or exchange.model
             exchange.response_id = response.response_id or exchange.response_id
 
-    def conclude(self) -> None:
+    def finalize(self) -> None:
         if self._usage:
             record_bill(self.exchange, self._usage)
         for call, pieces in self._partial.items():

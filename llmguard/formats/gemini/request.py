@@ -12,14 +12,14 @@ from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_tool
 from llmguard.formats.parsing import ABSENT, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
+    cached_reader,
     media_kind,
     model_in_path,
     note_unseen,
     objects,
-    present,
-    remembered,
     set_messages,
     string,
+    without_none,
 )
 from llmguard.formats.tool_choice import ToolChoice
 from llmguard.formats.writing import Json
@@ -107,19 +107,19 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     if isinstance(system, str):
         system = Content(parts=Part(system))
     messages = _messages(exchange, "system", system) if system else []
-    for content in _listed(request.contents):
+    for content in _as_list(request.contents):
         messages += _messages(exchange, chat.ROLES.get((content.role or "").lower(), "user"), content)
     set_messages(exchange, messages)
 
 
-def _listed(value: list[T] | T | None) -> list[T]:
+def _as_list(value: list[T] | T | None) -> list[T]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _messages(exchange: Exchange, role: Role, content: Content) -> list[Message]:
     """A turn as messages: one for each function's response in it, then one for the rest."""
     messages, texts, calls, attachments = [], [], [], []
-    for part in _listed(content.parts):
+    for part in _as_list(content.parts):
         if part.text:
             if not part.thought or role != "assistant":
                 texts.append(part.text)
@@ -148,7 +148,7 @@ def _schema(holder: Json, plain: str, dialect: str) -> Any:
     return json_schema(holder[dialect]) if holder.get(dialect) else None
 
 
-@remembered
+@cached_reader
 def _offered(value: Any) -> tuple[Tool, ...]:
     tools = []
     for entry in map(_fields, objects(value)):
@@ -162,10 +162,10 @@ def _offered(value: Any) -> tuple[Tool, ...]:
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    return tuple(map(string, _listed(value)))
+    return tuple(map(string, _as_list(value)))
 
 
-@remembered
+@cached_reader
 def _settings(value: Any) -> tuple[Json, bool, Any]:
     config = _fields(value)
     parameters = {
@@ -186,12 +186,12 @@ def _is_json(media_type: Any) -> bool:
     return media_type in ("application/json", "APPLICATION_JSON")
 
 
-@remembered
+@cached_reader
 def _tool_choice(value: Any) -> Json:
     config = _fields(_fields(value).get("functionCallingConfig"))
     mode = string(config.get("mode")).upper()
     names = _names(config.get("allowedFunctionNames")) if mode in ("ANY", "VALIDATED") else ()
-    return present(tool_choice=ToolChoice(_MODES.get(mode, ""), names).for_chat())
+    return without_none(tool_choice=ToolChoice(_MODES.get(mode, ""), names).for_chat())
 
 
 def _write_tool_choice(choice: ToolChoice) -> Json | None:
@@ -199,7 +199,7 @@ def _write_tool_choice(choice: ToolChoice) -> Json | None:
     if mode == "AUTO" and choice.names:
         mode = "VALIDATED"
     return (
-        {"functionCallingConfig": present(mode=mode, allowedFunctionNames=choice.names or None)}
+        {"functionCallingConfig": without_none(mode=mode, allowedFunctionNames=choice.names or None)}
         if mode
         else None
     )
@@ -207,7 +207,11 @@ def _write_tool_choice(choice: ToolChoice) -> Json | None:
 
 def write_calls(calls: tuple[ToolCall, ...]) -> list[Json]:
     return [
-        {"functionCall": present(id=call.id or None, name=call.name, args=writing.arguments_object(call))}
+        {
+            "functionCall": without_none(
+                id=call.id or None, name=call.name, args=writing.arguments_object(call)
+            )
+        }
         for call in calls
     ]
 
@@ -239,14 +243,14 @@ def _write_result(text: str) -> Json:
 
 
 def write_request(exchange: Exchange) -> tuple[str, Json]:
-    config = writing.renamed(exchange, max_completion_tokens="maxOutputTokens", **_PARAMETERS) | present(
+    config = writing.renamed(exchange, max_completion_tokens="maxOutputTokens", **_PARAMETERS) | without_none(
         stopSequences=writing.stop_sequences(exchange),
         responseMimeType="application/json" if exchange.wants_json or exchange.schema else None,
         responseJsonSchema=exchange.schema,
     )
     tools = [write_tool(tool, "parametersJsonSchema") for tool in writing.named_tools(exchange.tools)]
     method = "streamGenerateContent?alt=sse" if exchange.stream else "generateContent"
-    return f"/v1beta/models/{quote(exchange.requested_model, safe='')}:{method}", present(
+    return f"/v1beta/models/{quote(exchange.requested_model, safe='')}:{method}", without_none(
         contents=_write_contents(exchange),
         systemInstruction={"parts": [{"text": exchange.system_prompt}]} if exchange.system_prompt else None,
         tools=[{"functionDeclarations": tools}] if tools else None,

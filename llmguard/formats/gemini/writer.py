@@ -3,7 +3,7 @@
 from llmguard.exchange import Choice, Exchange
 from llmguard.formats import writing
 from llmguard.formats.gemini.request import write_calls
-from llmguard.formats.parts import present
+from llmguard.formats.parts import without_none
 from llmguard.formats.writing import Body, Json
 
 _FINISH = {"complete": "STOP", "length": "MAX_TOKENS", "filtered": "SAFETY"}
@@ -21,7 +21,7 @@ _STATUSES = {
 def write_response(exchange: Exchange) -> Body:
     """A stream is written as events, which is what `alt=sse` and the official SDKs ask for."""
     head = {"modelVersion": writing.model(exchange), "responseId": writing.response_id(exchange, "")}
-    counts = present(
+    counts = without_none(
         promptTokenCount=exchange.input_tokens,
         candidatesTokenCount=exchange.output_tokens,
         cachedContentTokenCount=exchange.cache_read_tokens,

@@ -89,7 +89,7 @@ class ChatReader(Reader[Chunk]):
     _sources: tuple[Raw, ...] = ()
     _open_calls: dict[tuple[int, int | None], CallDraft] | None = None
 
-    def take(self, events: list[Chunk]) -> None:
+    def add_events(self, events: list[Chunk]) -> None:
         exchange, drafts = self.exchange, self.drafts
         for chunk in events:
             if choices := chunk.choices:
@@ -125,7 +125,7 @@ class ChatReader(Reader[Chunk]):
             if chunk.id:
                 exchange.response_id = chunk.id
 
-    def conclude(self) -> None:
+    def finalize(self) -> None:
         if self._usage:
             record_bill(self.exchange, self._usage)
         for listed in map(bytes, self._sources):

@@ -9,10 +9,10 @@ from msgspec import Raw
 from llmguard.exchange import Exchange, Message, Role, Tool, ToolCall
 from llmguard.formats.parsing import ABSENT, REJECTED, Count, FormatError, Parser, Wire, as_text, clean, load
 from llmguard.formats.parts import (
+    cached_reader,
     model_in_path,
     note_unseen,
     objects,
-    remembered,
     set_messages,
     string,
     tool_call,
@@ -157,7 +157,7 @@ def read_sampling(exchange: Exchange, request: Sampling) -> None:
             parameters["structured_outputs"] = on_text
 
 
-@remembered
+@cached_reader
 def read_answer_format(value: Any) -> tuple[bool, Any]:
     """Whether JSON is asked for, and its schema, wherever this server takes it."""
     if not isinstance(value, dict) or value.get("type") not in ("json_object", "json_schema", "json"):
@@ -168,7 +168,7 @@ def read_answer_format(value: Any) -> tuple[bool, Any]:
     return True, next(iter(objects(value.get("schema"))), None)
 
 
-@remembered
+@cached_reader
 def _structured_outputs(value: Any) -> tuple[bool, Any, Json]:
     """vLLM's constraint: whether it asks for JSON, the schema, and any choices or pattern for plain text."""
     constraint = next(iter(objects(value)), {})
@@ -184,7 +184,7 @@ def _schema(value: Any) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-@remembered
+@cached_reader
 def _offered(value: Any) -> tuple[tuple[Tool, ...], bool]:
     """The tools that the client runs, and whether the provider is to run any."""
     tools = _tools(objects(value))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.formats import writing
-from llmguard.formats.parts import present
+from llmguard.formats.parts import without_none
 from llmguard.formats.writing import Body, Json
 
 FINISH = {"complete": "stop", "tools": "tool_calls", "length": "length", "filtered": "content_filter"}
@@ -12,7 +12,7 @@ FINISH = {"complete": "stop", "tools": "tool_calls", "length": "length", "filter
 
 def write_messages(messages: Iterable[Message]) -> list[Json]:
     return [
-        present(
+        without_none(
             role=message.role,
             content=writing.full_text(message),
             tool_calls=write_calls(message.tool_calls) or None,
@@ -38,14 +38,14 @@ def write_tools(tools: Iterable[Tool]) -> list[Json]:
 
 
 def write_tool(tool: Tool, schema_key: str = "parameters") -> Json:
-    return present(name=tool.name, description=tool.description or None, **{schema_key: tool.parameters})
+    return without_none(name=tool.name, description=tool.description or None, **{schema_key: tool.parameters})
 
 
 def write_request(exchange: Exchange) -> tuple[str, Json]:
     answer_format: Json | None = {"type": "json_object"} if exchange.wants_json else None
     if exchange.schema is not None:
         answer_format = {"type": "json_schema", "json_schema": {"name": "answer", "schema": exchange.schema}}
-    return "/v1/chat/completions", exchange.parameters | present(
+    return "/v1/chat/completions", exchange.parameters | without_none(
         model=exchange.requested_model,
         messages=write_messages(exchange.messages),
         tools=write_tools(exchange.tools) or None,
@@ -64,14 +64,14 @@ def write_response(exchange: Exchange) -> Body:
 
 
 def write_whole(exchange: Exchange, kind: str, choices: list[Json]) -> Body:
-    return writing.document(_head(exchange, kind) | present(choices=choices, usage=_usage(exchange)))
+    return writing.document(_head(exchange, kind) | without_none(choices=choices, usage=_usage(exchange)))
 
 
 def write_chunks(exchange: Exchange, kind: str, pieces: Iterable[Json]) -> Body:
     head = _head(exchange, kind)
     chunks = [head | {"choices": [piece]} for piece in pieces]
     # A client that did not ask for usage may take `choices[0]` of every chunk, so it gets none of its own.
-    chunks[-1] |= present(usage=_usage(exchange))
+    chunks[-1] |= without_none(usage=_usage(exchange))
     return writing.EVENT_STREAM, [*writing.data_events(chunks), b"data: [DONE]\n\n"]
 
 
@@ -94,7 +94,7 @@ def _usage(exchange: Exchange) -> Json | None:
         return None
     read, written = exchange.input_tokens or 0, exchange.output_tokens or 0
     cached, reasoned = exchange.cache_read_tokens, exchange.reasoning_tokens
-    return present(
+    return without_none(
         prompt_tokens=read,
         completion_tokens=written,
         total_tokens=read + written,
@@ -105,7 +105,7 @@ def _usage(exchange: Exchange) -> Json | None:
 
 def _whole(choice: Choice) -> Json:
     content = choice.text or (None if choice.tool_calls or choice.refusal else "")
-    message = {"role": "assistant", "content": content} | present(
+    message = {"role": "assistant", "content": content} | without_none(
         reasoning_content=choice.reasoning or None,
         refusal=choice.refusal or None,
         tool_calls=write_calls(choice.tool_calls) or None,

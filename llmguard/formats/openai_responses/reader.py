@@ -73,7 +73,7 @@ class ResponsesReader(Reader[Event]):
         for fields in self._deltas.values():
             yield from fields.values()
 
-    def take(self, events: list[Event]) -> None:
+    def add_events(self, events: list[Event]) -> None:
         for event in events:
             kind = event.type or ""
             if event.delta:
@@ -113,7 +113,7 @@ class ResponsesReader(Reader[Event]):
                 self._items = dict(enumerate(response.output))
                 self._deltas.clear()
 
-    def conclude(self) -> None:
+    def finalize(self) -> None:
         if len(self._items) > 1:
             self.exchange.tools += loaded_tools(self._items.values())
         final_answer: list[str] = []

@@ -12,12 +12,12 @@ from llmguard.formats.openai_chat.writer import write_calls, write_tool
 from llmguard.formats.openai_responses.items import BOOKKEEPING, CLIENT_TOOLS, Item, Text
 from llmguard.formats.parsing import ABSENT, Count, FormatError, Parser, Wire, as_text, load
 from llmguard.formats.parts import (
+    cached_reader,
     note_unseen,
     objects,
-    present,
-    remembered,
     set_messages,
     string,
+    without_none,
 )
 from llmguard.formats.tool_choice import read_tool_choice
 from llmguard.formats.writing import Json
@@ -65,7 +65,7 @@ def read_request(exchange: Exchange, body: bytes) -> None:
     exchange.tools = _offered(request.tools) if request.tools else ()
     if request.text:
         exchange.wants_json, exchange.schema = chat.read_answer_format(request.text.format)
-    exchange.parameters = present(
+    exchange.parameters = without_none(
         temperature=request.temperature,
         top_p=request.top_p,
         max_completion_tokens=request.max_output_tokens,
@@ -143,7 +143,7 @@ def _client_tools(value: Any) -> tuple[Tool, ...]:
     return tuple(tools)
 
 
-_offered = remembered(_client_tools)
+_offered = cached_reader(_client_tools)
 
 
 def _write_tools(tools: Iterable[Tool]) -> list[Json]:
@@ -158,7 +158,7 @@ def _write_tools(tools: Iterable[Tool]) -> list[Json]:
 
 def write_call_items(calls: tuple[ToolCall, ...]) -> list[Json]:
     return [
-        present(type="function_call", call_id=written["id"], namespace=call.namespace or None)
+        without_none(type="function_call", call_id=written["id"], namespace=call.namespace or None)
         | written["function"]
         for call, written in zip(calls, write_calls(calls), strict=True)
     ]
@@ -185,7 +185,7 @@ def write_request(exchange: Exchange) -> tuple[str, Json]:
         max_completion_tokens="max_output_tokens",
         parallel_tool_calls="parallel_tool_calls",
     )
-    return "/v1/responses", parameters | present(
+    return "/v1/responses", parameters | without_none(
         model=exchange.requested_model,
         input=items,
         tools=_write_tools(exchange.tools) or None,

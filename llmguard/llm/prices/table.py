@@ -1,6 +1,6 @@
 """The list prices that ship with llmguard.
 
-`scripts/update-prices` distils table.json from genai-prices, whose own data takes 90 MB to import.
+`scripts/update-prices` builds table.json from genai-prices, whose own data takes 90 MB to import.
 """
 
 import re
