@@ -15,7 +15,7 @@ _THRESHOLD: int = _MODEL["threshold"]
 def refusal(answer: Answer) -> CheckResult:
     if answer.choice.refusal or answer.choice.stop == "refused":
         return fail("the provider marked the answer as a refusal")
-    text = answer.text if answer.choice.final_answer is None else answer.choice.final
+    text = answer.choice.final if answer.choice.final_answer else answer.text
     opening = opening_of(text)
     # With a tool call the model is acting, whatever it says first.
     if not opening or answer.choice.tool_calls:

@@ -10,7 +10,7 @@ from llmguard.formats.openai_responses.request import loaded_tools
 from llmguard.formats.parsing import Parser, Wire, load
 from llmguard.formats.parts import objects, string
 from llmguard.formats.reader import Draft, Reader
-from llmguard.formats.stops import STOPS
+from llmguard.formats.stops import stop_of
 
 
 class Incomplete(Wire):
@@ -108,7 +108,8 @@ class ResponsesReader(Reader[Event]):
             self.ended = True
             draft.finish = response.status
             if response.status == "incomplete":
-                draft.stop = STOPS.get((response.incomplete_details or Incomplete()).reason, "length")
+                stop = stop_of((response.incomplete_details or Incomplete()).reason)
+                draft.stop = "length" if stop == "unknown" else stop
             if response.output:
                 self._items = dict(enumerate(response.output))
                 self._deltas.clear()
