@@ -8,6 +8,7 @@ from llmguard.exchange import Choice, Exchange, Message
 from llmguard.feedback.collector import Feedback
 from llmguard.quality.aggregator import Aggregator
 from llmguard.runtime import Runtime
+from llmguard.sampling.recorder import Recorder
 from llmguard.score import Score
 from llmguard.store import Store
 
@@ -36,7 +37,8 @@ def exchange(number: int, size: int, sessions: bool) -> Exchange:
 def microseconds(size: int, batch_size: int, sessions: bool) -> float:
     settings = Settings()
     runtime = Runtime(settings, Store(settings))
-    feedback = Feedback(runtime)
+    recorder = Recorder(runtime)
+    feedback = Feedback(runtime, recorder.keep, recorder.flush)
     runtime.stages = [Aggregator(runtime), feedback]
     spent = 0.0
     for start in range(0, COUNT, batch_size):

@@ -41,8 +41,7 @@ def hot():
     batch = [make_exchange(model="gpt-4o-mini", scores=PASSED, input_tokens=500, output_tokens=300)] * 64
     for name, settings in {"default": Settings(), "--sample-rate 0.05": Settings(sample_rate=0.05)}.items():
         runtime = Runtime(settings, None)
-        runtime.keep = lambda _exchange: None
-        observe = Sampler(runtime).observe
+        observe = Sampler(runtime, lambda _exchange: None).observe
         print(f"Sampler.observe, {name}: {microseconds(lambda o=observe: o(batch), 1000) / 64:.2f} µs")
     print(f"Prices(): {microseconds(lambda: Prices(Settings()), 3):.0f} µs")
     prices = Prices(Settings())

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from functools import partial
 
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.config import Settings
 from llmguard.exchange import Exchange
 from llmguard.score import Score
 from llmguard.store import Store, exchanges
+from llmguard.store.database import is_outage
 from llmguard.telemetry.metrics import Metrics
 
 log = logging.getLogger("llmguard")
@@ -50,35 +52,43 @@ class Stage:
         """Writes out what is still in memory, after traffic and `run` have stopped."""
 
 
-StageT = TypeVar("StageT", bound=Stage)
-
-
 class Runtime:
+    """The settings, store and metrics, and the calls that notify every stage. See `service/pipeline.py`.
+
+    A stage that raises in a hook is counted as a fault. The exchange and other stages are unaffected.
+    """
+
     def __init__(self, settings: Settings, store: Store, metrics: Metrics | None = None) -> None:
         self.settings = settings
         self.store = store
         self.metrics = metrics or Metrics()
         self.stages: list[Stage] = []
-        # Queues an exchange, not yet redacted, for the store. Safe from any thread.
-        self.keep: Callable[[Exchange], None] = lambda _exchange: self.metrics.drop("no_recorder")
-        # Writes what `keep` was given, now.
-        self.flush: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
-        # Shows the stages every exchange answered so far, rather than when the next batch is full.
-        self.settle: Callable[[], None] = lambda: None
         self.ready = False  # whether this process should be sent traffic
+        self.metrics.drop("internal_error", 0)
 
-    def stage(self, kind: type[StageT]) -> StageT:
-        return next(stage for stage in self.stages if isinstance(stage, kind))
+    def observe(self, batch: Sequence[Exchange]) -> None:
+        for stage in self.stages:
+            try:
+                stage.observe(batch)
+            except Exception as error:
+                self.metrics.fault(type(stage).__name__, error)
+                self.metrics.drop("internal_error", len(batch))
 
     def signal(self, exchange: Exchange, score: Score) -> None:
         for stage in self.stages:
-            stage.signal(exchange, score)
+            try:
+                stage.signal(exchange, score)
+            except Exception as error:
+                self.metrics.fault(type(stage).__name__, error)
 
     async def add_exchanges(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
         """Store redacted exchanges and tell every stage."""
-        if added := await exchanges.add(connection, batch):
-            for stage in self.stages:
-                await stage.stored(connection, added)
+        added = await exchanges.add(connection, batch)
+        for stage in self._overriding("stored") if added else ():
+            if not await self._try(stage, connection, partial(stage.stored, connection, added)):
+                # One exchange may be the cause, and the others should still reach this stage.
+                for exchange in added if len(added) > 1 else ():
+                    await self._try(stage, connection, partial(stage.stored, connection, [exchange]))
 
     async def add_scores(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
@@ -88,8 +98,31 @@ class Runtime:
         `weight` is the number of exchanges that this one stands for; None keeps it out of every estimate.
         """
         await exchanges.put_scores(connection, exchange, scores, weight)
-        for stage in self.stages:
-            await stage.scored(connection, exchange, scores, weight)
+        for stage in self._overriding("scored"):
+            await self._try(stage, connection, partial(stage.scored, connection, exchange, scores, weight))
+
+    def _overriding(self, hook: str) -> list[Stage]:
+        """A savepoint takes two round trips, which a stage without the hook need not pay."""
+        return [stage for stage in self.stages if getattr(type(stage), hook) is not getattr(Stage, hook)]
+
+    async def _try(
+        self, stage: Stage, connection: AsyncConnection, hook: Callable[[], Awaitable[None]]
+    ) -> bool:
+        """Runs a hook, and undoes only its own writes if it raises.
+
+        A failure of the database itself is raised, so that the caller repeats the whole transaction later.
+        """
+        savepoint = await connection.begin_nested()
+        try:
+            await hook()
+        except Exception as error:
+            if isinstance(error, DBAPIError) and is_outage(error):
+                raise
+            await savepoint.rollback()
+            self.metrics.fault(type(stage).__name__, error)
+            return False
+        await savepoint.commit()
+        return True
 
     async def every(self, seconds: float, task: str, step: Callable[[], Awaitable[object]]) -> None:
         """Run `step` now and after each pause, for ever. A failure is counted, and stops nothing."""

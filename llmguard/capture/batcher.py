@@ -1,39 +1,45 @@
-"""Gathers finished exchanges and shows them to the stages in batches, which costs less than one by one."""
+"""Collects checked exchanges and passes them to the stages in batches, which costs less than one by one."""
 
 import asyncio
 import threading
 from collections import deque
 
 from llmguard.exchange import Exchange
-from llmguard.runtime import Runtime
+from llmguard.runtime import Runtime, Stage
 
+FLUSH_SECONDS = 0.1
 BATCH_BYTES = 256 * 2**10
 EXCHANGE_OVERHEAD = 2**10
 
 
-class ExchangeBatcher:
+class ExchangeBatcher(Stage):
+    """`add` and `flush` are safe on any thread."""
+
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+        super().__init__(runtime)
         self._pending: deque[Exchange] = deque()
         self._bytes = 0
-        self._settling = threading.Lock()
-        runtime.metrics.drop("internal_error", 0)
+        self._flushing = threading.Lock()
 
     def add(self, exchange: Exchange, size: int) -> None:
         self._pending.append(exchange)
         self._bytes += size + EXCHANGE_OVERHEAD
-        if self._bytes > BATCH_BYTES:
-            self._bytes = 0
-            asyncio.get_running_loop().call_soon(self.settle)  # after the response has gone
+        if self._bytes <= BATCH_BYTES:
+            return
+        self._bytes = 0
+        try:
+            asyncio.get_running_loop().call_soon(self.flush)  # after the response has been sent
+        except RuntimeError:  # this thread has no event loop, so it is not serving a response
+            self.flush()
 
-    def settle(self) -> None:
-        """Safe from any thread."""
-        with self._settling:
+    def flush(self) -> None:
+        with self._flushing:
             self._bytes = 0
-            batch = [self._pending.popleft() for _ in range(len(self._pending))]
-            for stage in self._runtime.stages if batch else ():
-                try:
-                    stage.observe(batch)
-                except Exception as error:
-                    self._runtime.metrics.fault(type(stage).__name__, error)
-                    self._runtime.metrics.drop("internal_error", len(batch))
+            if batch := [self._pending.popleft() for _ in range(len(self._pending))]:
+                self.runtime.observe(batch)
+
+    async def run(self) -> None:
+        await self.runtime.every(FLUSH_SECONDS, "batching", self.close)
+
+    async def close(self) -> None:
+        self.flush()

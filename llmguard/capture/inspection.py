@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.blocking import FAILED_PART_WAY, blocked_reply, holds_unchecked_text
+from llmguard.capture.ingest import Ingest
 from llmguard.checks import Block, Checker
 from llmguard.exchange import Exchange, Outcome
 from llmguard.formats import FormatError, Reader, WireFormat
-from llmguard.llm.prices import Prices
 from llmguard.runtime import Runtime
 from llmguard_proxy.codings import Decoder, Unreadable
 from llmguard_proxy.headers import Headers
@@ -22,7 +21,6 @@ from llmguard_proxy.reply import ERROR_HEADER, Reply
 # Parsing events in batches costs far less than one at a time, and keeps a stream's copy this small.
 FEED_BYTES = 8 * 2**10
 LARGE_REQUEST = 256 * 2**10
-MAX_MODEL = 256  # the client chooses it, and it becomes a label of every series
 STREAM_TYPES = (b"text/event-stream", b"application/x-ndjson")
 
 
@@ -34,13 +32,12 @@ class Inspector:
         runtime: Runtime,
         checker: Checker,
         identify: Callable[[Exchange], None],
-        ledger: ExchangeBatcher,
+        ingest: Ingest,
     ) -> None:
         self.metrics = runtime.metrics
         self.checker = checker
         self.identify = identify
-        self.ledger = ledger
-        self.prices = Prices(runtime.settings)
+        self.ingest = ingest
         self.limit = int(runtime.settings.proxy.inspect_limit)
         self.room = int(runtime.settings.proxy.buffer_limit)  # bytes that copies in flight may still take
 
@@ -111,19 +108,18 @@ class Inspection:
                 self._feed(self._reader)
 
     def end(self, ending: Ending) -> Reply | Retry | None:
-        inspector, exchange = self._inspector, self._exchange
-        try:
-            exchange.latency = perf_counter() - self._began
-            self._read_request()
-            self._read_response(ending)
-            exchange.requested_model = exchange.requested_model[:MAX_MODEL]
-            exchange.model = exchange.model[:MAX_MODEL] or exchange.requested_model
-            if exchange.generated:
-                exchange.cost = inspector.prices.cost(exchange)
-                exchange.scores = inspector.checker.run(exchange)
-            return self._verdict(ending) if self._holding and ending != "left" else None
-        finally:
-            inspector.ledger.add(exchange, self._request_size + self._response_size)
+        self._exchange.latency = perf_counter() - self._began
+        self._read_request()
+        self._read_response(ending)
+        decision: Reply | Retry | None = None
+
+        def enforce(_exchange: Exchange) -> None:
+            nonlocal decision
+            decision = self._verdict(ending)
+
+        size = self._request_size + self._response_size
+        self._inspector.ingest(self._exchange, size, enforce if self._holding and ending != "left" else None)
+        return decision
 
     def close(self) -> None:
         self._inspector.room += self._reserved

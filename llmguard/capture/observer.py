@@ -1,15 +1,15 @@
 """Decides how each request is watched, and turns what was seen into a checked Exchange."""
 
 import time
-from collections.abc import Callable
 from random import Random
 
 from starlette.types import Scope
 
 from llmguard import formats, judge
-from llmguard.capture.batcher import ExchangeBatcher
+from llmguard.capture.ingest import Ingest
 from llmguard.capture.inspection import Inspection, Inspector
 from llmguard.capture.traffic import Traffic
+from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime
@@ -17,17 +17,16 @@ from llmguard_proxy.codings import readable_offer
 from llmguard_proxy.observer import Blind, Watch
 
 OUR_HEADERS = b"x-llmguard-"
-MAX_LABEL = 128
 MAX_TAGS = 20
 
 
 class TrafficObserver:
     def __init__(
-        self, runtime: Runtime, ledger: ExchangeBatcher, identify: Callable[[Exchange], None]
+        self, runtime: Runtime, ingest: Ingest, versions: Versions, checker: Checker, traffic: Traffic
     ) -> None:
         self._runtime = runtime
-        self._traffic = runtime.stage(Traffic)
-        self._inspector = Inspector(runtime, Checker(runtime.settings.checks), identify, ledger)
+        self._traffic = traffic
+        self._inspector = Inspector(runtime, checker, versions.identify, ingest)
         self._random = Random()  # our own, since a host app may seed the shared one
 
     def watch(self, scope: Scope) -> Watch | None:
@@ -68,13 +67,13 @@ class TrafficObserver:
 
 def _label(exchange: Exchange, name: bytes, value: str) -> None:
     if name == b"app":
-        exchange.app = value[:MAX_LABEL]
+        exchange.app = value
     elif name == b"prompt":
-        exchange.prompt = value[:MAX_LABEL]
+        exchange.prompt = value
     elif name == b"session":
         exchange.session = value
     elif name == b"user":
         exchange.user = value
     elif name == b"tags":
-        tags = [tag.strip()[:MAX_LABEL] for tag in value.split(",") if tag.strip()]
+        tags = [tag.strip() for tag in value.split(",") if tag.strip()]
         exchange.tags = (*exchange.tags, *tags)[:MAX_TAGS]

@@ -9,10 +9,14 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from llmguard.calibration.worker import Calibration
+from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.console import calibration, exchanges, feedback, golden, health, login, overview, review
 from llmguard.console.auth import Auth
 from llmguard.console.guards import RequireAdmin, SafeResponses, explain
 from llmguard.errors import LlmguardError
+from llmguard.feedback.collector import Feedback
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
@@ -20,7 +24,13 @@ MAX_REQUEST_BYTES = 4 * 2**20
 GUARDED = (login, overview, exchanges, review, calibration, golden)
 
 
-def create_admin(runtime: Runtime) -> Starlette:
+def create_admin(
+    runtime: Runtime,
+    batcher: ExchangeBatcher,
+    feedback_collector: Feedback,
+    reviews: ReviewService,
+    calibrator: Calibration,
+) -> Starlette:
     guarded = [route for module in GUARDED for route in module.routes]
     app = Starlette(
         routes=[
@@ -34,6 +44,10 @@ def create_admin(runtime: Runtime) -> Starlette:
         exception_handlers={HTTPException: explain},
     )
     app.state.runtime = runtime
+    app.state.batcher = batcher
+    app.state.feedback = feedback_collector
+    app.state.reviews = reviews
+    app.state.calibration = calibrator
     app.state.auth = Auth(runtime.settings, runtime.store)
     try:
         app.state.auth.token  # noqa: B018 (a generated token is in the data folder before anyone looks for it)

@@ -15,7 +15,8 @@ MOST_UNMATCHED = 1_000
 
 
 async def show(request: Request) -> Response:
-    report = await web.runtime_of(request).stage(Calibration).report()
+    calibration: Calibration = request.app.state.calibration
+    report = await calibration.report()
     if web.is_api(request):
         return web.json(report)
     return web.page(request, "calibration.html", report=report, matrix=matrix, enough=ENOUGH_LABELS)

@@ -13,15 +13,15 @@ MAX_BYTES = 128 * 2**10
 
 
 async def receive(request: Request) -> Response:
-    stage = web.runtime_of(request).stage(Feedback)
+    feedback: Feedback = request.app.state.feedback
     token = bearer(request)
-    if not (token and (same(token, await stage.token()) or web.auth_of(request).accepts(token))):
+    if not (token and (same(token, await feedback.token()) or web.auth_of(request).accepts(token))):
         raise HTTPException(
             401,
             "Send the feedback token as `Authorization: Bearer TOKEN`; `llmguard feedback-token` prints it.",
             {"www-authenticate": "Bearer"},
         )
-    await stage.receive(await web.read_json(request, Given))
+    await feedback.receive(await web.read_json(request, Given))
     return web.json({"status": "accepted"}, 202)
 
 

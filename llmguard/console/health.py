@@ -10,7 +10,7 @@ from llmguard.runtime import Runtime
 
 async def metrics(request: Request) -> Response:
     runtime: Runtime = request.app.state.runtime
-    runtime.settle()
+    request.app.state.batcher.flush()  # so that the scrape counts every request answered so far
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
     return Response(encode(runtime.metrics), headers={"content-type": content_type})
 

@@ -30,16 +30,17 @@ class ScoringForm(Scoring):
     promote: str = ""  # the exchange to go on and promote
 
 
-def _desk(request: Request) -> ReviewService:
-    return ReviewService(web.runtime_of(request))
+def _reviews(request: Request) -> ReviewService:
+    reviews: ReviewService = request.app.state.reviews
+    return reviews
 
 
 async def page(request: Request) -> Response:
-    desk, reviewer = _desk(request), web.reviewer_of(request)
+    reviews, reviewer = _reviews(request), web.reviewer_of(request)
     if not reviewer or "name" in request.query_params:
         return web.page(request, "reviewer.html")
-    turn = await desk.next(reviewer)
-    last, progress = await desk.last_answer(reviewer), await desk.progress(reviewer)
+    turn = await reviews.next(reviewer)
+    last, progress = await reviews.last_answer(reviewer), await reviews.progress(reviewer)
     return web.page(request, "review.html", turn=turn, last=last, progress=progress)
 
 
@@ -54,7 +55,7 @@ async def score_form(request: Request) -> Response:
     form = web.read_fields(await web.read_form(request), ScoringForm)
     # A key pressed twice sends the form twice.
     with suppress(AlreadyAnswered):
-        await _desk(request).score(request.path_params["id"], form.score, form.note, form.corrected)
+        await _reviews(request).score(request.path_params["id"], form.score, form.note, form.corrected)
     return web.redirect(
         f"/exchanges/{quote(form.promote)}/promote?then=review" if form.promote else "/review"
     )
@@ -62,12 +63,12 @@ async def score_form(request: Request) -> Response:
 
 async def skip_form(request: Request) -> Response:
     with suppress(AlreadyAnswered):
-        await _desk(request).skip(request.path_params["id"])
+        await _reviews(request).skip(request.path_params["id"])
     return web.redirect("/review")
 
 
 async def undo_form(request: Request) -> Response:
-    await _desk(request).undo(request.path_params["id"])
+    await _reviews(request).undo(request.path_params["id"])
     return web.redirect("/review")
 
 
@@ -79,27 +80,29 @@ async def queue_json(request: Request) -> Response:
     async with web.runtime_of(request).store.read() as connection:
         size = await review_queue.size(connection)
     reviewer = request.query_params.get("reviewer")
-    progress = await _desk(request).progress(reviewer) if reviewer else None
+    progress = await _reviews(request).progress(reviewer) if reviewer else None
     return web.json({"size": size.items, "oldest": size.oldest, "progress": progress})
 
 
 async def next_json(request: Request) -> Response:
-    desk, reviewer = _desk(request), (await web.read_json(request, Reviewer)).reviewer
-    return web.json({"item": _item(await desk.next(reviewer)), "progress": await desk.progress(reviewer)})
+    reviews, reviewer = _reviews(request), (await web.read_json(request, Reviewer)).reviewer
+    return web.json(
+        {"item": _item(await reviews.next(reviewer)), "progress": await reviews.progress(reviewer)}
+    )
 
 
 async def score_json(request: Request) -> Response:
     given = await web.read_json(request, Scoring)
     turn_id = request.path_params["id"]
-    return web.json(await _desk(request).score(turn_id, given.score, given.note, given.corrected))
+    return web.json(await _reviews(request).score(turn_id, given.score, given.note, given.corrected))
 
 
 async def skip_json(request: Request) -> Response:
-    return web.json(await _desk(request).skip(request.path_params["id"]))
+    return web.json(await _reviews(request).skip(request.path_params["id"]))
 
 
 async def undo_json(request: Request) -> Response:
-    return web.json({"item": _item(await _desk(request).undo(request.path_params["id"]))})
+    return web.json({"item": _item(await _reviews(request).undo(request.path_params["id"]))})
 
 
 routes = [

@@ -16,7 +16,7 @@ from llmguard.judge.address import openai_root
 from llmguard.judge.marks import adopt_mark
 from llmguard.scoring.summary import last_report
 from llmguard.scoring.worker import shared_mark
-from llmguard.service.pipeline import assemble
+from llmguard.service.pipeline import Pipeline
 from llmguard.store import Store, search
 from llmguard.tls import trusting
 
@@ -24,7 +24,7 @@ from llmguard.tls import trusting
 async def examine(settings: Settings) -> AsyncIterator[Diagnosis]:
     try:
         trusting(settings.proxy.ca_file)
-        runtime, _ = assemble(settings)
+        runtime = Pipeline(settings).runtime
     except LlmguardError as error:
         yield Diagnosis("problem", "settings", str(error))
         return

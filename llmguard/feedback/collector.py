@@ -4,7 +4,7 @@ the exchange is stored, the feedback becomes its Score."""
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -74,8 +74,13 @@ def _score(value: float | None, comment: str | None) -> Score:
 
 
 class Feedback(Stage):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(
+        self, runtime: Runtime, keep: Callable[[Exchange], None], flush: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`keep` queues an exchange for the store, and `flush` writes all that is on its way there."""
         super().__init__(runtime)
+        self._keep = keep
+        self._flush = flush
         settings = runtime.settings.feedback
         self._metrics = FeedbackMetrics(runtime.metrics)
         self._recent = RecentTraffic(settings.memory_minutes * 60, settings.memory_mb * 1e6)
@@ -107,14 +112,13 @@ class Feedback(Stage):
         self._metrics.received.inc()
 
     async def _store_exchange(self, target: str) -> Exchange | None:
-        self.runtime.settle()
-        await self.runtime.flush()
+        await self._flush()
         async with self.runtime.store.read() as connection:
             stored = await inbox.exchange_of(connection, target)
         recent = self._recent.find(target)
         if recent and (stored is None or stored.time < recent.time):
-            self.runtime.keep(recent)
-            await self.runtime.flush()
+            self._keep(recent)
+            await self._flush()
         # The one in memory is not redacted, so a comment can share its placeholders.
         return max(filter(None, (recent, stored)), key=lambda exchange: exchange.time, default=None)
 
@@ -137,10 +141,10 @@ class Feedback(Stage):
         missing = {target for _, target, stored_id in waiting if stored_id is None}
         for target in missing - self._brought_in:
             if exchange := self._recent.find(target):
-                self.runtime.keep(exchange)
+                self._keep(exchange)
                 self._brought_in.add(target)
         if self._brought_in:
-            await self.runtime.flush()
+            await self._flush()
             self._brought_in.clear()
 
         ready = [(number, stored_id) for number, _, stored_id in waiting if stored_id]

@@ -15,11 +15,11 @@ from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.judge.rubric import Rubric
 from llmguard.periods import DAY
-from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import exchanges, review_queue, review_turns
 from llmguard.store.review_turns import TurnRow
+from llmguard.telemetry.review import ReviewMetrics
 
 AUDIT_EVERY = 3
 LONGEST_NAME = 60
@@ -81,8 +81,10 @@ def _label(turn: TurnRow, points: int, note: str) -> Score:
 
 
 class ReviewService:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, metrics: ReviewMetrics | None = None) -> None:
+        """A process that is not scraped, such as `llmguard review`, passes no metrics."""
         self._runtime = runtime
+        self._metrics = metrics
         self._store = runtime.store
 
     async def next(self, reviewer: str) -> Assignment | None:
@@ -114,7 +116,8 @@ class ReviewService:
             written = {"criterion": score.name, "points": points, "note": note, "corrected": corrected}
             turn = await review_turns.change(connection, turn, state="scored", time=time.time(), **written)
             answer = await self._answer(connection, turn)
-        self._runtime.stage(ReviewQueue).metrics.reviews.labels(turn.kind).inc()
+        if self._metrics:
+            self._metrics.reviews.labels(turn.kind).inc()
         return answer
 
     async def skip(self, turn_id: int) -> Answer:

@@ -50,7 +50,6 @@ class Recorder(Stage):
         waiting.set_function(lambda: len(self._backlog) + len(self._batch))
         for reason in ("store_backlog", "unstorable", "erased"):
             runtime.metrics.drop(reason, 0)
-        runtime.keep, runtime.flush = self.keep, self.flush
 
     def keep(self, exchange: Exchange) -> None:
         """Queues an exchange that is not yet redacted. Safe from any thread."""

@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -22,8 +22,9 @@ def slice_of(exchange: Exchange) -> str:
 
 
 class Sampler(Stage):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, keep: Callable[[Exchange], None]) -> None:
         super().__init__(runtime)
+        self.keep = keep
         self.random = random.Random()
         sampling = runtime.settings.sampling
         # One pace for all traffic, and one for the failures that are stored on top of it.
@@ -34,7 +35,7 @@ class Sampler(Stage):
 
     def observe(self, batch: Sequence[Exchange]) -> None:
         fixed, rates = self.runtime.settings.sample_rate, self.runtime.settings.sampling.rates
-        draw, keep = self.random.random, self.runtime.keep
+        draw, keep = self.random.random, self.keep
         with self._lock:
             traffic, failures = self._paces
             for exchange in batch:

@@ -1,4 +1,4 @@
-"""The thread that does everything but traffic, so that no wait of its own can hold up a response."""
+"""The thread that runs the stages and the admin port, so that their work never delays a response."""
 
 import asyncio
 import socket
@@ -9,13 +9,12 @@ from concurrent.futures import Future
 from llmguard.runtime import Runtime, Stage
 from llmguard_proxy.server import Server, new_event_loop
 
-SETTLE_SECONDS = 0.1
-CLOSE_SECONDS = 4  # to write out what is in memory; Kubernetes allows 30 in all, and draining may take 25
+CLOSE_SECONDS = 9  # to write out what is in memory; our deployments allow 35, and draining may take 25
 RESTART_SECONDS = 5
 
 
-async def _until(deadline: float, work: Coroutine[None, None, None]) -> None:
-    """Cancels again and again, since a driver answers one cancellation by waiting for its silent server."""
+async def _run_until(deadline: float, work: Coroutine[None, None, None]) -> None:
+    """Cancels repeatedly at the end, since a driver reacts to the first by waiting for its server."""
     task = asyncio.create_task(work)
     await asyncio.wait([task], timeout=deadline - asyncio.get_running_loop().time())
     while task.cancel():
@@ -49,24 +48,19 @@ class Background:
         runtime = self._runtime
         serving = asyncio.create_task(self._admin[0].serve([self._admin[1]])) if self._admin else None
         jobs = [asyncio.create_task(self._run(stage)) for stage in runtime.stages]
-        jobs.append(asyncio.create_task(runtime.every(SETTLE_SECONDS, "ledger", self._settle)))
         await asyncio.wrap_future(self._stopping)
         if self._admin:
             self._admin[0].should_exit = True
-        runtime.settle()
         for job in jobs:
             job.cancel()
         await asyncio.wait([*jobs, serving] if serving else jobs, timeout=1)
         deadline = asyncio.get_running_loop().time() + CLOSE_SECONDS - 1
         for stage in runtime.stages:
             try:
-                await _until(deadline, stage.close())
+                await _run_until(deadline, stage.close())
             except Exception as error:
                 runtime.metrics.fault(type(stage).__name__, error)
         await runtime.store.close()
-
-    async def _settle(self) -> None:
-        self._runtime.settle()
 
     async def _run(self, stage: Stage) -> None:
         while True:

@@ -2,13 +2,10 @@
 
 import sys
 
-from llmguard.capture.tracing import Tracing
-from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.console.app import login_path
 from llmguard.console.auth import TOKEN_FILE
 from llmguard.judge import base_url, public_url
-from llmguard.sampling.retention import Retention
 from llmguard.service.run import Sidecar
 from llmguard.store import Store
 
@@ -44,14 +41,14 @@ def describe(sidecar: Sidecar, *, with_login: bool) -> str:
     if sidecar.url:
         for prefix, upstream in settings.routes.items():
             rows.append(("Base URL", f"{sidecar.url}{prefix}  ->  {public_url(upstream)}"))
-        rows.append(("Checks", ", ".join(Checker(settings.checks).names) or "off"))
+        rows.append(("Checks", ", ".join(sidecar.pipeline.checker.names) or "off"))
         rows.append(("Sampling", _sampling(settings)))
         rows.append(("Redaction", _privacy(settings)))
     rows += [
         ("Judge", _judge(settings)),
-        ("Tracing", runtime.stage(Tracing).describe()),
+        ("Tracing", sidecar.pipeline.tracing.describe()),
         ("Store", _store(runtime.store)),
-        ("Retention", runtime.stage(Retention).describe()),
+        ("Retention", sidecar.pipeline.retention.describe()),
         ("Metrics", f"{sidecar.admin_url}/metrics"),
         ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
     ]

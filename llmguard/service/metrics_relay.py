@@ -16,7 +16,7 @@ class MetricsSender(Stage):
         self._sent = Received()
 
     async def run(self) -> None:
-        await self.runtime.every(SECONDS, "metrics_handover", self.close)
+        await self.runtime.every(SECONDS, "metrics_relay", self.close)
 
     async def close(self) -> None:
         increments = self._sent.missing_from(self.runtime.metrics.registry.collect())
@@ -30,10 +30,10 @@ class MetricsSender(Stage):
 
 
 class MetricsReceiver(Stage):
-    """Takes the increments away, so that each is exported by one worker however many there are."""
+    """Removes the increments that it reads, so that exactly one worker exports each of them."""
 
     async def run(self) -> None:
-        await self.runtime.every(SECONDS, "metrics_handover", self._receive)
+        await self.runtime.every(SECONDS, "metrics_relay", self._receive)
 
     async def _receive(self) -> None:
         async with self.runtime.store.read() as connection:

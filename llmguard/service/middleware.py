@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from llmguard.config import load_settings
 from llmguard.service.background import Background
 from llmguard.service.metrics_relay import MetricsSender
-from llmguard.service.pipeline import assemble
+from llmguard.service.pipeline import Pipeline
 from llmguard_proxy.tap import Tap
 
 
@@ -24,7 +24,7 @@ class Middleware:
     def __init__(self, app: ASGIApp, *, config: str | Path | None = None, **settings: Any) -> None:
         self._app = app
         self._settings = load_settings(Path(config) if config else None, **settings | {"worker": False})
-        assemble(self._settings)  # a bad rule should stop the app at start, not at its first request
+        Pipeline(self._settings)  # a bad rule should stop the app at start, not at its first request
         self._running: tuple[Tap, Background] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,11 +42,11 @@ class Middleware:
 
     def _start(self) -> tuple[Tap, Background]:
         """Waits for the first call, because a server may fork its workers after it has built the app."""
-        runtime, observer = assemble(self._settings, MetricsSender)
-        background = Background(runtime)
+        pipeline = Pipeline(self._settings, MetricsSender)
+        background = Background(pipeline.runtime)
         background.start()
         atexit.register(self.close)
-        self._running = Tap(self._app, observer), background
+        self._running = Tap(self._app, pipeline.observer), background
         return self._running
 
     def close(self) -> None:

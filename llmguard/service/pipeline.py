@@ -1,16 +1,26 @@
-"""The life of an exchange, in one place."""
+"""Builds every part of a running llmguard and connects them. This file shows the life of an exchange.
+
+A source, such as the proxy's observer, reads an exchange and calls `ingest`. That names its app and prompt
+version, prices it and checks it. The batcher then passes it to the stages, in the order listed below.
+"""
+
+from collections.abc import Callable
 
 from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
+from llmguard.capture.ingest import Ingest
 from llmguard.capture.observer import TrafficObserver
 from llmguard.capture.tracing import Tracing
 from llmguard.capture.traffic import Traffic
 from llmguard.capture.versions import Versions
+from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.drift.watch import DriftWatch
 from llmguard.feedback.collector import Feedback
+from llmguard.llm.prices import Prices
 from llmguard.quality.aggregator import Aggregator
 from llmguard.review.queue import ReviewQueue
+from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime, Stage
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
@@ -18,29 +28,51 @@ from llmguard.sampling.sampler import Sampler
 from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store
 
-STAGES: tuple[type[Stage], ...] = (
-    # Every exchange, once the observer has read and checked it:
-    Versions,  # names its app and prompt version
-    Traffic,  # counts it for Prometheus
-    Tracing,  # gives it a span
-    Aggregator,  # adds its scores to the roll-ups
-    Sampler,  # picks a fraction for the store
-    Feedback,  # remembers it for a while, in case its user has something to say
-    # The sample:
-    Recorder,  # redacts and stores it
-    JudgeWorker,  # scores it against the rubrics
-    ReviewQueue,  # puts the worst, and a random few, before people
-    # In the background:
-    Calibration,  # holds the judge against those people
-    DriftWatch,  # raises alarms from the roll-ups
-    Retention,  # deletes what is old
-)
 
+class Pipeline:
+    """Building one starts nothing. It raises LlmguardError for settings that cannot work."""
 
-def assemble(settings: Settings, *more_stages: type[Stage]) -> tuple[Runtime, TrafficObserver]:
-    runtime = Runtime(settings, Store(settings))
-    for kind in (*STAGES, *more_stages):
-        runtime.stages.append(kind(runtime))
-    ledger = ExchangeBatcher(runtime)
-    runtime.settle = ledger.settle
-    return runtime, TrafficObserver(runtime, ledger, runtime.stage(Versions).identify)
+    def __init__(self, settings: Settings, *more_stages: Callable[[Runtime], Stage]) -> None:
+        self.runtime = runtime = Runtime(settings, Store(settings))
+        self.versions = Versions(runtime)
+        self.checker = Checker(settings.checks)
+        self.batcher = ExchangeBatcher(runtime)
+        self.ingest = Ingest(self.versions, Prices(settings), self.checker, self.batcher, runtime.metrics)
+
+        traffic = Traffic(runtime)
+        self.observer = TrafficObserver(runtime, self.ingest, self.versions, self.checker, traffic)
+
+        self.tracing = Tracing(runtime)
+        self.recorder = Recorder(runtime)
+        self.feedback = Feedback(runtime, self.recorder.keep, self.flush)
+        review_queue = ReviewQueue(runtime)
+        self.reviews = ReviewService(runtime, review_queue.metrics)
+        self.calibration = Calibration(runtime)
+        self.retention = Retention(runtime)
+
+        # Hooks are called in this order, and stages close in this order, so each can empty into later ones.
+        runtime.stages = [
+            # Used by `ingest`:
+            self.versions,  # shares the prompt templates with other replicas
+            self.batcher,  # passes checked exchanges to `observe`
+            # Every exchange (`observe`):
+            traffic,  # counts it for Prometheus
+            self.tracing,  # gives it a span
+            Aggregator(runtime),  # adds its scores to the roll-ups
+            Sampler(runtime, self.recorder.keep),  # picks a fraction for the recorder
+            self.feedback,  # remembers the others for a while, in case a user rates one
+            # The sample (`stored`, and `scored` for each later score):
+            self.recorder,  # redacts and stores it
+            JudgeWorker(runtime),  # scores it against the rubrics
+            review_queue,  # queues the worst, and a random few, for people to review
+            # On a timer:
+            self.calibration,  # compares the judge's scores with the reviewers'
+            DriftWatch(runtime),  # raises alarms when the scores get worse
+            self.retention,  # deletes old data
+            *(make(runtime) for make in more_stages),
+        ]
+
+    async def flush(self) -> None:
+        """Stores now whatever belongs in the store of all that has been ingested."""
+        self.batcher.flush()
+        await self.recorder.flush()

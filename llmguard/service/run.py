@@ -10,13 +10,12 @@ from contextlib import AsyncExitStack, suppress
 from typing import Self
 from urllib.parse import urlsplit
 
-from llmguard.capture.versions import Versions
 from llmguard.config import Settings
 from llmguard.console.app import create_admin
 from llmguard.errors import LlmguardError
 from llmguard.service.background import Background
 from llmguard.service.metrics_relay import MetricsReceiver
-from llmguard.service.pipeline import assemble
+from llmguard.service.pipeline import Pipeline
 from llmguard.service.sockets import listen, local_url
 from llmguard.telemetry.logs import configure_logging
 from llmguard.tls import trusting
@@ -32,12 +31,13 @@ class Sidecar:
 
     def __init__(self, settings: Settings, *, proxy: bool = True) -> None:
         self._relay = _relay(settings) if proxy else None
-        self.runtime, self._observer = assemble(settings, *([MetricsReceiver] if settings.worker else []))
+        self.pipeline = Pipeline(settings, *([MetricsReceiver] if settings.worker else []))
+        self.runtime = self.pipeline.runtime
         self.url: str | None = None
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        settings = self.runtime.settings
+        pipeline, settings = self.pipeline, self.runtime.settings
         async with AsyncExitStack() as stack:
             admin_host = settings.admin_host or settings.host
             admin_socket = stack.enter_context(listen(admin_host, settings.admin_port, "--admin-port"))
@@ -45,16 +45,19 @@ class Sidecar:
             if self._relay:
                 proxy_socket = stack.enter_context(listen(settings.host, settings.port, "--port"))
                 self.url = local_url(proxy_socket)
-            admin = Server(create_admin(self.runtime), drain_timeout=0.5)
+            app = create_admin(
+                self.runtime, pipeline.batcher, pipeline.feedback, pipeline.reviews, pipeline.calibration
+            )
+            admin = Server(app, drain_timeout=0.5)
             background = Background(self.runtime, (admin, admin_socket))
             background.start()
             stack.push_async_callback(asyncio.to_thread, background.stop)
             # So that the first requests get the app and prompt names of earlier runs, and the banner can
             # tell of a store that was refused.
-            await asyncio.to_thread(self.runtime.stage(Versions).tried_store.wait, 1)
+            await asyncio.to_thread(pipeline.versions.tried_store.wait, 1)
             if self._relay:
                 relay = await stack.enter_async_context(self._relay)
-                server = Server(Tap(relay, self._observer), settings.proxy.drain_timeout)
+                server = Server(Tap(relay, pipeline.observer), settings.proxy.drain_timeout)
                 stack.push_async_callback(_drain, server, asyncio.create_task(server.serve([proxy_socket])))
             self._stack = stack.pop_all()
         self.runtime.ready = True

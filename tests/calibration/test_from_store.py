@@ -11,6 +11,7 @@ from llmguard.judge import BudgetSpent, JudgeUnavailable
 from llmguard.score import Score
 from tests.support.calibration import CRITERION, calibrating, judge, review
 from tests.support.judge import MockJudge, error
+from tests.support.stages import stage_of
 
 DAY = 86_400
 
@@ -38,7 +39,7 @@ async def audited(runtime):
 
 
 def report(runtime):
-    return runtime.stage(Calibration).report()
+    return stage_of(runtime, Calibration).report()
 
 
 def gauge(runtime, name, **labels):
@@ -142,7 +143,9 @@ async def test_a_round_keeps_to_the_budget_and_workers_finish_it_together(audite
     assert (len(mock.calls), (await report(audited)).remaining) == (10, 7)
 
     audited.settings.judge.daily_calls = 100
-    workers = [calibrating(audited.settings, audited.store, mock.url).stage(Calibration) for _ in range(3)]
+    workers = [
+        stage_of(calibrating(audited.settings, audited.store, mock.url), Calibration) for _ in range(3)
+    ]
     await asyncio.gather(*(worker.rejudge() for worker in workers))
 
     found = await report(audited)
@@ -152,7 +155,7 @@ async def test_a_round_keeps_to_the_budget_and_workers_finish_it_together(audite
 async def test_a_round_comes_each_month(audited, mock):
     async def rounds_after(days):
         await rejudging.start_when_due(audited.store, audited.settings, time.time() + days * DAY)
-        await audited.stage(Calibration).rejudge()
+        await stage_of(audited, Calibration).rejudge()
         return len((await report(audited)).rounds)
 
     assert [await rounds_after(days) for days in (0, 29, 31, 29)] == [0, 0, 1, 1]
@@ -163,7 +166,7 @@ async def test_a_round_comes_each_month(audited, mock):
 async def test_too_few_labels_cost_nothing(runtime, mock):
     await judge(runtime, [4] * 3, audited=True)
     await review(runtime, lambda level: level)
-    await runtime.stage(Calibration).schedule()
+    await stage_of(runtime, Calibration).schedule()
     with pytest.raises(LlmguardError, match=r"takes 10 audited exchanges.* there are 3"):
         await rejudge(runtime)
     assert mock.calls == []

@@ -14,7 +14,7 @@ from llmguard.cli import app
 from llmguard.config import Settings, load_settings
 from llmguard.config.reference import entries
 from llmguard.judge.rubric import load_rubrics
-from llmguard.service.pipeline import assemble
+from llmguard.service.pipeline import Pipeline
 from tests.support.docs import PAGES, blocks, example, name_of, prose
 from tests.support.needs import ROOT
 
@@ -106,7 +106,7 @@ def settings_examples():
 def test_a_config_starts_the_pipeline(values):
     Path("my_checks.py").write_text(example("checks.md", "python", "# my_checks.py"))
     Path("llmguard.yaml").write_text(yaml.safe_dump(values))
-    assemble(load_settings())
+    Pipeline(load_settings())
 
 
 def test_the_rubric_loads():

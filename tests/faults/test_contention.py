@@ -22,6 +22,7 @@ from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
 from llmguard.store.migrate import all_tables
 from tests.support.reviews import Queue, failing, judged, unlike_any_other
+from tests.support.stages import feedback_and_recorder, stage_of
 from tests.support.stores import stored_ids
 
 pytestmark = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -37,8 +38,12 @@ class Replica(Queue):
     def __init__(self, store, settings, order):
         judge = {"model": "never-called", "url": "http://127.0.0.1:9"}
         super().__init__(store, settings, {"max_items": 1}, judge=judge, hash_key=KEY)
-        self.runtime.stages += [stage(self.runtime) for stage in (Feedback, JudgeWorker, Recorder, Retention)]
-        self.dispatcher = self.runtime.stage(JudgeWorker).dispatcher
+        self.runtime.stages += [
+            *feedback_and_recorder(self.runtime),
+            JudgeWorker(self.runtime),
+            Retention(self.runtime),
+        ]
+        self.dispatcher = stage_of(self.runtime, JudgeWorker).dispatcher
         self.answers = ANSWERS[::order]
         self.deadlocks, self.pause = [], None
         engine = store._writer.sync_engine
@@ -61,8 +66,8 @@ class Replica(Queue):
 
     async def record(self):
         for answer in self.answers:
-            self.runtime.keep(failing(answer))
-        await self.runtime.flush()
+            stage_of(self.runtime, Recorder).keep(failing(answer))
+        await stage_of(self.runtime, Recorder).flush()
 
     async def write_verdicts(self):
         endings = [jobs.Ending(job, False, None) for job in self.jobs]
@@ -73,7 +78,7 @@ class Replica(Queue):
         await self.dispatcher.hand_back()
 
     async def attach_feedback(self):
-        await self.runtime.stage(Feedback).deliver()
+        await stage_of(self.runtime, Feedback).deliver()
 
     async def trim_queue(self):
         await self.stage._trim(time.time(), expired=time.time())
@@ -83,7 +88,7 @@ class Replica(Queue):
             await self.desk.score(turn.id, 1)
 
     async def prune(self):
-        await self.runtime.stage(Retention)._batch(before=2.0)
+        await stage_of(self.runtime, Retention)._batch(before=2.0)
 
     async def erase(self):
         await erase(self.store, Selection(users=["ana"]), KEY)

@@ -16,6 +16,7 @@ from llmguard.store import Store, erasures, feedback
 from llmguard.store.erase import Selection
 from tests.support.exchanges import make_exchange
 from tests.support.servers import eventually
+from tests.support.stages import feedback_and_recorder, stage_of
 from tests.support.stores import contents, count, stored_ids
 
 KEY = SecretStr("key")
@@ -24,7 +25,7 @@ KEY = SecretStr("key")
 @pytest.fixture
 def runtime(settings, store):
     runtime = Runtime(settings.model_copy(update={"hash_key": KEY}), store)
-    runtime.stages = [Feedback(runtime), Recorder(runtime)]
+    runtime.stages = feedback_and_recorder(runtime)
     return runtime
 
 
@@ -46,10 +47,10 @@ async def test_the_backlog_is_sifted_and_later_traffic_is_not(runtime, store, se
         ("b", "ana", "", 20),
         ("c", "", "ana", 30),
     ]:
-        runtime.keep(make_exchange(id=name, user=user, session=session, time=when))
+        stage_of(runtime, Recorder).keep(make_exchange(id=name, user=user, session=session, time=when))
     await erase(store, selection, KEY)
-    runtime.keep(make_exchange(id="later", user="ana", session="ana"))
-    await runtime.flush()
+    stage_of(runtime, Recorder).keep(make_exchange(id="later", user="ana", session="ana"))
+    await stage_of(runtime, Recorder).flush()
     assert await stored_ids(store) == left | {"later"}
     value = runtime.metrics.registry.get_sample_value
     assert value("llmguard_stored_total") == len(left) + 1
@@ -57,17 +58,17 @@ async def test_the_backlog_is_sifted_and_later_traffic_is_not(runtime, store, se
 
 
 async def test_a_dry_run_refuses_nothing_and_a_narrower_erasure_undoes_none(runtime, store):
-    runtime.keep(make_exchange(id="a", user="ana"))
-    runtime.keep(make_exchange(id="b", user="bo"))
+    stage_of(runtime, Recorder).keep(make_exchange(id="a", user="ana"))
+    stage_of(runtime, Recorder).keep(make_exchange(id="b", user="bo"))
     await erase(store, Selection(users=["ana"]), KEY, dry_run=True)
     await erase(store, Selection(users=["bo"]), KEY)
     await erase(store, Selection(users=["bo"], before=1), KEY)
-    await runtime.flush()
+    await stage_of(runtime, Recorder).flush()
     assert await stored_ids(store) == {"a"}
 
 
 async def test_late_feedback_leaves_neither_the_exchange_nor_its_comment(runtime, store):
-    stage = runtime.stage(Feedback)
+    stage = stage_of(runtime, Feedback)
     stage.observe([make_exchange(id="a", response_id="chatcmpl-a", user="ana", probability=None)])
     await erase(store, Selection(users=["ana"]), KEY)
     for _ in range(2):
@@ -94,9 +95,9 @@ async def test_a_batch_that_is_being_written_does_not_slip_through(runtime, sett
     async with Store(settings) as other:
         await other.open()
         runtime.stages.append(Slow(runtime))
-        runtime.keep(make_exchange(user="ana"))
+        stage_of(runtime, Recorder).keep(make_exchange(user="ana"))
         erasing = asyncio.create_task(erase_meanwhile())
-        await runtime.flush()
+        await stage_of(runtime, Recorder).flush()
         await erasing
     assert await stored_ids(store) == set()
 

@@ -14,6 +14,7 @@ from llmguard.sampling.recorder import Recorder
 from llmguard.score import Score
 from llmguard.store import exchanges, feedback, reviews, rollups
 from tests.support.exchanges import make_exchange
+from tests.support.stages import feedback_and_recorder, stage_of
 from tests.support.stores import contents
 
 REFUSED = [Score("refusal", "check", "scored", 0.0, False, None)]
@@ -23,21 +24,24 @@ class Replica:
     def __init__(self, settings, store):
         self.runtime = runtime = Runtime(settings, store)
         runtime.stages = [
-            stage(runtime) for stage in (Aggregator, Feedback, Recorder, ReviewQueue, RollupWriter)
+            Aggregator(runtime),
+            *feedback_and_recorder(runtime),
+            ReviewQueue(runtime),
+            RollupWriter(runtime),
         ]
-        self.feedback = runtime.stage(Feedback)
+        self.feedback = stage_of(runtime, Feedback)
         runtime.metrics.labels.model.admit("model-a")
 
     def saw(self, *arguments, **fields):
         exchange = make_exchange(*arguments, **{"probability": None} | fields)
         self.feedback.observe([exchange])
         if exchange.probability:
-            self.runtime.keep(exchange)
+            stage_of(self.runtime, Recorder).keep(exchange)
         return exchange
 
     async def work(self):
         await self.feedback.deliver()
-        await self.runtime.stage(Recorder).close()
+        await stage_of(self.runtime, Recorder).close()
         await self.feedback.deliver()
 
     async def post(self, target, **fields):
@@ -50,8 +54,8 @@ class Replica:
 
     async def watched(self):
         """The count and sum of each signal that the drift detector was given."""
-        await self.runtime.stage(Aggregator).close()
-        await self.runtime.stage(RollupWriter).step()
+        await stage_of(self.runtime, Aggregator).close()
+        await stage_of(self.runtime, RollupWriter).step()
         async with self.runtime.store.read() as connection:
             totals = await rollups.totals(connection, time.time() - 3600, by=["signal", "app"])
         return {key: (sums.count, sums.wy) for key, sums in totals.items()}
@@ -101,7 +105,7 @@ async def test_feedback_may_arrive_at_any_replica_and_is_attached_once(replica, 
     assert "example.com" not in repr(await contents(store))
 
     await replica.feedback.close()
-    await replica.runtime.stage(Recorder).close()
+    await stage_of(replica.runtime, Recorder).close()
     await asyncio.gather(*(other.feedback.deliver() for other in others))
 
     assert (await replica.stored(exchange)).scores[0].reason == "Mail me: [EMAIL_1]"

@@ -4,10 +4,9 @@ import threading
 import pytest
 
 from llmguard import privacy
-from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.traffic import route
 from llmguard.config import Settings
-from llmguard.runtime import Runtime, Stage
+from llmguard.runtime import Runtime
 from llmguard.sampling import backlog, recorder
 from llmguard.store import Store, exchanges
 from tests.support.exchanges import make_exchange
@@ -18,19 +17,14 @@ def count(runtime, name, **labels):
 
 
 async def test_a_bad_row_does_not_sink_its_batch(settings, store):
-    class Choosy(Stage):
-        async def stored(self, connection, batch):
-            if any(exchange.answer == "poison" for exchange in batch):
-                raise ValueError
-
     runtime = Runtime(settings, store)
-    runtime.stages = [recorder.Recorder(runtime), Choosy(runtime)]
-    for answer in ("one", "poison", "\ud800", "two"):
-        runtime.keep(make_exchange(answer))
-    await runtime.stages[0].close()
+    stage = recorder.Recorder(runtime)
+    for answer in ("one", "\ud800", "two"):
+        stage.keep(make_exchange(answer))
+    await stage.close()
     async with store.read() as connection:
         assert [exchange.answer async for exchange in exchanges.scan(connection)] == ["one", "two"]
-    assert (count(runtime, "stored"), count(runtime, "dropped", reason="unstorable")) == (2, 2)
+    assert (count(runtime, "stored"), count(runtime, "dropped", reason="unstorable")) == (2, 1)
 
 
 async def test_with_the_store_down_the_backlog_is_bounded_and_then_written(tmp_path, monkeypatch):
@@ -40,7 +34,7 @@ async def test_with_the_store_down_the_backlog_is_bounded_and_then_written(tmp_p
         runtime = Runtime(settings, store)
         stage = recorder.Recorder(runtime)
         for _ in range(100):
-            runtime.keep(make_exchange())
+            stage.keep(make_exchange())
         with pytest.raises(OSError):
             await stage.flush()
         (tmp_path / "later").mkdir()
@@ -61,24 +55,13 @@ async def test_a_slow_redaction_holds_up_no_other_task_and_survives_shutdown(set
     monkeypatch.setattr(privacy, "redact", slow)
     runtime = Runtime(settings, store)
     stage = recorder.Recorder(runtime)
-    runtime.keep(make_exchange())
+    stage.keep(make_exchange())
     running = asyncio.create_task(stage.run())
     await asyncio.to_thread(begun.wait)
     running.cancel()
     asyncio.get_running_loop().call_later(0.05, may_end.set)
     await stage.close()
     assert count(runtime, "stored") == 1
-
-
-def test_a_stage_that_raises_does_not_keep_the_batch_from_the_next():
-    seen = []
-    runtime = Runtime(Settings(), None)
-    runtime.stages = [Stage(runtime), Stage(runtime)]
-    runtime.stages[0].observe, runtime.stages[1].observe = lambda batch: 1 / 0, seen.extend
-    ledger, exchange = ExchangeBatcher(runtime), make_exchange()
-    ledger.add(exchange, 10)
-    ledger.settle()
-    assert (seen, count(runtime, "faults", task="Stage")) == ([exchange], 1)
 
 
 def test_noted_paths_hold_no_ids():

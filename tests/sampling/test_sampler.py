@@ -12,7 +12,7 @@ from tests.support.exchanges import make_exchange
 
 
 def make_sampler(store=None, seed=1, **settings):
-    sampler = Sampler(Runtime(Settings(**settings), store))
+    sampler = Sampler(Runtime(Settings(**settings), store), keep=lambda _exchange: None)
     sampler.random = random.Random(seed)
     return sampler
 
@@ -20,7 +20,7 @@ def make_sampler(store=None, seed=1, **settings):
 def offer(sampler, count, **fields):
     """The probability of each one that is kept."""
     kept = []
-    sampler.runtime.keep = lambda exchange: kept.append(exchange.probability)
+    sampler.keep = lambda exchange: kept.append(exchange.probability)
     sampler.observe([make_exchange(**fields)] * count)
     return kept
 
@@ -47,7 +47,7 @@ def test_a_large_app_settles_at_an_even_thousand_a_day():
     chances = []
     for _ in range(2):
         simulation.day(20_000)
-    simulation.sampler.runtime.keep = lambda e: e.scores or chances.append(e.probability)
+    simulation.sampler.keep = lambda e: e.scores or chances.append(e.probability)
     simulation.day(20_000)
     assert 850 < len(chances) < 1100
     assert max(chances) < 2.5 * min(chances)

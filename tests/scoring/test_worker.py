@@ -314,15 +314,15 @@ async def test_an_exchange_erased_during_its_call_gets_no_score(replica, mock):
     assert (worker.witness.seen, worker.metric("llmguard_faults_total")) == ([], 0)
 
 
-async def test_scores_that_cannot_be_written_do_not_sink_the_others(replica, mock):
-    class Choosy(Stage):
-        async def scored(self, connection, exchange, scores, weight):
-            assert exchange.answer != "0"
+async def test_scores_that_cannot_be_written_do_not_sink_the_others(replica, mock, monkeypatch):
+    async def choosy(connection, exchange, scores, weight, put_scores=exchanges.put_scores):
+        assert exchange.answer != "0"
+        await put_scores(connection, exchange, scores, weight)
 
     mock.delay = 0.1
     worker = replica()
-    worker.runtime.stages.append(Choosy(worker.runtime))
     await worker.add(*range(4))
+    monkeypatch.setattr(exchanges, "put_scores", choosy)
     async with worker.running():
         await worker.until(lambda _: worker.metric("llmguard_judge_score_count") == 3 * 6)
         assert (

@@ -8,6 +8,7 @@ from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from tests.support.exchanges import make_exchange
+from tests.support.stages import stage_of
 
 CRITERION = "relevance"
 
@@ -29,7 +30,7 @@ async def judge(runtime, levels, *, audited=False, weight=1.0, model="judge-a", 
         await runtime.add_exchanges(connection, batch)
         for exchange, level in zip(batch, levels, strict=True):
             await runtime.add_scores(connection, exchange, [rubric.score(level, "Why.", model)], weight)
-    await runtime.stage(RollupWriter).step()
+    await stage_of(runtime, RollupWriter).step()
     return batch
 
 

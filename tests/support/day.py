@@ -44,8 +44,7 @@ class Simulation:
         self.settings = Settings(judge={"model": "gpt-4o-mini", "url": "http://127.0.0.1/v1"} | judge)
         self.kept = []
         runtime = Runtime(self.settings, None)
-        runtime.keep = lambda exchange: self.kept.append(candidate(exchange, self.settings))
-        self.sampler = Sampler(runtime)
+        self.sampler = Sampler(runtime, lambda exchange: self.kept.append(candidate(exchange, self.settings)))
         self.admission = Admission(self.settings.judge, Judge(self.settings))
         self.sampler.random = self.admission.random = self.random
         self.call_cost = call_cost

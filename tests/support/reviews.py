@@ -5,6 +5,8 @@ import string
 
 import httpx2
 
+from llmguard.calibration.worker import Calibration
+from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.config import Settings
 from llmguard.console.app import create_admin
 from llmguard.judge import load_rubrics
@@ -50,7 +52,7 @@ class Queue:
         self.stage = ReviewQueue(self.runtime)
         self.stage.random.seed(0)
         self.runtime.stages = [self.stage]
-        self.desk = ReviewService(self.runtime)
+        self.desk = ReviewService(self.runtime, self.stage.metrics)
 
     async def add(self, *batch):
         async with self.store.write() as connection:
@@ -82,8 +84,10 @@ class Queue:
         return self.runtime.metrics.registry.get_sample_value(name, labels)
 
     def client(self, token=ADMIN_TOKEN):
+        calibration = next((stage for stage in self.runtime.stages if isinstance(stage, Calibration)), None)
+        app = create_admin(self.runtime, ExchangeBatcher(self.runtime), None, self.desk, calibration)
         return httpx2.AsyncClient(
-            transport=httpx2.ASGITransport(create_admin(self.runtime)),
+            transport=httpx2.ASGITransport(app),
             base_url="http://127.0.0.1",
             headers={"authorization": f"Bearer {token}"} if token else {},
         )
