@@ -12,7 +12,7 @@ from llmguard.config import Settings
 from llmguard.exchange import Exchange
 from llmguard.score import Score
 from llmguard.store import Store, exchanges
-from llmguard.store.database import is_outage
+from llmguard.store.errors import is_outage
 from llmguard.telemetry.metrics import Metrics
 
 log = logging.getLogger("llmguard")

@@ -5,7 +5,8 @@ import sys
 from llmguard.config import Settings
 from llmguard.console.app import login_path
 from llmguard.console.auth import TOKEN_FILE
-from llmguard.judge import base_url, public_url
+from llmguard.judge import base_url
+from llmguard.llm.address import public_url
 from llmguard.service.run import Sidecar
 from llmguard.store import Store
 
@@ -31,8 +32,8 @@ def _judge(settings: Settings) -> str:
     return settings.judge.model + (f" at {public_url(base_url(settings))}" if settings.worker else "")
 
 
-def _store(store: Store) -> str:
-    return f"NONE, so nothing is stored or judged: {store.refusal}" if store.refusal else store.name
+def _store(store: Store, outage: str | None) -> str:
+    return store.name + (f" is UNAVAILABLE, so exchanges wait in memory: {outage}" if outage else "")
 
 
 def describe(sidecar: Sidecar, *, with_login: bool) -> str:
@@ -47,15 +48,14 @@ def describe(sidecar: Sidecar, *, with_login: bool) -> str:
     rows += [
         ("Judge", _judge(settings)),
         ("Tracing", sidecar.pipeline.tracing.describe()),
-        ("Store", _store(runtime.store)),
+        ("Store", _store(runtime.store, sidecar.store_outage)),
         ("Retention", sidecar.pipeline.retention.describe()),
         ("Metrics", f"{sidecar.admin_url}/metrics"),
         ("Console", sidecar.admin_url + (login_path(runtime) if with_login else "")),
     ]
     if not with_login and not settings.admin_token:
         rows.append(("Token", f"in {settings.data_dir / TOKEN_FILE}"))
-    title = "llmguard is running" + (" WITHOUT A STORE" if runtime.store.refusal else "")
-    return "\n".join([title, *(f"  {name:<10} {value}" for name, value in rows)])
+    return "\n".join(["llmguard is running", *(f"  {name:<10} {value}" for name, value in rows)])
 
 
 def print_banner(sidecar: Sidecar) -> None:

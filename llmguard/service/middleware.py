@@ -11,6 +11,7 @@ from llmguard.config import load_settings
 from llmguard.service.background import Background
 from llmguard.service.metrics_relay import MetricsSender
 from llmguard.service.pipeline import Pipeline
+from llmguard.store.probe import probe_store
 from llmguard_proxy.tap import Tap
 
 
@@ -24,7 +25,9 @@ class Middleware:
     def __init__(self, app: ASGIApp, *, config: str | Path | None = None, **settings: Any) -> None:
         self._app = app
         self._settings = load_settings(Path(config) if config else None, **settings | {"worker": False})
-        Pipeline(self._settings)  # a bad rule should stop the app at start, not at its first request
+        # A bad rule or an unusable store should stop the app at start, not at its first request.
+        Pipeline(self._settings)
+        probe_store(self._settings)
         self._running: tuple[Tap, Background] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -19,6 +19,7 @@ from llmguard.drift.watch import DriftWatch
 from llmguard.feedback.collector import Feedback
 from llmguard.llm.prices import Prices
 from llmguard.quality.aggregator import Aggregator
+from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime, Stage
@@ -58,7 +59,7 @@ class Pipeline:
             # Every exchange (`observe`):
             traffic,  # counts it for Prometheus
             self.tracing,  # gives it a span
-            Aggregator(runtime),  # adds its scores to the roll-ups
+            Aggregator(runtime),  # sums its scores into time buckets
             Sampler(runtime, self.recorder.keep),  # picks a fraction for the recorder
             self.feedback,  # remembers the others for a while, in case a user rates one
             # The sample (`stored`, and `scored` for each later score):
@@ -66,8 +67,9 @@ class Pipeline:
             JudgeWorker(runtime),  # scores it against the rubrics
             review_queue,  # queues the worst, and a random few, for people to review
             # On a timer:
+            RollupWriter(runtime),  # adds every replica's buckets to the roll-ups
             self.calibration,  # compares the judge's scores with the reviewers'
-            DriftWatch(runtime),  # raises alarms when the scores get worse
+            DriftWatch(runtime),  # raises alarms from the same buckets
             self.retention,  # deletes old data
             *(make(runtime) for make in more_stages),
         ]

@@ -17,6 +17,7 @@ from llmguard.service.background import Background
 from llmguard.service.metrics_relay import MetricsReceiver
 from llmguard.service.pipeline import Pipeline
 from llmguard.service.sockets import listen, local_url
+from llmguard.store.probe import probe_store
 from llmguard.telemetry.logs import configure_logging
 from llmguard.tls import trusting
 from llmguard_proxy.relay import Relay
@@ -34,10 +35,12 @@ class Sidecar:
         self.pipeline = Pipeline(settings, *([MetricsReceiver] if settings.worker else []))
         self.runtime = self.pipeline.runtime
         self.url: str | None = None
+        self.store_outage: str | None = None
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         pipeline, settings = self.pipeline, self.runtime.settings
+        self.store_outage = await asyncio.to_thread(probe_store, settings)
         async with AsyncExitStack() as stack:
             admin_host = settings.admin_host or settings.host
             admin_socket = stack.enter_context(listen(admin_host, settings.admin_port, "--admin-port"))
@@ -52,8 +55,7 @@ class Sidecar:
             background = Background(self.runtime, (admin, admin_socket))
             background.start()
             stack.push_async_callback(asyncio.to_thread, background.stop)
-            # So that the first requests get the app and prompt names of earlier runs, and the banner can
-            # tell of a store that was refused.
+            # So that the first requests get the app and prompt names of earlier runs.
             await asyncio.to_thread(pipeline.versions.tried_store.wait, 1)
             if self._relay:
                 relay = await stack.enter_async_context(self._relay)

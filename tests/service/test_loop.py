@@ -148,15 +148,10 @@ def test_logs_are_json_lines(tmp_path, upstream):
     assert {"time", "level", "event", "task", "error"} <= lines[0].keys()
 
 
-async def test_a_store_from_a_newer_release_cannot_be_missed_and_stops_no_traffic(tmp_path, upstream):
+async def test_a_store_from_a_newer_release_stops_start_up(upstream):
     async with Store(Settings()) as store, store.write() as connection:
-        await connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        await connection.exec_driver_sql("UPDATE llmguard_version SET version_num = '9999'")
     before = store.file.read_bytes()
-    with Sidecar(tmp_path, upstream.url) as sidecar:
-        assert fetch(sidecar.url, chat_request()).status == 200
-        eventually(lambda: sidecar.metric("llmguard_faults_total", task="store") > 2)
-    assert "llmguard is running WITHOUT A STORE" in sidecar.output
-    assert "nothing is stored or judged: the store has format 9999" in sidecar.output
-    (error,) = [line for line in sidecar.output.splitlines() if '"level": "error"' in line]
-    assert "from a newer llmguard" in error
+    done = run_cli("serve", "--upstream", upstream.url, "--port", 0, "--admin-port", 0, timeout=60)
+    assert (done.returncode, "from a newer llmguard" in done.stderr) == (2, True)
     assert store.file.read_bytes() == before
