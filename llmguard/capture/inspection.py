@@ -1,221 +1,210 @@
-"""Follows one generation: reads its request and response, runs the checks, and applies their verdict."""
+"""Follows one attempt at one generation through the proxy, ingests it, and applies the rules' decision."""
 
 import asyncio
-from collections.abc import Callable
+from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
-import msgspec
-
-from llmguard.capture.blocking import FAILED_PART_WAY, blocked_reply, holds_unchecked_text
+from llmguard.capture.enforcement import (
+    ENFORCEMENT_FAILED,
+    FAILED_PART_WAY,
+    NO_MEMORY,
+    blocked_reply,
+    holds_unchecked_text,
+)
 from llmguard.capture.ingest import Ingest
+from llmguard.capture.memory import MemoryBudget
+from llmguard.capture.reading import RequestCopy, ResponseCopy
+from llmguard.capture.response_strings import response_strings
+from llmguard.capture.versions import Versions
 from llmguard.checks import Block, Checker
+from llmguard.checks.remainder import ResponseString
 from llmguard.exchange import Exchange, Outcome
-from llmguard.formats import FormatError, Reader, WireFormat
-from llmguard.runtime import Runtime
-from llmguard_proxy.codings import Decoder, Unreadable
+from llmguard.formats import FormatError, WireFormat
+from llmguard.telemetry.metrics import Metrics
+from llmguard_proxy.codings import Unreadable
 from llmguard_proxy.headers import Headers
 from llmguard_proxy.observer import Ending, Flow, Retry
 from llmguard_proxy.reply import ERROR_HEADER, Reply
 
-# Parsing events in batches costs far less than one at a time, and keeps a stream's copy this small.
-FEED_BYTES = 8 * 2**10
-LARGE_REQUEST = 256 * 2**10
 STREAM_TYPES = (b"text/event-stream", b"application/x-ndjson")
+ANSWER_BYTES = 16 * 2**10  # reserved for the answer before an enforced request is forwarded
 
 
-class Inspector:
+@dataclass(frozen=True, slots=True)
+class InspectionContext:
     """What all inspections share."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        checker: Checker,
-        identify: Callable[[Exchange], None],
-        ingest: Ingest,
-    ) -> None:
-        self.metrics = runtime.metrics
-        self.checker = checker
-        self.identify = identify
-        self.ingest = ingest
-        self.limit = int(runtime.settings.proxy.inspect_limit)
-        self.room = int(runtime.settings.proxy.buffer_limit)  # bytes that copies in flight may still take
+    ingest: Ingest
+    versions: Versions
+    checker: Checker
+    metrics: Metrics
+    budget: MemoryBudget
+    inspect_limit: int
 
 
 class Inspection:
+    """Implements the tap's `Watch`."""
+
     def __init__(
-        self, inspector: Inspector, wire: WireFormat, exchange: Exchange, encoding: bytes, attempt: int = 1
+        self,
+        context: InspectionContext,
+        wire: WireFormat,
+        exchange: Exchange,
+        encoding: bytes,
+        attempt: int = 1,
     ) -> None:
         self.headers: Headers = [(b"x-llmguard-id", exchange.id.encode())]
-        self._inspector = inspector
+        self.holds_request = context.checker.can_enforce
+        self._context = context
         self._wire = wire
         self._exchange = exchange
         self._attempt = attempt
         self._began = perf_counter()
-        self._request_encoding = encoding
-        self._request: list[bytes] = []
+        self._request = RequestCopy(context.budget, context.inspect_limit, encoding)
+        self._response = ResponseCopy(context.budget, context.inspect_limit)
         self._request_complete = self._request_read = self._enforcing = self._holding = False
         self._reading = False  # true while there is a successful response that can still be read
-        self._reader: Reader[Any] | None = None  # for streams
-        self._decoder: Decoder | None = None
-        self._unfed: list[bytes] = []
-        self._request_size = self._response_size = self._reserved = self._feed_at = 0
+        self._decision: Reply | Retry | None = None
         exchange.status = 0
 
     def request(self, chunk: bytes, more: bool) -> None:
-        self._request_size += len(chunk)
-        if self._exchange.outcome == "uninspected" or not self._reserve(chunk, self._request_size):
+        if self._exchange.outcome == "uninspected":
             return
-        self._request.append(chunk)
+        try:
+            self._request.add(chunk)
+        except Unreadable as error:
+            self._drop_request(error)
+            return
         if not more:
             self._request_complete = True
             # Read it once it is on its way, while the upstream works.
             asyncio.get_running_loop().call_soon(self._read_request)
 
+    def admit(self) -> Reply | None:
+        """Refuses a request whose answer could not be checked for lack of memory, before it is paid for."""
+        self._read_request()
+        if self._enforcing and self._exchange.outcome != "uninspected":
+            try:
+                self._response.reserve(min(ANSWER_BYTES, self._context.budget.kept_for_answers))
+            except Unreadable as error:
+                self._drop_request(error)
+        if self._exchange.detail != "memory" or not self._context.checker.decide(
+            self._exchange, self._attempt
+        ):
+            return None
+        self._exchange.status = NO_MEMORY.status
+        return NO_MEMORY
+
     def start(self, status: int, headers: Headers) -> Flow:
         self._read_request()
-        exchange = self._exchange
+        exchange, named = self._exchange, dict(headers)
         exchange.status = status
-        named = dict(headers)
+        self._response.encoding = named.get(b"content-encoding", b"")
         if not 200 <= status < 300:
             self._conclude("upstream_error", named.get(ERROR_HEADER, b"status")[:32].decode("latin-1"))
-            return Flow.PASS
-        self._reading = exchange.outcome != "uninspected"
-        if self._reading and (encoding := named.get(b"content-encoding")):
+            self._holding = self._enforcing and self._context.checker.guards_leaks(exchange)
+            return Flow.HOLD if self._holding else Flow.PASS
+        streamed = exchange.stream or named.get(b"content-type", b"").startswith(STREAM_TYPES)
+        if exchange.outcome != "uninspected":
             try:
-                self._decoder = Decoder(encoding, self._inspector.limit)
+                self._response.start(self._wire.reader(exchange) if streamed else None)
+                self._reading = True
             except Unreadable as error:
                 self._give_up(error)
-        if exchange.stream or named.get(b"content-type", b"").startswith(STREAM_TYPES):
-            self._reader = self._wire.reader(exchange)
-        self._holding = self._enforcing or (self._reading and self._reader is None)
+        self._holding = self._enforcing or (self._reading and not streamed)
         return Flow.HOLD if self._holding else Flow.PASS
 
     def hold(self, chunk: bytes) -> Flow | Reply:
-        if self._reading and self._reserve(chunk, self._response_size + len(chunk)):
-            self.passed(chunk)
-        if self._reading:
+        try:
+            self._response.hold(chunk)
+        except Unreadable as error:
+            self._give_up(error)
+        self.passed(chunk)
+        if self._exchange.outcome != "uninspected":
             return Flow.HOLD
         self._holding = False
-        verdict = self._inspector.checker.decide(self._exchange, self._attempt) if self._enforcing else None
-        return self._block(verdict) if isinstance(verdict, Block) else Flow.PASS
+        decision = self._context.checker.decide(self._exchange, self._attempt)
+        return self._block(decision) if isinstance(decision, Block) else Flow.PASS
 
     def passed(self, chunk: bytes) -> None:
         if self._reading:
-            self._unfed.append(chunk)
-            self._response_size += len(chunk)
-            if self._response_size > self._feed_at and self._reader:
-                self._feed(self._reader)
+            try:
+                self._response.add(chunk)
+            except Exception as error:
+                self._give_up(error)
+        elif not self._holding and self._response.held:  # the tap has now sent what it held
+            self._response.release()
 
     def end(self, ending: Ending) -> Reply | Retry | None:
-        self._exchange.latency = perf_counter() - self._began
+        exchange, response = self._exchange, self._response
+        exchange.latency = perf_counter() - self._began
+        if response.first_token_at:
+            exchange.first_token = response.first_token_at - self._began
         self._read_request()
         self._read_response(ending)
-        decision: Reply | Retry | None = None
-
-        def enforce(_exchange: Exchange) -> None:
-            nonlocal decision
-            decision = self._verdict(ending)
-
-        size = self._request_size + self._response_size
-        self._inspector.ingest(self._exchange, size, enforce if self._holding and ending != "left" else None)
-        return decision
+        size = self._request.size + response.size
+        if not self._holding or ending == "left":
+            self._context.ingest(exchange, size)
+            return None
+        self._decision = ENFORCEMENT_FAILED if self._enforcing else None  # stands if `_decide` raises
+        self._context.ingest(exchange, size, lambda _: self._decide(ending))
+        return self._decision
 
     def close(self) -> None:
-        self._inspector.room += self._reserved
-        self._reserved = 0
-        self._request = []
-
-    def _reserve(self, chunk: bytes, total: int) -> bool:
-        if total > self._inspector.limit:
-            self._conclude("uninspected", "too_large")
-        elif len(chunk) > self._inspector.room:
-            self._conclude("uninspected", "memory")
-        else:
-            self._inspector.room -= len(chunk)
-            self._reserved += len(chunk)
-            return True
-        return False
+        self._request.release()
+        self._response.release()
 
     def _conclude(self, outcome: Outcome, detail: str) -> None:
         self._exchange.outcome, self._exchange.detail = outcome, detail
         self._reading = False
-        self._unfed = []
-        if not self._holding:  # else the tap still has what it held
-            self.close()
+        self._response.stop_reading()
 
-    def _give_up(self, error: Exception, unreadable: str = "bad_response") -> None:
+    def _give_up(self, error: Exception, detail: str = "bad_response") -> None:
         if isinstance(error, Unreadable):
-            unreadable = str(error)
+            detail = str(error)
         elif not isinstance(error, FormatError):
-            unreadable = "internal_error"
-            self._inspector.metrics.fault("inspection", error)
-        self._conclude("uninspected", unreadable)
+            detail = "internal_error"
+            self._context.metrics.fault("inspection", error)
+        self._conclude("uninspected", detail)
+
+    def _drop_request(self, error: Exception) -> None:
+        self._give_up(error, "bad_request")
+        self._request.release()
+        self.holds_request = False
+        exchange = self._exchange
+        exchange.messages, exchange.tools, exchange.schema, exchange.parameters = [], (), None, {}
 
     def _read_request(self) -> None:
         if self._request_read:
             return
         self._request_read = True
-        inspector, exchange = self._inspector, self._exchange
-        body = b""
+        context, exchange = self._context, self._exchange
         try:
             if self._request_complete:
-                body = b"".join(self._request)
-                if self._request_encoding:
-                    body = Decoder(self._request_encoding, inspector.limit).decode(body)
+                body = self._request.body()
                 self._wire.read_request(exchange, body)
-            elif exchange.outcome != "uninspected":
-                self._conclude("uninspected", "bad_request")
-            inspector.identify(exchange)
+                context.versions.identify(exchange)  # now, since a rule may be for one app only
+                self._enforcing = context.checker.enforces(exchange)
+                self._request.reserve_parsed(exchange, len(body), keep_bytes=self._enforcing)
+                return
+            if exchange.outcome != "uninspected":
+                self._drop_request(Unreadable("bad_request"))
         except Exception as error:
-            self._give_up(error, "bad_request")
-        self._enforcing = inspector.checker.enforces(exchange)
-        if not self._enforcing:  # else a retry may need the body
-            self._request = []
-        if len(body) > LARGE_REQUEST and self._reserved:
-            self._reserve_parsed(len(body))
-
-    def _reserve_parsed(self, size: int) -> None:
-        """The request's text stays in memory until the answer ends, decompressed. Its images do not."""
-        if self._exchange.unseen:
-            size = len(msgspec.json.encode(self._exchange))
-        if self._request:
-            size += self._request_size
-        self._inspector.room += self._reserved - size
-        self._reserved = size
-
-    def _take_unfed(self) -> bytes:
-        if self._response_size > self._inspector.limit:
-            raise Unreadable("too_large")
-        data, self._unfed = b"".join(self._unfed), []
-        return self._decoder.decode(data) if self._decoder else data
-
-    def _feed(self, reader: Reader[Any]) -> None:
-        try:
-            reader.feed(self._take_unfed())
-        except Exception as error:
-            self._give_up(error)
-            return
-        if reader.started:
-            self._feed_at = self._response_size + FEED_BYTES
-            if self._exchange.first_token is None:
-                self._exchange.first_token = perf_counter() - self._began
+            self._drop_request(error)
+        context.versions.identify(exchange)
+        self._enforcing = context.checker.enforces(exchange)
 
     def _read_response(self, ending: Ending) -> None:
-        exchange, reader = self._exchange, self._reader
+        exchange, reader = self._exchange, self._response.reader
         if self._reading:
             try:
-                if reader:
-                    reader.feed(self._take_unfed())
-                    # The sync openai SDK, for one, hangs up as soon as it has the final event.
-                    ending = "complete" if reader.finished else ending
-                    reader.close()
-                else:
-                    self._wire.read_response(exchange, self._take_unfed())
+                self._response.finish(self._wire, exchange)
+                if reader is None:
                     return
             except Exception as error:
                 self._give_up(error)
-        if ending == "complete" or exchange.outcome == "upstream_error":
+        # The sync openai SDK, for one, hangs up as soon as it has the final event.
+        if ending == "complete" or (reader and reader.finished) or exchange.outcome == "upstream_error":
             return
         if ending == "left":
             self._conclude("cancelled", "")
@@ -224,22 +213,35 @@ class Inspection:
         elif exchange.detail in ("", "bad_response", "bad_request"):
             self._conclude("upstream_error", "aborted")
 
-    def _verdict(self, ending: Ending) -> Reply | Retry | None:
-        exchange = self._exchange
-        enforcing = self._enforcing and exchange.detail != "no_generation"
-        verdict = self._inspector.checker.decide(exchange, self._attempt) if enforcing else None
+    def _decide(self, ending: Ending) -> None:
+        checker, exchange = self._context.checker, self._exchange
+        decision = None
+        if self._enforcing:
+            if checker.guards_leaks(exchange):
+                checker.check_remainder(exchange, self._strings())
+            decision = checker.decide(exchange, self._attempt)
         if failed := exchange.failed_checks:
             self.headers.append((b"x-llmguard-failed", ",".join(failed).encode("ascii", "backslashreplace")))
-        if verdict is None:
-            return FAILED_PART_WAY if enforcing and holds_unchecked_text(exchange, ending) else None
-        return self._block(verdict) if isinstance(verdict, Block) else self._retry()
+        if decision is None:
+            unchecked = self._enforcing and holds_unchecked_text(exchange, ending)
+            self._decision = FAILED_PART_WAY if unchecked else None
+        else:
+            self._decision = self._block(decision) if isinstance(decision, Block) else self._retry()
+
+    def _strings(self) -> list[ResponseString] | None:
+        try:
+            return response_strings(self._response.held_body(), self._request.body())
+        except Unreadable:
+            return None
 
     def _block(self, block: Block) -> Reply:
+        if self._exchange.detail == "memory":  # no rule found anything, and the same request may pass later
+            return NO_MEMORY
         self._exchange.enforced = "blocked"
         return blocked_reply(self._wire, self._exchange, block)
 
     def _retry(self) -> Retry:
-        """The id that the client sees goes to the next attempt, and this one is recorded apart."""
+        """The next attempt takes the id that the client sees, and this one is recorded under another."""
         dropped = self._exchange
         again = Exchange(
             id=dropped.id,
@@ -254,5 +256,5 @@ class Inspection:
             traceparent=dropped.traceparent,
         )
         dropped.id, dropped.enforced = f"{dropped.id}-{self._attempt}", "retried"
-        watch = Inspection(self._inspector, self._wire, again, self._request_encoding, self._attempt + 1)
-        return Retry(b"".join(self._request), watch)
+        watch = Inspection(self._context, self._wire, again, self._request.encoding, self._attempt + 1)
+        return Retry(b"".join(self._request.chunks), watch)

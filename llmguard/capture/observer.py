@@ -1,4 +1,4 @@
-"""Decides how each request is watched, and turns what was seen into a checked Exchange."""
+"""Reads each request's headers, and decides whether it is inspected or passes unread."""
 
 import time
 from random import Random
@@ -7,10 +7,11 @@ from starlette.types import Scope
 
 from llmguard import formats, judge
 from llmguard.capture.ingest import Ingest
-from llmguard.capture.inspection import Inspection, Inspector
+from llmguard.capture.inspection import Inspection, InspectionContext
+from llmguard.capture.memory import MemoryBudget
 from llmguard.capture.traffic import Traffic
 from llmguard.capture.versions import Versions
-from llmguard.checks import Checker
+from llmguard.checks import Checker, schemas
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime
 from llmguard_proxy.codings import readable_offer
@@ -18,6 +19,7 @@ from llmguard_proxy.observer import Blind, Watch
 
 OUR_HEADERS = b"x-llmguard-"
 MAX_TAGS = 20
+SCHEMAS_SHARE = 1 / 16  # of `proxy.buffer_limit`, for compiled JSON schemas
 
 
 class TrafficObserver:
@@ -26,7 +28,13 @@ class TrafficObserver:
     ) -> None:
         self._runtime = runtime
         self._traffic = traffic
-        self._inspector = Inspector(runtime, checker, versions.identify, ingest)
+        limits = runtime.settings.proxy
+        for_schemas = int(limits.buffer_limit * SCHEMAS_SHARE)
+        schemas.cache.limit = for_schemas
+        budget = MemoryBudget(limits.buffer_limit - for_schemas)
+        self._context = InspectionContext(
+            ingest, versions, checker, runtime.metrics, budget, int(limits.inspect_limit)
+        )
         self._random = Random()  # our own, since a host app may seed the shared one
 
     def watch(self, scope: Scope) -> Watch | None:
@@ -55,7 +63,7 @@ class TrafficObserver:
             self._traffic.passed_unread("judge_call")
         elif wire:
             exchange.format = wire.name
-            return Inspection(self._inspector, wire, exchange, encoding)
+            return Inspection(self._context, wire, exchange, encoding)
         else:
             self._traffic.passed_unread("other_path" if is_http else "websocket", exchange.path)
         return Blind([(b"x-llmguard-id", exchange.id.encode())]) if is_http else None

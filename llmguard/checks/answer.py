@@ -5,7 +5,8 @@ import re
 import msgspec
 
 from llmguard.exchange import Choice, Exchange, ToolCall
-from llmguard.privacy.detectors import Family, skim
+from llmguard.privacy import decoded, skim_within
+from llmguard.privacy.detectors import Family
 from llmguard.privacy.span import Span
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOTALL)
@@ -19,8 +20,8 @@ class Answer:
     def __init__(self, exchange: Exchange, choice: Choice) -> None:
         self.exchange = exchange
         self.choice = choice
-        self.text = choice.visible  # what a person reads: no <think> block
-        self.unfinished: tuple[Family, ...] = ()  # what `findings` did not seek to the end
+        self.text = choice.visible  # what a person reads or hears, without any reasoning
+        self.unfinished: tuple[Family, ...] = ()  # what `findings` stopped searching for before the end
         self._findings: list[tuple[str, Span]] | None = None
 
     @property
@@ -37,7 +38,7 @@ class Answer:
         return bool(excused) and not self.text.strip()
 
     def request_text(self, role: str | None = None) -> str:
-        """All that the model was given, or what one role said. It can be large: ask only when you must."""
+        """All that the model was given, or what one role said, with escapes decoded. It can be large."""
         exchange = self.exchange
         parts: list[str] = []
         for message in exchange.messages:
@@ -47,7 +48,7 @@ class Answer:
             parts += *exchange.context, *exchange.citations, *(tool.description for tool in exchange.tools)
             schemas = (exchange.schema, *(tool.parameters for tool in exchange.tools))
             parts += (msgspec.json.encode(schema).decode() for schema in schemas if schema)
-        return "\n".join(parts)
+        return "\n".join(map(decoded, parts))
 
     def parts(self) -> list[tuple[str, str]]:
         """Each text that the client receives, with a name for its place."""
@@ -57,17 +58,22 @@ class Answer:
             parts.append(("the refusal", choice.refusal))
         if choice.tool_calls:
             parts += [(f"tool call {n}", _arguments(call)) for n, call in enumerate(choice.tool_calls, 1)]
+        if choice.transcript and choice.transcript is not self.text:
+            parts.append(("the transcript", choice.transcript))
         if choice.reasoning or self.text is not choice.text:
-            inline = choice.text[: len(choice.text) - len(self.text)]
-            parts.append(("the reasoning", f"{inline}\n{choice.reasoning}".strip()))
+            parts.append(("the reasoning", f"{choice.inline_reasoning}\n{choice.reasoning}".strip()))
         return parts
 
+    def searched_parts(self) -> list[tuple[str, str]]:
+        """What is searched for leaks: `parts` as a client reads them, with JSON's escapes decoded."""
+        return [(place, decoded(text)) for place, text in self.parts()]
+
     def findings(self) -> list[tuple[str, Span]]:
-        """The PII and secrets in `parts`, each with its place."""
+        """The PII and secrets in `searched_parts`, each with its place."""
         if self._findings is None:
             self._findings = []
-            for place, text in self.parts():
-                findings, unfinished = skim(text)
+            for place, text in self.searched_parts():
+                findings, unfinished = skim_within(self.exchange, text)
                 if unfinished:
                     self.unfinished += tuple(unfinished)
                 for finding in findings:

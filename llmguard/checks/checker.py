@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from llmguard.checks import catalog
 from llmguard.checks.answer import Answer
-from llmguard.checks.rule import Rule, Scope, unchecked
+from llmguard.checks.remainder import Remainder, ResponseString
+from llmguard.checks.rule import Rule, Scope, severity, unchecked
 from llmguard.config.checks import ChecksSettings, RuleSettings
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange
@@ -49,6 +50,8 @@ class Checker:
         scoped = any(exceptions or not rule.everywhere for rule, exceptions in self._rules)
         self._unscoped = None if scoped else rules
         self._enforcing = [entry for entry in self._rules if entry[0].settings.action != "observe"]
+        self._leak_guards = [entry for entry in self._enforcing if entry[0].guards_leaks]
+        self.can_enforce = bool(self._enforcing)
         self.versions = {rule.name: rule.version for rule in rules}
         self.names = tuple(self.versions)
 
@@ -68,20 +71,41 @@ class Checker:
         """Whether the response must be held. The request is enough, even an unparsed one."""
         return bool(self._enforcing and _in_scope(self._enforcing, exchange, if_unknown=True))
 
+    def guards_leaks(self, exchange: Exchange) -> bool:
+        """Whether an enforcing rule must read every string of the response, even of an error."""
+        return bool(self._leak_guards and _in_scope(self._leak_guards, exchange, if_unknown=True))
+
+    def check_remainder(self, exchange: Exchange, strings: Sequence[ResponseString] | None) -> None:
+        """Runs those rules on the rest of the response, and keeps each one's worse score.
+
+        `strings` is None for a body that could not be read.
+        """
+        remainder = Remainder(exchange, strings or ())
+        scores = {(score.source, score.name): score for score in exchange.scores}
+        for rule in _in_scope(self._leak_guards, exchange, if_unknown=not exchange.generated):
+            score = (
+                rule.did_not_run("the response is unreadable") if strings is None else rule.score(remainder)
+            )
+            key = score.source, score.name
+            if key not in scores or score.passed is False or unchecked(score):
+                scores[key] = min(scores.get(key, score), score, key=severity)
+        exchange.scores = list(scores.values())
+
     def decide(self, exchange: Exchange, attempt: int) -> Block | Retry | None:
         """What to do once `exchange.scores` are set. Attempts count from 1, and None passes the answer."""
-        uninspected = exchange.outcome == "uninspected"
-        if not self._enforcing or not (exchange.generated or uninspected):
+        if exchange.outcome == "cancelled":
             return None
+        has_answer = exchange.outcome != "upstream_error" and exchange.detail != "no_generation"
+        rules = self._enforcing if has_answer else self._leak_guards
         scores = {score.name: score for score in exchange.scores if score.source == "check"}
         blocking, retrying = [], []
-        for rule in _in_scope(self._enforcing, exchange, if_unknown=uninspected):
+        for rule in _in_scope(rules, exchange, if_unknown=not exchange.generated):
             score, settings = scores.get(rule.name), rule.settings
             if score is None or unchecked(score):
                 if settings.on_error == "block":
                     blocking.append(rule)
             elif score.passed is False:
-                if settings.action == "retry" and attempt <= settings.retries:
+                if settings.action == "retry" and attempt <= settings.retries and exchange.generated:
                     retrying.append(rule)
                 elif settings.then == "block":
                     blocking.append(rule)

@@ -11,6 +11,7 @@ from llmguard.checks.answer import Answer
 from llmguard.checks.result import NO_TEXT_DUE, PASS, CheckResult, fail, skip
 from llmguard.checks.words import words_of
 from llmguard.config.checks import as_list
+from llmguard.privacy import decoded
 from llmguard.privacy.patterns import linear, utf8
 
 _NUMBER = re.compile(r"(?<![\w.,])\d{1,3}(?:[ \u00a0\u202f]\d{3}\b){1,6}|(?<![A-Za-z\d])\d+(?:[.,]\d+){0,6}")
@@ -104,11 +105,12 @@ def required(
 
 def forbidden(answer: Answer, text: Phrases) -> CheckResult:
     for place, part in answer.parts():
-        data = utf8(part)
-        for pattern in text:
-            if found := pattern.search(data):
-                position = len(data[: found.start()].decode())
-                return fail(f"`{pattern.source}` at character {position:,} of {place}")
+        # As sent too, since a backslash in prose or LaTeX need not be one of JSON's escapes.
+        for data in map(utf8, dict.fromkeys((part, decoded(part)))):
+            for pattern in text:
+                if found := pattern.search(data):
+                    position = len(data[: found.start()].decode())
+                    return fail(f"`{pattern.source}` at character {position:,} of {place}")
     return PASS
 
 

@@ -11,7 +11,10 @@ from llmguard.checks.answer import Answer
 from llmguard.checks.result import PASS, CheckResult, fail, skip, unsure
 from llmguard.checks.words import UNSPACED, words_of
 from llmguard.config.checks import Strings, as_list
-from llmguard.privacy.detectors import Family, plain_characters, skim
+from llmguard.exchange import Exchange
+from llmguard.privacy import decoded, skim_within
+from llmguard.privacy.characters import plain_characters
+from llmguard.privacy.detectors import Family
 from llmguard.privacy.numbers import SEPARATORS
 from llmguard.privacy.patterns import utf8
 from llmguard.privacy.span import Span
@@ -28,6 +31,7 @@ _NAMES = {
 }
 _MOST_SEARCHES = 200
 _SHORTEST_PROMPT = 6
+_DELIMITERS = re.compile(r'["(){}<>=:,]')
 
 
 def pii(
@@ -42,9 +46,13 @@ def pii(
     found = [(place, finding) for place, finding in found if finding.kind in kinds]
     if allow:
         domains = tuple(entry.lower() for entry in allow if entry.startswith("@"))
-        found = [pair for pair in _absent(found, "\n".join(allow)) if not pair[1].key.endswith(domains)]
+        found = [
+            pair
+            for pair in _absent(answer.exchange, found, "\n".join(allow))
+            if not pair[1].key.endswith(domains)
+        ]
     if found and allow_known:
-        found = _absent(found, answer.request_text())
+        found = _absent(answer.exchange, found, answer.request_text())
     if not found:
         return _none_found(answer, "pii")
     reason = _describe(_NAMES[found[0][1].kind], found)
@@ -58,7 +66,7 @@ def secrets(answer: Answer) -> CheckResult:
     if not (found or answer.unfinished):
         return PASS
     found = [(place, finding) for place, finding in found if finding.kind == "secret"]
-    found = found and _absent(found, answer.request_text("user"))
+    found = found and _absent(answer.exchange, found, answer.request_text("user"))
     return fail(_describe(found[0][1].what, found)) if found else _none_found(answer, "secrets")
 
 
@@ -66,9 +74,9 @@ def _none_found(answer: Answer, family: Family) -> CheckResult:
     return unsure("there are too many candidates to check them all") if family in answer.unfinished else PASS
 
 
-def _absent(found: list[tuple[str, Span]], source: str) -> list[tuple[str, Span]]:
+def _absent(exchange: Exchange, found: list[tuple[str, Span]], source: str) -> list[tuple[str, Span]]:
     """The findings whose value the source does not hold, in any spelling."""
-    in_source, unfinished = skim(source)
+    in_source, unfinished = skim_within(exchange, source)
     known = {finding.key for finding in in_source}
     found = [(place, finding) for place, finding in found if finding.key not in known]
     # A number or a password needs words around it to be found, and the source may have had none.
@@ -92,7 +100,7 @@ def _describe(what: str, found: list[tuple[str, Span]]) -> str:
 
 def prompt_leak(answer: Answer, words: Annotated[int, Field(ge=4, le=100)] = 15) -> CheckResult:
     system_prompt = answer.exchange.system_prompt
-    prompt = words_of(system_prompt)
+    prompt = _words(system_prompt)
     if len(prompt) < _SHORTEST_PROMPT:
         return skip("the request has no system prompt, or a very short one")
     if 2 * len(re.findall(f"[{UNSPACED}]", system_prompt)) > len(prompt):
@@ -100,10 +108,15 @@ def prompt_leak(answer: Answer, words: Annotated[int, Field(ge=4, le=100)] = 15)
     words = min(words, len(prompt))
     secret = set(_runs(prompt, words))
     for place, text in answer.parts():
-        for number, run in enumerate(_runs(words_of(text), words), 1):
+        for number, run in enumerate(_runs(_words(text), words), 1):
             if run in secret:
                 return fail(f"{place} copies the system prompt from its word {number:,}")
     return PASS
+
+
+def _words(text: str) -> list[str]:
+    """In JSON and code, a string's first and last words touch their neighbours."""
+    return words_of(_DELIMITERS.sub(" ", decoded(text)))
 
 
 def _runs(words: list[str], length: int) -> Iterator[int]:

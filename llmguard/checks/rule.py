@@ -7,19 +7,21 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from llmguard.checks import catalog
+from llmguard.checks import catalog, content, leaks
 from llmguard.checks.answer import Answer
-from llmguard.checks.result import PASS, UNSURE, CheckResult, fail
+from llmguard.checks.result import PASS, UNSURE, CheckResult, fail, skip
 from llmguard.config.checks import RuleSettings
 from llmguard.errors import LlmguardError
-from llmguard.exchange import Exchange
+from llmguard.exchange import CUT_ANSWER, Exchange
 from llmguard.score import Score
 
 log = logging.getLogger("llmguard")
 
 # Raise it when a built-in check changes its verdicts, so that drift does not take that for the model.
-REVISION = "1"
+REVISION = "2"
 _SHARED_SCORES = 16
+_CUT = skip("the answer was too long to store whole")
+_LEAK_CHECKS = (leaks.pii, leaks.secrets, leaks.prompt_leak, content.forbidden)
 _ENFORCEMENT_KEYS = {
     "retries": ("retry",),
     "then": ("retry",),
@@ -62,7 +64,10 @@ class Rule(Scope):
             if changed and settings.action not in actions:
                 raise LlmguardError(f"`{key}` has no effect without `action: {actions[0]}`")
         options = settings.model_extra or {}
-        self.check = catalog.bind(check or catalog.find(settings.check), options)
+        check = check or catalog.find(settings.check)
+        self.check = catalog.bind(check, options)
+        # Whether it looks for something that must appear nowhere in a response.
+        self.guards_leaks = check in _LEAK_CHECKS or (check is content.regex and "forbid" in options)
         self.version = settings.version or REVISION
         if options:
             self.version += "-" + hashlib.sha256(repr(sorted(options.items())).encode()).hexdigest()[:8]
@@ -72,15 +77,15 @@ class Rule(Scope):
 
     def score(self, answer: Answer) -> Score:
         try:
-            verdict = self.check(answer)
+            verdict = _CUT if CUT_ANSWER in answer.exchange.unseen else self.check(answer)
             if verdict is PASS or verdict is True:
                 return self._passed
             if verdict is False:
                 verdict = fail("the check returned False")
             elif not isinstance(verdict, CheckResult):
-                return self._did_not_run(f"the check returned {type(verdict).__name__}, not a verdict")
+                return self.did_not_run(f"the check returned {type(verdict).__name__}, not a verdict")
         except (Exception, SystemExit) as error:  # no check may take the response down with it
-            return self._did_not_run(f"the check raised {type(error).__name__}")
+            return self.did_not_run(f"the check raised {type(error).__name__}")
         if verdict.passed is not None:
             return Score(
                 self.name, "check", "scored", verdict.value, verdict.passed, verdict.reason, self.version
@@ -95,19 +100,20 @@ class Rule(Scope):
     def score_worst(self, answers: Sequence[Answer]) -> Score:
         """The client may show any of its choices, so the worst one counts."""
         scores = [self.score(answer) for answer in answers]
-        worst = min(scores, key=_severity)
+        worst = min(scores, key=severity)
         if worst.passed is not False:
             return worst
         return replace(worst, reason=f"choice {scores.index(worst) + 1} of {len(scores)}: {worst.reason}")
 
-    def _did_not_run(self, reason: str) -> Score:
+    def did_not_run(self, reason: str) -> Score:
         if not self._has_raised:
             self._has_raised = True
             log.warning("a check failed to run", extra={"check": self.name, "cause": reason})
         return Score(self.name, "check", "failed", None, None, reason, self.version)
 
 
-def _severity(score: Score) -> tuple[bool, bool, bool, float]:
+def severity(score: Score) -> tuple[bool, bool, bool, float]:
+    """Sorts the worst score first."""
     return score.passed is not False, not unchecked(score), score.passed is None, score.value or 0.0
 
 

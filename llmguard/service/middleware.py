@@ -49,7 +49,7 @@ class Middleware:
         background = Background(pipeline.runtime)
         background.start()
         atexit.register(self.close)
-        self._running = Tap(self._app, pipeline.observer), background
+        self._running = Tap(self._app, pipeline.observer, self._settings.proxy.idle_timeout), background
         return self._running
 
     def close(self) -> None:

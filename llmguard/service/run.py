@@ -59,7 +59,9 @@ class Sidecar:
             await asyncio.to_thread(pipeline.versions.tried_store.wait, 1)
             if self._relay:
                 relay = await stack.enter_async_context(self._relay)
-                server = Server(Tap(relay, pipeline.observer), settings.proxy.drain_timeout)
+                server = Server(
+                    Tap(relay, pipeline.observer, settings.proxy.idle_timeout), settings.proxy.drain_timeout
+                )
                 stack.push_async_callback(_drain, server, asyncio.create_task(server.serve([proxy_socket])))
             self._stack = stack.pop_all()
         self.runtime.ready = True

@@ -1,4 +1,4 @@
-"""The seam between the tap and whatever inspects the traffic."""
+"""The interface between the tap and whatever inspects the traffic."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -38,7 +38,13 @@ class Watch(Protocol):
     headers: Headers
     """Added to the response's own, at the moment when those are sent."""
 
+    holds_request: bool
+    """While true, the request is read without calling the app. `admit` then decides whether to call it."""
+
     def request(self, chunk: bytes, more: bool) -> None: ...
+
+    def admit(self) -> Reply | None:
+        """For a held request only. With a reply, the app is never called."""
 
     def start(self, status: int, headers: Headers) -> Flow: ...
 
@@ -57,11 +63,16 @@ class Watch(Protocol):
 class Blind:
     """A watch that looks at nothing."""
 
+    holds_request = False
+
     def __init__(self, headers: Headers) -> None:
         self.headers = headers
 
     def request(self, chunk: bytes, more: bool) -> None:
         pass
+
+    def admit(self) -> None:
+        return None
 
     def start(self, status: int, headers: Headers) -> Flow:
         return Flow.PASS

@@ -8,9 +8,13 @@ from llmguard_proxy.headers import Headers
 from llmguard_proxy.observer import Blind, Ending, Flow, Observer, Retry, Watch
 from llmguard_proxy.reply import Reply
 
+UPLOAD_STALLED = Reply.error(408, "request_timeout", "the rest of the request did not arrive")
+
 
 class Tap:
-    def __init__(self, app: ASGIApp, observer: Observer) -> None:
+    def __init__(self, app: ASGIApp, observer: Observer, idle_timeout: float = 600) -> None:
+        """`idle_timeout` is how long a client may stay silent while its request is held."""
+        self._idle_timeout = idle_timeout
         self._app = app
         self._observer = observer
 
@@ -25,7 +29,7 @@ class Tap:
             await self._app(scope, receive, send)
             return
         attempt = _Attempt(self._observer, watch, receive, send)
-        while retry := await attempt.run(self._app, scope):
+        while retry := await attempt.run(self._app, scope, self._idle_timeout):
             attempt = _Attempt(self._observer, retry.watch, receive, send, retry.body)
 
 
@@ -35,6 +39,7 @@ _BLIND = Blind([])  # stands in for a watch that has raised or ended
 class _Attempt:
     __slots__ = (
         "_discarding",
+        "_early",
         "_held",
         "_left",
         "_observer",
@@ -53,13 +58,16 @@ class _Attempt:
         self._receive = receive
         self._send = send
         self._replay = replay
+        self._early: list[Message] = []  # read before the app was called, last first
         self._held: list[Message] = []
         self._left = False
         self._discarding = False
         self._retry: Retry | None = None
 
-    async def run(self, app: ASGIApp, scope: Scope) -> Retry | None:
+    async def run(self, app: ASGIApp, scope: Scope, idle_timeout: float) -> Retry | None:
         try:
+            if self._watch.holds_request and not await self._admit(idle_timeout):
+                return None
             # A copy, because routers write into the scope and a retry must start afresh.
             await app(dict(scope), self.receive, self.send)
         except asyncio.CancelledError:
@@ -70,7 +78,40 @@ class _Attempt:
                 await self._end("left" if self._left else "aborted")
         return self._retry
 
+    async def _admit(self, idle_timeout: float) -> bool:
+        """Reads the request, and answers it if the watch refuses it. Returns whether to call the app."""
+        early: list[Message] = []
+        more = True
+        try:
+            while more and self._watch.holds_request:
+                early.append(await self._receive_within(idle_timeout))
+                more = early[-1].get("more_body", False)
+            refusal = None if self._left else self._refusal()
+            if refusal is None:
+                self._early = early[::-1]
+                return not self._left
+            early.clear()
+            while more:  # a client reads no response until it has sent everything
+                more = (await self._receive_within(idle_timeout)).get("more_body", False)
+        except TimeoutError:
+            self._left, refusal = True, UPLOAD_STALLED
+        await self._replace(refusal, self._watch.headers)
+        return False
+
+    async def _receive_within(self, seconds: float) -> Message:
+        async with asyncio.timeout(seconds):
+            return await self.receive()
+
+    def _refusal(self) -> Reply | None:
+        try:
+            return self._watch.admit()
+        except Exception as error:
+            self._fail(error)
+            return None
+
     async def receive(self) -> Message:
+        if self._early:
+            return self._early.pop()
         if self._replay is None:
             message = await self._receive()
         else:

@@ -124,7 +124,7 @@ def test_prompt_leak_reads_chinese():
 @pytest.mark.parametrize(
     ("check", "other", "near_miss", "leak"),
     [
-        ("secrets", "pii", "pwd=a ", KEY),
+        ("secrets", "pii", "eyJaaaaaaaaaaaa ", KEY),
         ("pii", "secrets", "1.1.1.1 ", "mia.tan@acme.io"),
         ("links", "pii", "http://localhost ", "https://acme.io"),
     ],

@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
-from tests.support.raw import RawUpstream, chat_body, chat_request, fetch, post
+from tests.support.raw import CHAT, RawUpstream, chat_body, chat_request, connect, fetch, post
 from tests.support.servers import Sidecar, eventually
+from tests.support.upstream import Reply, Upstream
 
 TEXT = json.dumps(chat_request("word " * 120_000)).encode()
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 600_000}}
@@ -78,3 +79,63 @@ def test_a_response_that_nobody_reads_takes_its_room_until_the_idle_timeout(tmp_
         eventually(lambda: fetch(sidecar.url, chat_request()) and answered() > 1)
         with pytest.raises(EOFError):
             stalled.read_body()
+
+
+def test_wide_characters_count_at_their_size_in_memory(sidecar, upstream):
+    before = sidecar.metric("llmguard_uninspected_total", reason="memory")
+    upstream.answer(chat_body("Hi."))
+    for first, unread in (("a", 0), ("😀", 1)):
+        assert fetch(sidecar.url, chat_request(first + "word " * 60_000)).status == 200
+        assert sidecar.metric("llmguard_uninspected_total", reason="memory") == before + unread
+
+
+def test_a_streams_text_counts_but_its_framing_does_not(tmp_path):
+    def stream(text, count):
+        event = {"id": "x" * 1000, "choices": [{"delta": {"content": text}}]}
+        return Reply(body=[b"data: %b\n\n" % json.dumps(event).encode() * 20] * (count // 20))
+
+    with (
+        Upstream() as upstream,
+        Sidecar(tmp_path, upstream.url, config={"proxy": {"buffer_limit": "1MB"}}) as sidecar,
+    ):
+        upstream.script(stream("word ", 2000), stream("😀" + "word " * 100, 2000))
+        for requests, unread in ((1, 0), (2, 1)):
+            assert len(fetch(sidecar.url, chat_request(stream=True)).body) > 2_000_000
+            eventually(lambda count=requests: sidecar.metric("llmguard_requests_total") == count)
+            assert sidecar.metric("llmguard_uninspected_total", reason="memory") == unread
+
+
+def test_with_no_room_an_enforced_request_gets_a_503_before_it_is_forwarded(tmp_path):
+    rules = [
+        {"check": "secrets", "action": "block", "app": "strict"},
+        {"check": "secrets", "action": "block", "app": "lenient", "on_error": "pass"},
+    ]
+    config = {"proxy": {"buffer_limit": "2MB"}, "checks": {"rules": rules}}
+    strict, released = [("x-llmguard-app", "strict")], threading.Event()
+    with Upstream() as upstream, Sidecar(tmp_path, upstream.url, config=config) as sidecar:
+        upstream.script(Reply(gate=lambda _: released.is_set()))
+        waiting = post(sidecar.url, TEXT, headers=strict)
+        eventually(lambda: upstream.requests)
+        for body in (TEXT, TEXT * 10):
+            refused = fetch(sidecar.url, body, headers=strict)
+            assert (refused.status, refused.named["x-llmguard-error"]) == (503, "overloaded")
+        assert len(upstream.requests) == 1
+        assert sidecar.metric("llmguard_uninspected_total", reason="memory") == 2
+        assert fetch(sidecar.url, TEXT, headers=[("x-llmguard-app", "lenient")]).status == 200
+        assert upstream.requests[-1].body == TEXT
+
+        released.set()
+        waiting.read_head()
+        assert (waiting.status, b"Paris" in waiting.read_body()) == (200, True)
+        assert fetch(sidecar.url, TEXT, headers=strict).status == 200
+        upstream.script(Reply("word " * 500_000))
+        assert fetch(sidecar.url, chat_request(), headers=strict).status == 503
+
+
+def test_a_held_request_that_stalls_is_timed_out(tmp_path):
+    config = {"proxy": {"idle_timeout": 0.2}, "checks": {"rules": [{"check": "secrets", "action": "block"}]}}
+    with Upstream() as upstream, Sidecar(tmp_path, upstream.url, config=config) as sidecar:
+        stalled = connect(sidecar.url)
+        stalled.send_head(f"POST {CHAT} HTTP/1.1", [("host", "app"), ("content-length", 100)])
+        stalled.read_head()
+        assert stalled.status == 408
