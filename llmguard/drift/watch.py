@@ -1,4 +1,4 @@
-"""Feeds the replicas' buckets to the detector, and tells people of its alarms."""
+"""Feeds the replicas' buckets to the detector, and publishes its alarms."""
 
 import asyncio
 import secrets
@@ -25,6 +25,7 @@ from llmguard.telemetry.drift import DriftMetrics, Samples
 PAUSE_SECONDS = 2
 LEASE_SECONDS = 30
 RETIRE_SECONDS = 600
+TRANSIT_SECONDS = 2  # a session is not taken to be quiet while its next score may still be on its way
 
 _decode_baseline = msgspec.msgpack.Decoder(Monitor | Mix).decode
 
@@ -74,11 +75,13 @@ class DriftWatch(Stage):
             if not self._may_hold(lease):
                 self._detector = None
                 return False
-            now = time.time()
-            if self._detector is None or now >= self._retire_at or self._detector.sessions_due(now):
-                return True
-            return await buckets.any_waiting(connection, rolled_up=True) or bool(
-                await _accepted(connection, self._detector)
+            detector, now = self._detector, time.time()
+            return bool(
+                detector is None
+                or now >= self._retire_at
+                or detector.sessions_due(now - TRANSIT_SECONDS)
+                or await buckets.any_waiting(connection, rolled_up=True)
+                or await _accepted(connection, detector)
             )
 
     async def _work(self) -> bool:
@@ -101,7 +104,7 @@ class DriftWatch(Stage):
             changes += await self._feed(connection, detector)
             more = await buckets.any_waiting(connection, rolled_up=True)
             if not more:
-                changes += detector.count_sessions(now)
+                changes += detector.count_sessions(now - TRANSIT_SECONDS)
             if now >= self._retire_at and not more:
                 self._retire_at = now + RETIRE_SECONDS
                 changes += detector.retire(now)
