@@ -58,9 +58,9 @@ class Cycle(Struct, gc=False):
         elif part > self.part:
             passed = min(part - self.part, PARTS_KEPT)
             self.totals = ([(0.0, 0.0)] * passed + self.totals)[:PARTS_KEPT]
-            new_day = part // DAY_PARTS > self.part // DAY_PARTS
+            search = self._search_is_due(part)
             self.part, self.age = part, self.age + passed
-            self.discount = self._weekly_discount(new_day, baseline, settings)
+            self.discount = self._weekly_discount(search, baseline, settings)
             self.lift = self._daily_lift(baseline, settings)
         self.totals[0] = self.totals[0][0] + count, self.totals[0][1] + loss
 
@@ -68,11 +68,16 @@ class Cycle(Struct, gc=False):
         """Keeps the daily and weekly shapes. Otherwise, accepting each alarm would stop all learning."""
         self.age, self.ceiling, self.lift, self.discount = 0, 1.0, 0.0, 1.0
 
-    def _weekly_discount(self, new_day: bool, baseline: Baseline, settings: DriftSettings) -> float:
+    def _search_is_due(self, part: int) -> bool:
+        """Daily, but not during the hard days: on a Sunday, Saturday alone would have the most evidence."""
+        new_day, hard = part // DAY_PARTS > self.part // DAY_PARTS, self.hard_days
+        return new_day if hard is None else not hard.covers(part) and (new_day or hard.covers(self.part))
+
+    def _weekly_discount(self, search: bool, baseline: Baseline, settings: DriftSettings) -> float:
         if baseline.count < LEARNING_SCORES:
             return 1.0
         history = History(self.part - len(self.totals) + 1, self.totals[:0:-1])
-        if new_day:
+        if search:
             self.hard_days = find_hard_days(history, baseline, settings)
         return self.hard_days.discount(self.part, history, baseline, settings) if self.hard_days else 1.0
 

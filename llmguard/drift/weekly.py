@@ -39,11 +39,14 @@ class HardDays(Struct, gc=False):
     ratio: float  # of their mean loss to that of the other days
     other_days: float  # the mean loss of the other days, lately
 
+    def covers(self, part: int) -> bool:
+        return (part - self.start) % WEEK_PARTS < self.parts
+
     def discount(self, part: int, history: History, baseline: Baseline, settings: DriftSettings) -> float:
         """What to multiply this part's losses by, so that what is usual for it matches the baseline."""
-        elapsed = (part - self.start) % WEEK_PARTS
-        if elapsed >= self.parts:
+        if not self.covers(part):
             return 1.0
+        elapsed = (part - self.start) % WEEK_PARTS
         count, loss = history.between(part - elapsed - DAY_PARTS, part - elapsed)
         usual, mean = self.ratio * max(self.other_days, loss / count if count else 0), baseline.mean
         # Where most of the week is hard, the baseline is usually close to those days already.

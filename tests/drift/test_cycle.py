@@ -119,6 +119,14 @@ def test_harder_weekends_are_learnt_whenever_the_history_began(start, usual):
     assert 1 - alarm.before == pytest.approx(usual(26) * FAILS, rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_light_traffic_is_discounted_for_the_whole_third_weekend(seed):
+    detector = Detector(DriftSettings())
+    history = Daily(0, 0.03).buckets(random.Random(seed), 0, 20.7, weekends(2), seconds=1_800)
+    list(alarm_days(history, detector))
+    assert monitor_of(detector).cycle.discount < 0.7
+
+
 @pytest.mark.parametrize(
     "factor",
     [
