@@ -83,7 +83,7 @@ class Redactor:
             for finding in searched.findings:
                 repeats.learn(searched.text[finding.start : finding.end], finding)
         for searched in self._texts.values():
-            searched.add(list(repeats.find(searched.text)))
+            searched.add(list(repeats.find(searched.remainder())))
 
     def _add_stand_ins(self) -> None:
         """In an exchange that was filled, each stand-in gets its own placeholder back."""

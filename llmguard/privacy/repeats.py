@@ -112,6 +112,10 @@ def _is_distinctive(value: str, kind: Kind) -> bool:
 
 
 def _is_whole(text: str, start: int, end: int, known: Span) -> bool:
-    if text[end - 1].isdigit() or (text[start].isdigit() and known.kind != "address"):
+    if (
+        known.kind == "secret"
+        or text[end - 1].isdigit()
+        or (text[start].isdigit() and known.kind != "address")
+    ):
         return stands_alone(text, start, end)
     return not (_LETTER.match(text, end - 1) and _LETTER.match(text, end))

@@ -34,6 +34,15 @@ class SearchedText:
         if findings:
             self.findings = detectors.merged([*self.findings, *findings], certain_first=True)
 
+    def remainder(self) -> str:
+        """The text with its findings blanked out by quotes, which are part of no value."""
+        parts: list[str] = []
+        position = 0
+        for finding in self.findings:
+            parts += self.text[position : finding.start], '"' * (finding.end - finding.start)
+            position = finding.end
+        return "".join([*parts, self.text[position:]])
+
     def in_original(self, finding: Span) -> tuple[int, int]:
         return self._decoded.original_offset(finding.start), self._decoded.original_offset(finding.end)
 

@@ -36,6 +36,7 @@ VALUES = {
         "contraseña: ⟦Verano2024⟧",
         "Mein Passwort ist ⟦Sonnenschein⟧. Das Kennwort lautet „⟦geheim⟧“.",
         "My password is ⟦sunshine⟧. The password for the db is ⟦Tr0ub4dor&3⟧",
+        "Mi contraseña es ⟦girasol⟧. wget --http-password=⟦sesame⟧ --user bob; curl -uadmin:⟦s3cret⟧ x",
         "user bob, password ⟦hunter22⟧",
         *(
             sentence.format("⟦Xy7!kq29⟧")
@@ -114,6 +115,7 @@ VALUES = {
     "ADDRESS": [
         "I live at ⟦901 Pine Lane, Houston, TX 77271⟧. Thanks",
         "My address is ⟦12 baker street⟧ and ship it to ⟦Hauptstraße 5, 10115 Berlin⟧ please",
+        "My address is ⟦221B Baker Street, London NW1 6XE⟧.",
         "地址是⟦北京市朝阳区建国路88号⟧。",
     ],
 }

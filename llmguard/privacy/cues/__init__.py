@@ -3,10 +3,11 @@
 Only redaction looks for these. They cost the request path nothing, and never fail a check.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from llmguard.privacy.cues import numbers, passwords, people
-from llmguard.privacy.patterns import linear, utf8
+from llmguard.privacy.patterns import linear, pattern_set, utf8
 from llmguard.privacy.span import Span
 
 LONGEST_REPLY = 300
@@ -15,9 +16,14 @@ _QUESTION_REACH = 400
 _CUES = (*passwords.CUES, *numbers.CUES, *people.CUES)
 
 
+@cache
+def _which_labels() -> Callable[[bytes], list[int] | None]:
+    return pattern_set(*(f"(?i){cue.label}" for cue in _CUES))
+
+
 def labelled_values(text: str) -> Iterator[Span]:
     encoded = utf8(text)
-    for cue in _CUES:
+    for cue in map(_CUES.__getitem__, sorted(_which_labels()(encoded) or ())):
         offset = end = 0  # the last label's end, in bytes and in characters
         for label in linear(f"(?i){cue.label}").finditer(encoded):
             first, last = label.span()

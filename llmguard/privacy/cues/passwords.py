@@ -9,7 +9,7 @@ from llmguard.privacy.secrets import TEMPLATE
 from llmguard.privacy.span import Span
 
 _QUOTED = (
-    r"""(?:"([^"\n]{1,256}+)"|'([^"\n]{1,256}?)'(?!\w)|`([^"`\n]{1,256}+)`"""
+    r"""(?:"([^"\n]{1,256}+)"|'((?:[^"\n]|"(?=\w)){1,256}?)'(?!\w)|`([^"`\n]{1,256}+)`"""
     r"""|[“„«「『‘]([^"\n]{1,256}?)[”“»」』’])"""
 )
 # A bare value ends before the next parameter of a URL or a connection string, or at a tag.
@@ -32,6 +32,7 @@ _NEXT_WORD = re.compile(
     rf"(?:'?{words.LETTER}{{1,6}})?(?: (?:saya|ku|mea|mitt|μου|שלי|من))? (?=\S*\d)|(?<![ -~])"
 )
 _OPTION = re.compile(r"(?<![\w-])--?(?:[a-z]+-){0,3}\Z")
+_IS = re.compile(r"\S*(?: \S+){0,2} (?!to |be |was |on )[^\s:]+ ")
 _MINE = re.compile(r"(?i)\b(?:my|our) (?:\w+ )?\Z")
 _SETTING_ENDS = re.compile(r"[ \t]*(?:[\r\n;&\"]|\Z)| [\w-]+=")
 _SENTENCE_ENDS = re.compile(r"[.,!]?(?:[\r\n\"]|\Z)|[.,!] | and ")
@@ -45,6 +46,8 @@ _MEASURE = re.compile(r"(?i)\d+-(?:\d\d?|[a-z]+)|(?:sha|aes|md|utf|base|pbkdf|ar
 _DESCRIPTION = re.compile(
     r"(?i)[a-z]+(?:ed|ing|[ai]ble|ly)|(?:in)?(?:correct|valid|secure)|wrong|weak|strong|empty|blank|reset|safe"
     r"|optional|unknown|hidden|forgotten|lost|stolen|different|fine|none|null|true|false|text|(?:secret)?str"
+    r"|\w*(?:correc?t|[kc]orre[kt]t|v[aá]lid|g[uü]ltig|segur|sicher|obligat|expir|errat|верн|правильн)\w*"
+    r"|falsch|abgelaufen|erforderlich|débil|fuerte|sbagliata|felaktigt|forkert|salah"
 )
 _RANDOM = re.compile(r"""["'`]?([\w+/=.~%-]{16,2000})""", re.ASCII)
 _LETTER_AND_DIGIT = re.compile(r"[A-Za-z][_-]?[0-9]|[0-9][_-]?[A-Za-z]")
@@ -91,17 +94,19 @@ def _could_be_password(value: str) -> bool:
 
 def _in_setting(text: str, start: int, end: int) -> Iterator[Span]:
     """`password = …`, `"password": …`, `<password>…` or `--password …`."""
+    is_option = _OPTION.search(text, max(0, start - 40), start)
     if element := _IN_ELEMENT.match(text, end):
         yield from _secret(text, *element.span(1))
     elif link := _ASSIGNED.match(text, end):
         quoted_key = link[0].lstrip("s")[:1] in "\"'"
         first, last, quoted = _value(text, link.end(), _VALUE_OF_QUOTED_KEY if quoted_key else _VALUE)
         value = text[first:last]
-        in_environment = link[0].endswith("=") and text[start:end].isupper() and "(" not in value
+        named = text[start:end].isupper() or is_option
+        literal = link[0].endswith("=") and named and "(" not in value
         word_alone = " =" not in link[0] and _could_be_password(value) and _SETTING_ENDS.match(text, last)
-        if quoted or in_environment or word_alone or _looks_like_password(value):
+        if quoted or literal or word_alone or _looks_like_password(value):
             yield from _secret(text, first, last)
-    elif text.startswith(" ", end) and _OPTION.search(text, max(0, start - 40), start):
+    elif text.startswith(" ", end) and is_option:
         first, last, quoted = _value(text, end + 1)
         if quoted or (
             text[first:last] not in ("option", "flag", "and", "argument") and text[first:last][:1] != "-"
@@ -114,8 +119,10 @@ def _in_sentence(text: str, start: int, end: int) -> Iterator[Span]:
     if link := _BEFORE_QUOTE.match(text, end) or _SAID.match(text, end):
         first, last, quoted = _value(text, link.end())
         value = text[first:last]
-        stressed = (value.istitle() and ":" not in link[0]) or _MINE.search(text, max(0, start - 24), start)
-        last_word = stressed and _could_be_password(value) and _SENTENCE_ENDS.match(text, last)
+        # In English prose "the password is …" mostly goes on to describe it.
+        mine = _MINE.search(text, max(0, start - 24), start)
+        stated = mine or (_IS.fullmatch(link[0]) and (value.istitle() or not link[0].endswith(" is ")))
+        last_word = stated and _could_be_password(value) and _SENTENCE_ENDS.match(text, last)
         if quoted or last_word or _looks_like_password(value):
             yield from _secret(text, first, last)
             return
@@ -151,7 +158,7 @@ def _token(text: str, start: int, end: int) -> Iterator[Span]:
     token = link and _RANDOM.match(text, link.end())
     if (
         token
-        and _LETTER_AND_DIGIT.search(token[1])
+        and _LETTER_AND_DIGIT.search(token[1], 0, 100)
         and not _NOT_SECRET.search(text, max(0, start - 12), start)
     ):
         yield from _secret(text, token.start(1), token.start(1) + len(token[1].rstrip(".")))
@@ -181,10 +188,10 @@ CUES = (
     ),
     Cue(
         r"secret(?:[_ -]?key)?|token|credential|signature|bearer|authorization\W{1,4}(?:basic|token)"
-        r"|(?:api|access|account|subscription|auth|licen[cs]e) ?key|[_?&-]key|(?-i:Key)|[?&]sig|密钥",
+        r"|(?:api|access|account|subscription|auth|licen[cs]e) ?key|_auth|[_?&-]key|(?-i:Key)|[?&]sig|密钥",
         _token,
     ),
-    Cue(r"\s(?-i:-[uU]|--(?:proxy-)?user|--auth)\b", _login),
+    Cue(r"\s(?-i:-[uU]|--(?:proxy-)?user\b|--auth\b)", _login),
     Cue(
         r"(?:(?:sshpass|docker login|mongosh)(?: [^\s\"]+){0,6}? -p|redis-cli(?: [^\s\"]+){0,6}? -a) ",
         _argument,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from llmguard.privacy.cues import words
 from llmguard.privacy.cues.cue import Cue
+from llmguard.privacy.patterns import pattern_set, utf8
 from llmguard.privacy.span import Span
 
 _RECORD_REACH = 300
@@ -13,18 +14,18 @@ _CAPITALISED = (
     rf"{words.CAPITAL}(?:{words.LETTER}(?<![\u0530-\u1dff\u1f00-\U0010ffff])|['’-](?={words.CAPITAL})){{0,30}}"
     rf"+"
 )
-_PARTICLE = r"(?:van|von|der|den|de|del|della|di|da|dos|du|la|le|bin|ibn|al|el)"
+_PARTICLE = r"(?:van|von|der|den|de|del|della|di|das?|dos|du|la|le|bin|ibn|al|el)"
 _TITLE = r"(?:(?:Mr|Mrs|Ms|Miss|Dr|Prof|Herr|Frau)\.? )?"
 _WRITTEN_NAME = rf"{_CAPITALISED}(?:(?:(?<=\b\w)\.)? (?:{_PARTICLE} ){{0,2}}{_CAPITALISED}){{0,4}}(?![\w(@])"
+_NO_VALUE = r"(?i:string|str|text|varchar|null|none|unknown|required|your|first|last|full|name)"
 _NOT_A_NAME = (
     r"(?i:and|but|or|not|no|yes|the|an?|on|in|is|it|i|my|from|with|here|spel\w+|missp\w+|wrong|incorrect|also"
-    r"|different|still|now|sure|ok|okay|thanks|hi|hello|sorry|why|string|str|null|none|unknown|required|name"
-    r"|first|last|full|your|text|varchar|und|et|y|e|है|हूँ|است|هست)"
+    r"|different|still|now|sure|ok|okay|thanks|hi|hello|sorry|why|und|et|y|e|है|हूँ|است|هست)"
 )
 _ANY_WORD = rf"(?!{_NOT_A_NAME}(?!{words.LETTER})){words.LETTER}{{2,20}}+"
 _SPOKEN_NAME = re.compile(
     rf"""[ :*"“]{{0,4}}{_TITLE}(?:({_WRITTEN_NAME})"""
-    r"|([一-鿿]{1,4} ?[一-鿿]{0,3}?(?=です|と)|[一-鿿]{2,3}(?![一-鿿])|[ァ-ヿ]{2,20}"
+    r"|([一-鿿]{1,4} ?[一-鿿]{0,3}?(?=です|と)|[一-鿿]{2}(?![我是今来想的])[一-鿿]|[一-鿿]{2}|[ァ-ヿ]{2,20}"
     r"|[가-힣]{2,4}?(?=입니|이에|예요|이고|이야|\b))"
     rf"|(?![一-鿿])({_ANY_WORD}(?: {_ANY_WORD})?))"
 )
@@ -35,22 +36,21 @@ _NAME_VALUE = re.compile(
     rf""""{_QUOTED_NAME}"|'{_QUOTED_NAME}'(?!\w)|{_TITLE}({_WRITTEN_NAME})(?!\.\w)|([一-鿿가-힣]{{2,4}})(?!\w)"""
 )
 _NEXT_IN_LIST = re.compile(r""",\s{0,80}(?=["'][^"':]{1,60}["']\s{0,80}[,\]])""")
-_NAME_PART = re.compile(
-    rf"(?!(?:{_PARTICLE}|{_NOT_A_NAME})(?!{words.LETTER}))(?<![A-Za-z]){words.LETTER}{{2,}}"
-)
+_NAME_PART = re.compile(rf"(?!(?:{_PARTICLE}|{_NO_VALUE})\b)(?<![A-Za-z]){words.LETTER}{{2,}}")
 _REPLY_OPENS = re.compile(
     r"\s*(?:(?i:sure|yes|ok|okay|hi|hello)[,.!] )?(?i:it['’]s |it is |i['’]m |i am |this is )?"
 )
 
 # The other keys of a record tell whether its `name` is a person's.
-_PERSONAL_KEY = re.compile(
-    rf"(?i)(?:e-?mail|phone|mobile|dob|birth|\bage|gender|ssn|passport|address|nationality)\w{{0,10}}{words.ASSIGNS}"
+_KEY_END = r"[\"'*]*\s*[:=]"
+_has_personal_key = pattern_set(
+    rf"(?i)(?:e-?mail|phone|mobile|dob|birth|\bage|gender|ssn|passport|address|nationality)\w*{_KEY_END}"
 )
-_THING_KEY = re.compile(
-    rf"(?i)\b(?:price|sku|rating|stars|cuisine|website|\w*hours|parameters|arguments|version|brand){words.ASSIGNS}"
+_has_key_of_thing = pattern_set(
+    rf"(?i)\b(?:price|sku|rating|stars|cuisine|website|\w*hours|parameters|arguments|version|brand){_KEY_END}"
 )
-_PERSON_HOLDS = re.compile(
-    rf"(?i)(?:{words.PERSON}|profile|author)s?(?:_?(?:info|details))?{words.ASSIGNS}[\s\[]*\Z"
+_ends_with_person = pattern_set(
+    rf"(?i)(?:{words.PERSON}|profile|author)s?(?:_?(?:info|details))?{_KEY_END}[\s\[,]*$"
 )
 _INNER_RECORD = re.compile(r"\{[^{}]*\}")
 
@@ -63,7 +63,9 @@ _POSTCODE = re.compile(r"(?=.*\d)[A-Z\d]{2,6}(?:[ -][A-Z\d]{2,4})?")
 _BEFORE_ADDRESS = re.compile(rf"{words.SAYS}|(?: (?:in der|in|an der|am|au|à))? |")
 _STREET_WORD = rf"(?:{words.LETTER}|['’-]){{1,30}}+(?:(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?=,| \d))?"
 _HOUSE = r"\d{1,5}[A-Za-z]?(?:[/-]\d{1,4})?\b"
-_PLACE = rf"(?:{_CAPITALISED}|#?\d[\dA-Za-z-]{{0,9}}+)(?:(?<=\bApt)\.|(?<=\bSt)\.(?=,))?"
+_PLACE = (
+    rf"(?:[A-Z]{{1,2}}\d[A-Z\d]*+|{_CAPITALISED}|#?\d[\dA-Za-z-]{{0,9}}+)(?:(?<=\bApt)\.|(?<=\bSt)\.(?=,))?"
+)
 _STREET_TYPE = r"(?i:street|st|road|rd|avenue|ave|lane|drive|way|court|boulevard|blvd|place)\b"
 _WRITTEN_ADDRESS = re.compile(
     rf"(?:{_HOUSE},? (?:(?:(?:rue|avenue|boulevard|place|chemin|đường|phố)(?: {_STREET_WORD}){{0,2}}? )?"
@@ -117,9 +119,9 @@ def _in_record_of_person(text: str, position: int) -> bool:
         return False
     outside, _, record = _INNER_RECORD.sub("", before).rpartition("{")
     record += _INNER_RECORD.sub("", text[position : position + _RECORD_REACH]).partition("}")[0]
-    if _THING_KEY.search(record):
+    if _has_key_of_thing(utf8(record)):
         return False
-    return bool(_PERSONAL_KEY.search(record) or _PERSON_HOLDS.search(outside.rstrip(", \n")[-60:]))
+    return bool(_has_personal_key(utf8(record)) or _ends_with_person(utf8(outside)))
 
 
 def _after_introduction(text: str, _start: int, end: int) -> Iterator[Span]:
@@ -168,6 +170,6 @@ CUES = (
     Cue(rf"(?:{words.PERSON})s?[\"']", lambda text, start, end: _under_person_key(text, start, end - 1)),
     Cue(r"\b(?:name|nombre|nome?)\b", _under_plain_name),
     Cue(words.INTRODUCTION, _after_introduction, _name_in_reply, question=words.YOUR_NAME),
-    Cue(r"\bi(?: am|['’]m)\b", _after_i_am),
+    Cue(r"\bi(?: am|['’]m)\b|\b(?:hi|hello|hey)[,.!] this is", _after_i_am),
     Cue(words.ADDRESS, _address, _address_in_reply),
 )

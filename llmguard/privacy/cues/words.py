@@ -12,6 +12,7 @@ PHONE = (
     r"|handy|rufnummer|portable|\bgsm\b|\btlf\b|puhelin|kom[oó]rk|\bcep (?:no|numara)|numaram|ponsel"
     r"|(?:nomor|no\.?) (?:hp|wa)|điện thoại|dien thoai|\bsđt|\bsdt\b|di động"
     r"|(?:mi|meu|mon|mio|meine|mijn|mój|moje|mitt|mit|мой|мій) (?:n[uú]m[eé]ro|numm?er|číslo|номер)"
+    r"|\bgọi\b|hubungi|zadzwoń|zavolej|\bbel me|arayın|कॉल|اتصل"
     r"|телефон|моб[иі]ль|\bтел\.|τηλ[εέ]φ[ωώ]ν|κινητ|טלפון|נייד|هاتف|جوال"
     r"|موبايل|موبایل|تلفن|تليفون|شماره تماس"
     r"|फ़?ोन|\x{095E}ोन|मोबाइल|โทร|เบอร์|มือถือ|电话|電話|手机|手機|携帯|전화|연락처|휴대폰|핸드폰"
@@ -28,7 +29,7 @@ PASSWORD = (
 
 NATIONAL_ID = (
     rf"passport|(?:national|tax|taxpayer|citizen|resident|government|personal){_GAP}(?:id|insurance|number)"
-    rf"|identi(?:ty|fication){_GAP}(?:card|number|no\b)|{_START}id{_GAP}card|\bmy id number|social insurance"
+    rf"|identi(?:ty|fication){_GAP}(?:card|number|no\b)|{_START}id{_GAP}(?:card|number)|social insurance"
     rf"|driv(?:er'?s?|ing){_GAP}licen[cs]e|(?:nhs|{_START}ni|{_START}sin){_GAP}(?:number|no\b)"
     rf"|{_START}(?:cpf|dni|nif|nino|nric|curp|bsn|pesel|cnp|tckn|nik|ktp|cccd|cmnd|cpr|hkid|(?-i:NI|NIE|SIN|RG|RUT))\b"
     r"|aadha?ar|reisepass|passnummer|ausweis|steuer-?id|passeport|sécurité sociale|carte d'identité|pasaporte"
@@ -75,10 +76,11 @@ YOUR_NAME = (
 )
 
 ADDRESS = (
-    rf"ad+ress|{_START}addr\b|street|(?:post(?:al)?|zip){_GAP}code"
+    rf"ad+ress|{_START}addr\b|[\"']line_?[12]|street|(?:post(?:al)?|zip){_GAP}code"
     rf"|{_START}zip\b|\bi (?:live|reside) (?:at|on)"
     r"|(?:ship|deliver|send|mail)(?:ped|ed)?(?: it| them| this)? to\b|anschrift|stra(?:ß|ss)e\b|ich wohne"
-    r"|j['’]habite|direcci[oó]n|\bvivo en|endere[cç]o|morada|indirizzo|\badres|osoite|lakcím|alamat|địa chỉ"
+    r"|j['’]habite|direcci[oó]n|\bvivo en|endere[cç]o|morada|\bmoro n[ao]"
+    r"|indirizzo|\badres|osoite|lakcím|alamat|địa chỉ"
     r"|адрес|διεύθυνσ|כתובת|عنواني|آدرس|मेरा पता|ที่อยู่|地址|住址|我住在|住所|주소"
 )
 
