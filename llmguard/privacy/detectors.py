@@ -11,8 +11,6 @@ from llmguard.privacy.characters import UNUSUAL_NUMBER, plain_characters
 from llmguard.privacy.patterns import linear, pattern_set, utf8
 from llmguard.privacy.span import LEAD, Detector, Span
 
-__all__ = ["MOST_CANDIDATES", "Family", "ascii_view", "detect", "find", "merged", "plain_characters", "skim"]
-
 Family = Literal["pii", "secrets"]
 
 # Each candidate takes some microseconds of Python, during which the proxy's loop serves nobody.
