@@ -14,7 +14,7 @@ from llmguard.console.auth import bearer, same
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.golden import Duplicate
 from llmguard.review.service import AlreadyAnswered, NoSuchAssignment
-from llmguard.store.database import is_outage
+from llmguard.store.errors import is_outage
 
 SAFE_HEADERS = {
     "content-security-policy": (
