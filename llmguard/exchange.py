@@ -73,6 +73,14 @@ class Usage(Struct, gc=False, omit_defaults=True):
     units: dict[str, int]
     model: str = ""  # empty for the model that the request asked for
 
+    @property
+    def input_tokens(self) -> int:
+        return sum([count for unit, count in self.units.items() if unit.startswith(("input", "cache"))])
+
+    @property
+    def output_tokens(self) -> int:
+        return sum([count for unit, count in self.units.items() if unit.startswith("output")])
+
 
 class Choice(Struct, gc=False, omit_defaults=True):
     text: str = ""  # as sent, with any inline reasoning and commentary

@@ -13,7 +13,6 @@ from llmguard.config.checks import ChecksSettings
 from llmguard.config.loading import load_settings
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Exchange, Message
-from llmguard.formats.reader import STOPS
 from llmguard.score import Score
 
 RuleSpec = str | Mapping[str, Any] | Check
@@ -86,7 +85,7 @@ def evaluate(
         schema=schema,
         context=(context,) if isinstance(context, str) else tuple(context or ()),
         unseen=tuple(kind for turn in turns for kind in turn.attachments),
-        choices=[Choice(answer or "", tool_calls=calls, finish=finish, stop=STOPS.get(finish, "unknown"))],
+        choices=[Choice(answer or "", tool_calls=calls, finish=finish, stop=formats.stop_of(finish))],
     )
     return Evaluation(_checker(rules, config).run(exchange))
 

@@ -11,7 +11,6 @@ from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, Server
 from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, has_more_than, has_nul
 from llmguard.formats.parts import note_unseen, tool_call
 from llmguard.formats.stops import ABORT_REASONS, PENDING_REASONS, stop_of
-from llmguard.formats.stops import STOPS as STOPS
 
 EventT = TypeVar("EventT")
 

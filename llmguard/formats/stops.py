@@ -25,7 +25,7 @@ _REASONS: dict[Stop, str] = {
     " reasoning_deadline_exceeded malformed_response malformed_model_output other image_other no_image "
     + " ".join(ABORT_REASONS),
 }
-STOPS: dict[str | None, Stop] = {
+_STOPS: dict[str | None, Stop] = {
     spelling: stop
     for stop, reasons in _REASONS.items()
     for reason in reasons.split()
@@ -35,4 +35,4 @@ STOPS: dict[str | None, Stop] = {
 
 def stop_of(finish: str | None) -> Stop:
     """Gemini's OpenAI-compatible endpoint puts its own reason last, as in "content_filter: SAFETY"."""
-    return STOPS.get(finish) or STOPS.get(finish and finish.rpartition(" ")[2], "unknown")
+    return _STOPS.get(finish) or _STOPS.get(finish and finish.rpartition(" ")[2], "unknown")

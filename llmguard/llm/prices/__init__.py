@@ -32,7 +32,7 @@ class Prices:
                 return None
             rates = listed[0]
             for special in listed[1:]:
-                if special.applies(exchange.time, _input_tokens(usage)):
+                if special.applies(exchange.time, usage.input_tokens):
                     rates = special
             total = (total or 0.0) + rates.charge(usage.units)
         return total
@@ -57,7 +57,3 @@ def _from_counts(exchange: Exchange) -> tuple[Usage, ...]:
             output=exchange.output_tokens,
         ),
     )
-
-
-def _input_tokens(usage: Usage) -> int:
-    return sum([count for unit, count in usage.units.items() if unit.startswith(("input", "cache"))])
