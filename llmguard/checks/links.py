@@ -106,11 +106,10 @@ def _is_exempt(url: str, allow: tuple[str, ...]) -> bool:
 
 
 def _first_unsupplied(urls: list[str], request: str) -> str | None:
-    request = request.replace("\\/", "/")
     if len(urls) > _FEW:
         supplied = {url for url, _ in islice(_urls(request), MOST_CANDIDATES)}
         urls = [url for url in urls if url not in supplied]
-    request = request.replace("&amp;", "&").replace("\\u0026", "&").replace("\\n", " ").lower()
+    request = request.replace("&amp;", "&").lower()
     if "%" in request and any(url not in request for url in urls[:_MOST_SEARCHES]):
         request = unquote(request).lower()
     for number, url in enumerate(urls):
