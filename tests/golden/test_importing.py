@@ -122,7 +122,7 @@ def test_a_set_of_the_first_format_is_imported_whole():
 
 
 def test_the_set_in_a_store_of_the_first_format_can_be_edited():
-    Path(".llmguard/llmguard.db").write_bytes(gzip.decompress((FORMATS / "0001.db.gz").read_bytes()))
+    Path(".llmguard/llmguard.db").write_bytes(gzip.decompress((FORMATS / "0001.sqlite.gz").read_bytes()))
     logged = json.loads(golden("log", "--json"))
     golden("export", "old.jsonl")
     first = json.loads(Path("old.jsonl").read_text().splitlines()[0])
