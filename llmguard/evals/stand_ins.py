@@ -22,6 +22,7 @@ def with_stand_ins(case: Case) -> Case:
         variables=dict(zip(case.variables, filled.context[passages:], strict=True)),
         tools=filled.tools,
         schema=filled.schema,
+        parameters=filled.parameters,
         redactions=filled.redactions,
         reference=filled.reference,
         answer=None if case.answer is None else answer_text(filled.choices[0]),

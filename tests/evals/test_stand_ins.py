@@ -103,10 +103,12 @@ async def test_every_part_of_a_case_gets_the_same_stand_in():
 
     def answer(messages, context, case):
         seen.extend([messages[0]["content"].splitlines()[0], context[0], case.reference])
+        seen.extend(case.parameters["stop"])
         return "Done."
 
     row = dict.fromkeys(("question", "context", "reference"), "[EMAIL_1]") | {
         "variables": {"to": "[EMAIL_1]"}
     }
+    row["parameters"] = {"stop": ["[EMAIL_1]"]}
     await run_rows([row], spec={"target": answer, "retriever": search, "system_prompt": "{to}"})
-    assert seen == [seen[0]] * 4 and seen[0].endswith("@example.com")
+    assert seen == [seen[0]] * 5 and seen[0].endswith("@example.com")
