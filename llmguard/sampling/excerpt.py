@@ -3,7 +3,7 @@
 import re
 import string
 
-from llmguard.privacy.detectors import find
+from llmguard.privacy import find
 
 MARGIN = 512  # characters on each side of a cut in which a value and its label are looked for
 ATTEMPTS = 4
