@@ -8,7 +8,7 @@ from llmguard.privacy import find
 MARGIN = 512  # characters on each side of a cut in which a value and its label are looked for
 ATTEMPTS = 4
 
-_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation.replace('"', "")
+_WORD_CHARACTERS = string.ascii_letters + string.digits + re.sub('[",]', "", string.punctuation)
 _WORD = f"[{re.escape(_WORD_CHARACTERS)}]*+"
 # A private key is longer than MARGIN, so its lines of base64 and its last line are looked for here.
 _KEY_LINES = r"(?:(?:\\[nr]|[^A-Za-z0-9]){0,32}+[A-Za-z0-9+/=]{16,}+)*+"

@@ -18,9 +18,11 @@ from llmguard.telemetry.trace_context import TraceContext
 
 FLUSH_SECONDS = 0.25
 REMINDER_SECONDS = 60
-PATIENT_SECONDS = 2  # of shutdown, after which the exchanges that still wait are cut so that all get written
 BATCH_ROWS = 200
 BATCH_BYTES = 2**20
+# So that every exchange is written in time, long ones are cut, and then lose all their long texts,
+# when shutdown has lasted this many seconds.
+CUT_AFTER_SECONDS, EMPTY_AFTER_SECONDS = 2, 4
 
 
 class Recorder(Stage):
@@ -34,7 +36,7 @@ class Recorder(Stage):
         self._filling: asyncio.Future[int] | None = None
         self._hash_key = b""
         self._remind_at = 0.0
-        self._hurry_at = math.inf
+        self._shutdown_began = math.inf
         registry = runtime.metrics.registry
         self._offered = Counter("llmguard_sampled", "Exchanges picked for the store.", registry=registry)
         self._stored = Counter("llmguard_stored", "Exchanges written to the store.", registry=registry)
@@ -65,7 +67,10 @@ class Recorder(Stage):
             self._truncated.labels(outcome).inc()
 
     async def run(self) -> None:
-        await self.runtime.every(FLUSH_SECONDS, "store", self._step)
+        try:
+            await self.runtime.every(FLUSH_SECONDS, "store", self._step)
+        finally:  # shutdown begins here and not in `close`, because stages that close earlier also flush
+            self._shutdown_began = time.monotonic()
 
     async def _step(self) -> None:
         """A store that turns unusable after start-up stops no traffic, so the log repeats the cause."""
@@ -78,7 +83,6 @@ class Recorder(Stage):
             raise
 
     async def close(self) -> None:
-        self._hurry_at = time.monotonic() + PATIENT_SECONDS
         try:
             await self.flush()
         finally:
@@ -117,8 +121,10 @@ class Recorder(Stage):
             taken += 1
             try:
                 exchange, size = self._backlog.take()
-                if size > SHORT_BYTES and time.monotonic() > self._hurry_at:
-                    exchange, size = truncated(exchange, SHORT_BYTES), SHORT_BYTES
+                stopping_for = time.monotonic() - self._shutdown_began
+                if size > SHORT_BYTES and stopping_for > CUT_AFTER_SECONDS:
+                    size = SHORT_BYTES if stopping_for < EMPTY_AFTER_SECONDS else 0
+                    exchange = truncated(exchange, size)
                 batch_size += size
                 self._batch.append(self._protected(exchange))
             except Exception as error:

@@ -53,8 +53,9 @@ def _fit(value: Any, room: int) -> Any:
 
 def _fit_text(text: str, room: int, size: int) -> str:
     each_end = len(text) * max(0, room - SMALLEST_PART // 2) // size // 2
-    while _size(short := excerpt(text, each_end)) > room and each_end:
-        each_end //= 2  # its ends take more bytes a character than its middle
+    # This repeats only if the ends take more bytes for each character than the middle.
+    while (size := _size(short := excerpt(text, each_end))) > room and each_end:
+        each_end = int(0.95 * each_end * room / size)
     return short
 
 

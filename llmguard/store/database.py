@@ -31,7 +31,6 @@ class Store:
 
     name: str  # where the store is, with no credentials
     file: Path | None  # None on PostgreSQL
-    refusal = None
 
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.data_dir if settings.database is None else None

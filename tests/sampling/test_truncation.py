@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmguard import privacy
+from llmguard.checks import Checker
+from llmguard.config.checks import ChecksSettings
 from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Choice, Message, Tool, ToolCall
 from llmguard.sampling.excerpt import excerpt
 from llmguard.sampling.truncation import truncated
@@ -104,3 +106,26 @@ def test_any_exchange_fits_and_reads_back(turns, repeats, answer, description, l
     assert size(short) <= 1.1 * limit
     assert msgspec.json.decode(msgspec.json.encode(short), type=type(exchange)).id == exchange.id
     assert (short == exchange) == (size(exchange) < limit) == (not short.unseen)
+
+
+def test_with_no_room_at_all_the_labels_and_scores_remain():
+    failed = Score("refusal", "check", "scored", 0.0, False, "It declined.")
+    exchange = make_exchange(LONG, LONG, scores=[failed])
+    short = truncated(exchange, 0)
+    assert (short.id, short.model, short.scores) == (exchange.id, exchange.model, [failed])
+    assert size(short) < 1000 and short.unseen == (CUT_REQUEST, CUT_QUESTION, CUT_ANSWER)
+
+
+def test_a_later_check_whose_evidence_was_cut_is_skipped():
+    def links(exchange):
+        return next(
+            score.status
+            for score in Checker(ChecksSettings(rules=[{"check": "links"}])).run(exchange)
+            if score.name == "links"
+        )
+
+    link = "https://acme-shop.com/returns"
+    exchange = make_exchange(f"See {link} for that.", f"{LONG} {link} {LONG}")
+    assert (links(exchange), links(truncated(exchange, LIMIT))) == ("scored", "skipped")
+    scores = Checker(ChecksSettings()).run(truncated(make_exchange(LONG), LIMIT))
+    assert {score.status for score in scores} == {"skipped"}

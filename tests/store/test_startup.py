@@ -19,7 +19,7 @@ from llmguard.store.probe import probe_store
 from tests.support.exchanges import make_exchange
 from tests.support.outages import stopped
 from tests.support.pgbouncer import pgbouncer
-from tests.support.servers import free_port
+from tests.support.servers import free_port, run_cli
 from tests.support.stores import put, stored_ids
 
 PASSWORD = "zebra@finch/42%"
@@ -147,3 +147,10 @@ def test_a_path_that_holds_no_store_is_refused(path, cause):
     Path("notes.txt").write_text("Buy milk. " * 50)
     with pytest.raises(LlmguardError, match=cause):
         probe(f"sqlite:///{path}")
+
+
+@pytest.mark.parametrize("command", [("serve", "--upstream", "http://127.0.0.1:9", "--port", 0), ("worker",)])
+def test_the_process_does_not_start_on_a_store_that_can_never_work(account, command):
+    done = run_cli(*command, "--admin-port", 0, "--database", account["url"] + "_typo", timeout=60)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "does not exist" in done.stderr and "Traceback" not in done.stderr
