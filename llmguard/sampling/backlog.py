@@ -12,7 +12,7 @@ from llmguard.sampling.truncation import truncated
 
 PLAIN_BYTES = 16 * 2**20  # past this, a large exchange is worth the time that compressing it takes
 WHOLE_BYTES = 64 * 2**20  # past this, an exchange that arrives is cut to SHORT_BYTES
-BACKLOG_BYTES = 80 * 2**20
+BACKLOG_BYTES = 80 * 2**20  # past this, it is dropped
 SHORT_BYTES = 8000
 
 _decode = msgspec.json.Decoder(Exchange).decode

@@ -54,7 +54,10 @@ class Sampler(Stage):
         await self.runtime.every(SHARE_SECONDS, "sampling", self._step)
 
     async def close(self) -> None:
-        """Pools what this process saw with what other replicas, and earlier runs, did."""
+        await self._share_counts()
+
+    async def _share_counts(self) -> None:
+        """Adds this process's counts to those of other replicas and earlier runs."""
         if self._has_shared and not any(pace.offered for pace in self._paces):
             return
         async with self.runtime.store.write() as connection:
@@ -65,7 +68,7 @@ class Sampler(Stage):
         self._has_shared = True
 
     def advance(self, now: float, shared: Sequence[History] | None = None) -> list[History]:
-        """Moves the clock on, from this process's own histories unless it is given the shared ones."""
+        """Starts a new period, based on the `shared` histories, or else on this process's own."""
         with self._lock:
             histories = shared or [pace.history for pace in self._paces]
             self._paces = [
@@ -77,7 +80,7 @@ class Sampler(Stage):
     async def _step(self) -> None:
         before = self._paces
         try:
-            await self.close()
+            await self._share_counts()
         finally:
             if self._paces is before:  # idle, or the store is down
                 self.advance(time.time())

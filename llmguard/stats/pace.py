@@ -1,12 +1,13 @@
 """Spreads a daily number of picks over traffic that is not known in advance.
 
 Each probability depends only on what came before, so weighting a pick by its inverse is unbiased.
-It is the highest of two:
+It is the higher of two rates:
 
-- an even fraction of the last day's traffic. Once a burst has used up the credit, it is also held to
-  `window / recent traffic`, under which even an endless flood adds picks only by its logarithm.
-  "Recent" is both hours, so that a spike gets its share, and minutes, so that no lull follows one;
-- a floor for each slice, which matters while a slice is rare or new.
+- The fraction that would have given the daily number yesterday. Picks spend credit, as in a token bucket.
+  With no credit left, the rate is capped at `window / recent traffic`, so picks grow only with the
+  logarithm of a flood. Recent traffic is measured over hours and over minutes, and the lower is used, so
+  that the rate recovers soon after a spike.
+- A minimum for each slice, which matters while a slice is rare or new.
 """
 
 import math
@@ -14,10 +15,11 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct, field
 
-HOUR, DAY = 3600, 86_400
+from llmguard.periods import DAY, HOUR
+
 MEMORY = DAY / 10  # seconds in which "recent" traffic fades to 1/e
 SHORT = 0.1  # the short memory, as a part of the long one
-SPARE = 0.9  # credit above this part of a burst would soon be lost, so it goes to whatever comes
+SPARE = 0.9  # with the credit this near its cap, everything is picked, or the credit would go unused
 SPIKE_HOURS = 3  # the busiest hours of a day do not set its even fraction
 FLOORS = 0.25  # of the window, for all slices' floors together
 FULL_FLOORS = 5  # more slices than this share the floors
@@ -38,7 +40,7 @@ class Allowance(NamedTuple):
 
     @classmethod
     def capped(cls, per_day: float, left: float, now: float) -> Self:
-        """For a hard limit that renews at 00:00 UTC: no claim takes more than a part of what is `left`."""
+        """For a hard limit that renews at 00:00 UTC: each period gets only a part of what is `left`."""
         if left < 1:
             return cls(per_day, 0, 0, 0)
         per_second = min(per_day / DAY, left / (DAY - now % DAY + HOUR))

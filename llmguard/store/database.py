@@ -16,7 +16,6 @@ from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.store import postgres, sqlite
 from llmguard.store.errors import StoreUnusable, cause
-from llmguard.store.errors import is_outage as is_outage
 from llmguard.store.folder import prepare_folder
 from llmguard.store.locks import Lock, begin_writing, hold
 from llmguard.store.migrate import is_current, migrate
