@@ -100,7 +100,7 @@ def _grouped_card(text: str, start: int, end: int) -> Span | None:
         digits = "".join(parts[first:last])
         if last > len(parts) or (len(digits) == 12 and len(parts) > 3):
             continue
-        if _ISSUED.fullmatch(digits) and passes_luhn(digits) and starts_alone(text, start):
+        if _ISSUED.fullmatch(digits) and passes_luhn(digits) and starts_alone(text, groups[first][0]):
             return Span(groups[first][0], groups[last - 1][1], "card", digits)
     return _plain_card(text, start, groups[:4][-1][1])
 

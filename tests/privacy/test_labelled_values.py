@@ -11,6 +11,7 @@ from tests.support.checks import noise
 from tests.support.exchanges import make_exchange
 
 HEX = "9f86d081884c7d659a2feaa0c55ad015"
+NO_DIGITS = str.maketrans("0123456789", "abcdefghij")
 MARK = re.compile(r"⟦(.*?)⟧", re.DOTALL)
 
 VALUES = {
@@ -178,6 +179,7 @@ def test_look_alikes_are_kept(text):
         ("请输入密码", "sunshine", "[SECRET_1]"),
         ("May I have your full name?", "Sure, it's Mia Li.", "Sure, it's [NAME_1] [NAME_2]."),
         ("And your date of birth?", "5 April 1990", "[DOB_1]"),
+        ("Date of birth and of travel?", "1990-04-05, on 2099-05-23", "[DOB_1], on 2099-05-23"),
         ("What is your address?", "901 Pine Lane", "[ADDRESS_1]"),
         ("What is your order number?", "0912481736", "0912481736"),
         ("What is your password?", "I forgot it", "I forgot it"),
@@ -200,6 +202,13 @@ def test_a_record_labels_its_values_for_the_whole_exchange():
     assert redact(make_exchange(answer, json.dumps(record))).answer == (
         "[NAME_1] ([NAME_1]_[NAME_2]_12, [DOB_1]) will get a Pine Table at [ADDRESS_1]: [PHONE_2]."
     )
+
+
+@pytest.mark.parametrize("people", [1, 200])
+def test_a_name_is_known_again_among_any_number_and_an_airport_is_not_one(people):
+    others = [{"last_name": f"Zz{noise(40 + n).translate(NO_DIGITS)[-8:].lower()}"} for n in range(people)]
+    exchange = make_exchange("Mia flies to MIA, in Miami.", json.dumps([{"first_name": "Mia"}, *others]))
+    assert redact(exchange).answer == "[NAME_1] flies to MIA, in Miami."
 
 
 def test_a_value_is_not_taken_out_of_a_longer_one():

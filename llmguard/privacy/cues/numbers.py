@@ -1,6 +1,7 @@
 """Phone numbers, identity numbers and dates of birth that follow a label."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 
 from llmguard.privacy import dates, phones
@@ -13,6 +14,7 @@ from llmguard.privacy.span import Span
 _Confirm = Callable[[str, int, int], Span | None]
 
 _MOST_LISTED = 100
+_YOUNGEST = 10  # years
 _KEY = (
     rf"(?P<key>[\w-]{{0,20}}?(?:{words.ASSIGNS}|>)"
     rf"""(?:[\[{{\s]{{1,80}}+(?:["'](?:number|value|home|work|primary){words.ASSIGNS})?)?["']?)"""
@@ -45,11 +47,18 @@ def _identity_number(text: str, start: int, end: int) -> Span | None:
     return Span(start, end, "id", code, certain=False)
 
 
-def _birth_date(text: str, start: int, end: int) -> Span | None:
+def _birth_date(text: str, start: int, end: int) -> Span:
     return Span(start, end, "dob", dates.key(text[start:end]), certain=False)
 
 
-def _cue(label: str, value: str, confirm: _Confirm) -> Cue:
+def _birth_date_in_reply(reply: str, start: int, end: int) -> Span | None:
+    """A longer reply may also give the date of a flight or an order, which is a recent one."""
+    found = _birth_date(reply, start, end)
+    is_recent = int(found.key.rpartition("-")[2]) > time.gmtime().tm_year - _YOUNGEST
+    return None if is_recent and len(reply.strip(" .")) > end - start else found
+
+
+def _cue(label: str, value: str, confirm: _Confirm, in_reply: _Confirm | None = None) -> Cue:
     alone = re.compile(f"(?P<value>{value})")
     after_label = re.compile(f"(?:{_KEY}|{_FEW_WORDS})(?P<value>{value})")
 
@@ -64,7 +73,7 @@ def _cue(label: str, value: str, confirm: _Confirm) -> Cue:
             found = comma and alone.match(text, comma.end())
 
     def read_reply(reply: str) -> Iterator[Span]:
-        return filter(None, (confirm(reply, *found.span()) for found in alone.finditer(reply)))
+        return filter(None, ((in_reply or confirm)(reply, *found.span()) for found in alone.finditer(reply)))
 
     return Cue(label, read, read_reply)
 
@@ -72,5 +81,5 @@ def _cue(label: str, value: str, confirm: _Confirm) -> Cue:
 CUES = (
     _cue(words.PHONE, _PHONE, _phone),
     _cue(words.NATIONAL_ID, _IDENTITY_NUMBER, _identity_number),
-    _cue(words.BIRTH, rf"{dates.DATE}|(?:19|20)\d{{6}}(?!\d)", _birth_date),
+    _cue(words.BIRTH, rf"{dates.DATE}|(?:19|20)\d{{6}}(?!\d)", _birth_date, _birth_date_in_reply),
 )
