@@ -53,8 +53,8 @@ def hot():
         exchange = make_exchange(messages=[Message("user", text)] * turns)
 
         def prepare(exchange=exchange):
-            brief = judge.brief(exchange)
-            write_prompt(brief.transcript, brief.rubrics)
+            input = judge.prepare(exchange)
+            write_prompt(input.transcript, input.rubrics)
 
         print(f"A prompt from {turns} x {size:,} characters: {microseconds(prepare, 2) / 1000:.2f} ms")
 

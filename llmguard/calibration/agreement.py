@@ -8,17 +8,17 @@ from statistics import fmean, linear_regression
 
 from msgspec import Struct
 
+from llmguard import display
+from llmguard.score import Scale, from_points, scale_width, to_points
 from llmguard.stats.agreement import Agreement, Cell, agreement, nearest_level
 from llmguard.stats.estimate import Sums, t_quantile
 from llmguard.stats.ppi import Label, corrected_mean
 
 ENOUGH_LABELS = 30
-LEAST_KAPPA = 0.6
-MOST_DISAGREEMENTS = 10
-MOST_LEVELS = 11
-MOST_REVIEWERS = 10  # of one item, for pairs among them
-
-Scale = tuple[float, float]
+MIN_KAPPA = 0.6
+MAX_DISAGREEMENTS = 10
+MAX_LEVELS = 11
+MAX_REVIEWERS = 10  # of one item, for pairs among them
 
 
 class Rated(Struct, gc=False):
@@ -38,7 +38,7 @@ class Rated(Struct, gc=False):
 
 
 class Interval(Struct, frozen=True):
-    """At 95%. All three are None when there is nothing to go by."""
+    """At 95%. All three are None when there is no data."""
 
     mean: float | None = None
     low: float | None = None
@@ -72,19 +72,25 @@ class Criterion(Struct, frozen=True, kw_only=True):
 
 def assess(rated: Sequence[Rated], judged: Sums, scale: Scale) -> Criterion:
     """`judged` sums all the judge's scores of the period, from 0 to 1."""
-    low, span = scale[0], scale[1] - scale[0]
+    span = scale_width(scale)
     # Fractions are compared at the nearest whole point, unless the whole scale is one point long.
     step = span / 4 if span < 2 and any(human % 1 for item in rated for human in item.humans) else 1
     levels = [[nearest_level(score, step) for score in (item.judge, *item.humans)] for item in rated]
     with_judge = agreement((judge, human) for judge, *humans in levels for human in humans)
-    reviewers = agreement(pair for _, *humans in levels for pair in combinations(humans[:MOST_REVIEWERS], 2))
+    reviewers = agreement(pair for _, *humans in levels for pair in combinations(humans[:MAX_REVIEWERS], 2))
     bias = fmean([r.judge - r.human for r in rated], [r.weight for r in rated]) if rated else None
 
-    labels = [Label((r.human - low) / span, (r.judge - low) / span, r.weight) for r in rated if r.in_period]
+    labels = [
+        Label(from_points(r.human, scale), from_points(r.judge, scale), r.weight)
+        for r in rated
+        if r.in_period
+    ]
     found = corrected_mean(labels, judged)
-    points = [round(low + span * value, 9) for value in (found.mean, found.low, found.high)] if found else []
+    points = (
+        [round(to_points(value, scale), 9) for value in (found.mean, found.low, found.high)] if found else []
+    )
     apart = [item for item in rated if abs(item.judge - item.human) >= step / 2]
-    furthest = heapq.nlargest(MOST_DISAGREEMENTS, apart, key=lambda item: abs(item.judge - item.human))
+    furthest = heapq.nlargest(MAX_DISAGREEMENTS, apart, key=lambda item: abs(item.judge - item.human))
     criterion = Criterion(
         kappa=with_judge.kappa,
         weighted_kappa=with_judge.weighted_kappa,
@@ -92,7 +98,7 @@ def assess(rated: Sequence[Rated], judged: Sums, scale: Scale) -> Criterion:
         bias=bias,
         estimate=Interval(*points),
         estimate_labels=len(labels),
-        judge_mean=low + span * judged.wy / judged.w if judged.w else None,
+        judge_mean=to_points(judged.wy / judged.w, scale) if judged.w else None,
         scale=scale,
         judged=judged.count,
         labelled=len(rated),
@@ -122,23 +128,23 @@ def _length_bias(rated: Sequence[Rated]) -> Interval:
 def _warnings(found: Criterion) -> list[str]:
     if found.labelled < ENOUGH_LABELS:
         return []
-    span = found.scale[1] - found.scale[0]
+    span = scale_width(found.scale)
     # Half a point means little on a scale from 0 to 1 or to 100; there it is the same share as on 1 to 5.
     half_point = 0.5 if 2 <= span <= 10 else span / 8
     warnings = []
-    if found.weighted_kappa is not None and found.weighted_kappa < LEAST_KAPPA:
+    if found.weighted_kappa is not None and found.weighted_kappa < MIN_KAPPA:
         warnings.append(
             f"The judge agrees poorly with humans: weighted kappa is {found.weighted_kappa:.2f}, under "
-            f"{LEAST_KAPPA}. Read the largest disagreements, then sharpen the rubric or try another judge."
+            f"{MIN_KAPPA}. Read the largest disagreements, then sharpen the rubric or try another judge."
         )
     if found.bias is not None and round(abs(found.bias), 9) > half_point:
         side = "higher" if found.bias > 0 else "lower"
         warnings.append(
-            f"The judge's bias is {found.bias:+.2f} points: it scores {side} than humans. "
-            "Go by the corrected estimate."
+            f"The judge's bias is {display.signed(found.bias)} points: it scores {side} than humans. "
+            "Use the corrected estimate."
         )
     among = found.reviewers.weighted_kappa
-    if among is not None and among < LEAST_KAPPA and found.reviewers.pairs >= ENOUGH_LABELS:
+    if among is not None and among < MIN_KAPPA and found.reviewers.pairs >= ENOUGH_LABELS:
         warnings.append(
             f"Reviewers agree poorly with each other (weighted kappa {among:.2f}), so no judge can agree "
             "with them well. The rubric may be unclear."
@@ -156,6 +162,6 @@ def matrix(found: Criterion) -> dict[float, list[int]]:
     """A row of counts for each of the judge's levels, or nothing if there are too many levels to read."""
     counts = {(cell.first, cell.second): cell.count for cell in found.confusion}
     levels = sorted({level for pair in counts for level in pair})
-    if len(levels) > MOST_LEVELS:
+    if len(levels) > MAX_LEVELS:
         return {}
     return {judge: [counts.get((judge, human), 0) for human in levels] for judge in levels}

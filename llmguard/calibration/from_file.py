@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from llmguard.calibration.agreement import Criterion, Rated, Scale, assess
+from llmguard.calibration.agreement import Criterion, Rated, assess
 from llmguard.datasets import Row, RowError, read_rows
 from llmguard.errors import LlmguardError
+from llmguard.score import Scale
 from llmguard.stats.estimate import Sums
 from llmguard.text import folded
 
@@ -31,7 +32,7 @@ class FileReport(Struct, frozen=True):
     unjudged: int  # rows left out for having no judge score
 
 
-class _Gathered(Struct):
+class _CriterionRows(Struct):
     """One criterion's rows. Those without a label are only summed, so a long file takes little memory."""
 
     spellings: Counter[str] = field(default_factory=Counter)
@@ -73,7 +74,7 @@ class _Gathered(Struct):
             )
 
     def assess(self, file: str) -> Criterion:
-        low, high = scale = self.scale or _usual_scale(self.lowest[0], self.highest[0])
+        low, high = scale = self.scale or _guess_scale(self.lowest[0], self.highest[0])
         for score, line in (self.lowest, self.highest):
             if not low <= score <= high:
                 raise RowError(file, line, f"{score:g} is outside the `scale`, {low:g} to {high:g}")
@@ -83,14 +84,14 @@ class _Gathered(Struct):
         return assess(self.rated, judged, scale)
 
 
-def _usual_scale(lowest: float, highest: float) -> Scale:
+def _guess_scale(lowest: float, highest: float) -> Scale:
     usual = ((1, 5), (0, 1), (0, 5), (1, 10), (0, 10), (0, 100))
     fitting = (scale for scale in usual if scale[0] <= lowest and highest <= scale[1])
     return next(fitting, (math.floor(min(lowest, 0)), math.ceil(max(highest, 1))))
 
 
 def read(path: Path, mapping: Mapping[str, str] | None = None) -> FileReport:
-    criteria = defaultdict[str, _Gathered](_Gathered)
+    criteria = defaultdict[str, _CriterionRows](_CriterionRows)
     unjudged, file = 0, str(path)
     for row in read_rows(path, FIELDS, mapping, ["judge", "human"]):
         file = row.file
@@ -98,9 +99,9 @@ def read(path: Path, mapping: Mapping[str, str] | None = None) -> FileReport:
             unjudged += 1
         else:
             name = row.label("criterion") or UNNAMED
-            gathered = criteria[folded(name).rstrip(".:")]
-            gathered.spellings[name] += 1
-            gathered.add(row, judge)
+            rows = criteria[folded(name).rstrip(".:")]
+            rows.spellings[name] += 1
+            rows.add(row, judge)
     if not criteria:
         raise LlmguardError(f"{file} has no row with a `judge` score")
     return FileReport({c.spellings.most_common(1)[0][0]: c.assess(file) for c in criteria.values()}, unjudged)

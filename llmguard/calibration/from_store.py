@@ -14,16 +14,17 @@ from llmguard.calibration.judge_shift import Round
 from llmguard.config import Settings
 from llmguard.judge import OVERALL
 from llmguard.periods import DAY
-from llmguard.score import Score
+from llmguard.score import Scale, Score, to_points
 from llmguard.stats.agreement import concordance
+from llmguard.stats.estimate import Sums
 from llmguard.store import calibration, exchanges, feedback, reviews, rollups
 from llmguard.store.reviews import AuditLabel
 
-MOST_LENGTHS = 100  # answers read for each criterion's length bias
-MOST_FEEDBACK = 5_000
+MAX_LENGTHS = 100  # answers read for each criterion's length bias
+MAX_FEEDBACK = 5_000
 
 
-class LineUp(Struct, frozen=True):
+class FeedbackAgreement(Struct, frozen=True):
     """The judge's mean score for the answers that users liked, and for those that they did not."""
 
     liked: int
@@ -36,7 +37,7 @@ class LineUp(Struct, frozen=True):
 class LiveReport(Struct, frozen=True):
     criteria: dict[str, Criterion]
     days: float
-    feedback: dict[str, LineUp]
+    feedback: dict[str, FeedbackAgreement]
     rounds: list[Round]  # of judging the frozen set again, the newest first
     remaining: int | None  # exchanges that the round under way has yet to judge
     warnings: list[str]  # about the judge as a whole
@@ -60,23 +61,26 @@ async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
             own = [
                 label for label in labels if (label.criterion, label.version, label.judge_model) == present
             ]
-            judged = totals.get((name, rollups.version_of(score)), rollups.Sums()).moments
+            judged = totals.get((name, rollups.version_of(score)), Sums())
             criteria[name] = assess(await _rated(connection, own, since), judged, score.scale or (0, 1))
 
-    line_ups = await _line_ups(connection, since, latest)
+    with_users = await _feedback_agreement(connection, since, latest)
     progress = await rejudging.read(connection)
     return LiveReport(
         criteria=criteria,
         days=settings.calibration.days,
-        feedback=line_ups,
+        feedback=with_users,
         rounds=progress.rounds,
         remaining=await calibration.remaining(connection) if progress.running else None,
-        warnings=[*(progress.rounds[0].warnings() if progress.rounds else ()), *_blind_to_users(line_ups)],
+        warnings=[
+            *(progress.rounds[0].warnings() if progress.rounds else ()),
+            *_feedback_warnings(with_users),
+        ],
     )
 
 
-def _points(value: float, scale: tuple[int, int]) -> float:
-    return round(scale[0] + value * (scale[1] - scale[0]), 6)
+def _points(value: float, scale: Scale | None) -> float:
+    return round(to_points(value, scale), 6)
 
 
 async def _rated(connection: AsyncConnection, labels: Sequence[AuditLabel], since: float) -> list[Rated]:
@@ -89,32 +93,34 @@ async def _rated(connection: AsyncConnection, labels: Sequence[AuditLabel], sinc
         )
         item.humans.append(_points(label.human, label.scale))
         item.note = item.note or label.note
-    for exchange in (await exchanges.get_many(connection, list(rated)[-MOST_LENGTHS:])).values():
+    for exchange in (await exchanges.get_many(connection, list(rated)[-MAX_LENGTHS:])).values():
         rated[exchange.id].length = len(exchange.choices[0].visible) if exchange.choices else None
     return list(reversed(rated.values()))
 
 
-async def _line_ups(connection: AsyncConnection, since: float, latest: dict[str, Score]) -> dict[str, LineUp]:
+async def _feedback_agreement(
+    connection: AsyncConnection, since: float, latest: dict[str, Score]
+) -> dict[str, FeedbackAgreement]:
     counts = defaultdict[str, dict[bool, Counter[float]]](lambda: {True: Counter(), False: Counter()})
     for name, version, judge, liked, value, count in await feedback.judge_scores(
-        connection, since, MOST_FEEDBACK
+        connection, since, MAX_FEEDBACK
     ):
         if (score := latest.get(name)) and (version, judge) == (score.version, score.judge):
-            counts[name][liked][_points(value, score.scale or (0, 1))] += count
+            counts[name][liked][_points(value, score.scale)] += count
 
     def mean(scores: Counter[float]) -> float | None:
         return fmean(scores, list(scores.values())) if scores else None
 
     return {
-        name: LineUp(
+        name: FeedbackAgreement(
             liked.total(), mean(liked), disliked.total(), mean(disliked), concordance(liked, disliked)
         )
         for name, (liked, disliked) in sorted((name, tuple(both.values())) for name, both in counts.items())
     }
 
 
-def _blind_to_users(line_ups: dict[str, LineUp]) -> list[str]:
-    found = line_ups.get(OVERALL)
+def _feedback_warnings(with_users: dict[str, FeedbackAgreement]) -> list[str]:
+    found = with_users.get(OVERALL)
     if not found or min(found.liked, found.disliked) < ENOUGH_LABELS or (found.concordance or 0) >= 0.55:
         return []
     return [

@@ -6,15 +6,16 @@ from statistics import fmean
 
 from msgspec import Struct
 
+from llmguard import display
 from llmguard.calibration.agreement import Interval
 from llmguard.judge import OVERALL
-from llmguard.score import Score
+from llmguard.score import Score, scale_width, to_points
 from llmguard.stats.paired import decide, holm, paired_test
 from llmguard.store.calibration import Member
 from llmguard.store.reviews import AuditLabel
 
-LEAST_MEMBERS = 10
-LEAST_SELF_AGREEMENT = 0.8
+MIN_MEMBERS = 10
+MIN_SELF_AGREEMENT = 0.8
 TOLERANCE = 0.025  # of the scale: 0.1 points on 1 to 5
 
 
@@ -48,20 +49,22 @@ class Round(Struct, frozen=True):
             found.append("The judge gave too few usable scores on the frozen set to tell whether it changed.")
         if self.changed:
             cause = "its model or rubric was changed" if self.reconfigured else "its settings are the same"
-            moves = ", ".join(f"{name} {self.criteria[name].change.mean:+.2f}" for name in self.changed)
+            moves = ", ".join(
+                f"{name} {display.signed(self.criteria[name].change.mean)}" for name in self.changed
+            )
             found.append(
                 f"The judge has changed ({cause}): it scores the same frozen answers differently ({moves}). "
                 "That much of a change in live scores is not the product's."
             )
-        if self.self_agreement is not None and self.self_agreement < LEAST_SELF_AGREEMENT:
+        if self.self_agreement is not None and self.self_agreement < MIN_SELF_AGREEMENT:
             found.append(
-                f"The judge agrees with itself only {self.self_agreement:.0%} of the time, under "
-                f"{LEAST_SELF_AGREEMENT:.0%}. Set judge.repeats to 3, or try another judge."
+                f"The judge agrees with itself only {display.percent(self.self_agreement)} of the time, "
+                f"under {MIN_SELF_AGREEMENT:.0%}. Set judge.repeats to 3, or try another judge."
             )
         return found
 
 
-class _Item(Struct, frozen=True):
+class _Rescored(Struct, frozen=True):
     exchange_id: str
     before: Score
     again: list[Score]
@@ -75,38 +78,38 @@ class _Item(Struct, frozen=True):
         return self.after - (self.before.value or 0)
 
 
-def _self_agreement(items: Sequence[_Item]) -> float | None:
+def _self_agreement(items: Sequence[_Rescored]) -> float | None:
     same = [item.again[0].value == item.again[1].value for item in items if len(item.again) > 1]
     return fmean(same) if same else None
 
 
 def compare(members: Sequence[Member], labels: Sequence[AuditLabel], judge: str, now: float) -> Round:
-    grouped = defaultdict[str, list[_Item]](list)
+    grouped = defaultdict[str, list[_Rescored]](list)
     for member in members:
         for before in member.baseline:
-            again = [score for repeat in member.again for score in repeat if score.name == before.name]
+            again = [score for score in member.again if score.name == before.name]
             if again and before.name != OVERALL:
-                grouped[before.name].append(_Item(member.exchange_id, before, again))
+                grouped[before.name].append(_Rescored(member.exchange_id, before, again))
     everything = [item for items in grouped.values() for item in items]
     tests = {
         name: paired_test([item.change for item in items])
         for name, items in sorted(grouped.items())
-        if len(items) >= LEAST_MEMBERS
+        if len(items) >= MIN_MEMBERS
     }
     corrected = holm({name: test.p for name, test in tests.items()})
 
     criteria = {}
     for name, test in tests.items():
         items = grouped[name]
-        low, high = items[0].again[0].scale or (0, 1)
-        span, after = high - low, {item.exchange_id: item.after for item in items}
+        scale = items[0].again[0].scale
+        span, after = scale_width(scale), {item.exchange_id: item.after for item in items}
         gaps = [
             after[x.exchange_id] - x.human for x in labels if x.criterion == name and x.exchange_id in after
         ]
         criteria[name] = Shift(
             count=len(items),
-            before=low + span * fmean(item.before.value or 0 for item in items),
-            after=low + span * fmean(after.values()),
+            before=to_points(fmean(item.before.value or 0 for item in items), scale),
+            after=to_points(fmean(after.values()), scale),
             change=Interval(span * test.change, span * test.low, span * test.high),
             changed=decide(test, corrected[name], TOLERANCE) in ("regression", "improvement"),
             self_agreement=_self_agreement(items),

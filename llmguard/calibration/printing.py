@@ -1,10 +1,10 @@
 """What `llmguard calibrate` prints."""
 
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from textwrap import indent
 from typing import TYPE_CHECKING
 
+from llmguard import display
 from llmguard.calibration.agreement import ENOUGH_LABELS, Criterion, Interval, matrix
 from llmguard.calibration.from_file import FileReport
 from llmguard.text import printable, table
@@ -16,34 +16,34 @@ if TYPE_CHECKING:  # a file's report needs neither the store nor the judge
 SHOWN_DISAGREEMENTS = 5
 
 
-def _number(value: float | None, form: str = ".2f") -> str:
-    return "-" if value is None else format(value, form)
+def _points(value: float | None) -> str:
+    return display.number(value, 2)
 
 
-def _interval(found: Interval, form: str = ".2f") -> str:
-    return f"{_number(found.mean, form)} ({_number(found.low, form)} to {_number(found.high, form)})"
+def _interval(found: Interval, show: Callable[[float | None], str] = _points) -> str:
+    return f"{show(found.mean)} ({show(found.low)} to {show(found.high)})"
 
 
 def _kappas(plain: float | None, weighted: float | None, exact: float | None) -> str:
     if plain is None:
         return "kappa is undefined, as everyone gave the same score"
-    return f"kappa {plain:.3f}, weighted {weighted:.3f}, exact agreement {exact:.0%}"
+    return f"kappa {plain:.3f}, weighted {weighted:.3f}, exact agreement {display.percent(exact)}"
 
 
 def _criterion(name: str, found: Criterion) -> str:
     title = f"{name} ({found.scale[0]:g} to {found.scale[1]:g}): {found.judged:,} judged"
     if not found.labelled:
-        return f"{title}, with a mean of {_number(found.judge_mean)}; no human labels yet"
+        return f"{title}, with a mean of {_points(found.judge_mean)}; no human labels yet"
     among = found.reviewers
-    facts = [("the judge's mean", _number(found.judge_mean))]
+    facts = [("the judge's mean", _points(found.judge_mean))]
     if found.estimate_labels:
         facts.append(("as humans would score", f"{_interval(found.estimate)} at 95%"))
     facts.append(("judge and humans", _kappas(found.kappa, found.weighted_kappa, found.exact)))
     if among.pairs:
         facts.append(("among humans", _kappas(among.kappa, among.weighted_kappa, among.exact)))
-    facts.append(("bias", f"{found.bias:+z.2f} (the judge minus humans)"))
+    facts.append(("bias", f"{display.signed(found.bias)} (the judge minus humans)"))
     if found.length_bias.mean is not None:
-        facts.append(("length bias", f"{_interval(found.length_bias, '+z.2f')} for each doubling"))
+        facts.append(("length bias", f"{_interval(found.length_bias, display.signed)} for each doubling"))
     parts = [table(facts)]
     if counts := matrix(found):
         rows = [(f"{level:g}", *row) for level, row in counts.items()]
@@ -72,17 +72,16 @@ def _round(last: "Round") -> str:
     rows = [
         (
             name,
-            f"{s.before:.2f}",
-            f"{s.after:.2f}",
-            _interval(s.change, "+z.2f"),
+            _points(s.before),
+            _points(s.after),
+            _interval(s.change, display.signed),
             "changed" if s.changed else "",
         )
         for name, s in last.criteria.items()
     ]
-    day = time.strftime("%Y-%m-%d", time.gmtime(last.time))
     return (
-        f"The frozen set of {last.exchanges} was judged again on {day}. "
-        f"The judge's agreement with itself: {_number(last.self_agreement, '.0%')}.\n"
+        f"The frozen set of {last.exchanges} was judged again on {display.date(last.time)}. "
+        f"The judge's agreement with itself: {display.percent(last.self_agreement)}.\n"
     ) + indent(table([("criterion", "before", "after", "change", ""), *rows]), "  ")
 
 
@@ -95,9 +94,9 @@ def of_store(report: "LiveReport") -> str:
     if rows := [
         (
             name,
-            f"{_number(found.liked_mean)} ({found.liked:,})",
-            f"{_number(found.disliked_mean)} ({found.disliked:,})",
-            _number(found.concordance, ".0%"),
+            f"{_points(found.liked_mean)} ({found.liked:,})",
+            f"{_points(found.disliked_mean)} ({found.disliked:,})",
+            display.percent(found.concordance),
         )
         for name, found in report.feedback.items()
     ]:

@@ -1,4 +1,4 @@
-"""Keeps the calibration metrics fresh, and has the frozen set judged again when that is due or asked for."""
+"""Keeps the calibration metrics fresh, and starts and ends the rounds of rejudging."""
 
 import asyncio
 import time
@@ -7,33 +7,32 @@ from contextlib import suppress
 
 from llmguard.calibration import from_store, rejudging
 from llmguard.calibration.from_store import LiveReport
-from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.periods import HOUR
 from llmguard.runtime import Runtime, Stage
+from llmguard.score import from_points
 from llmguard.telemetry.calibration import CalibrationMetrics, Reading
 
 REFRESH_SECONDS = 60
 POLL_SECONDS = 2
-SCHEDULE_SECONDS = 3_600
-PAUSE_SECONDS = 600
+SCHEDULE_SECONDS = HOUR
 
 
 class Calibration(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._metrics = CalibrationMetrics(runtime.metrics.registry)
-        self._paused_until = 0.0
 
     async def run(self) -> None:
         settings, every = self.runtime.settings, self.runtime.every
         if not settings.worker:
             return
-        jobs = [every(REFRESH_SECONDS, "calibration", self.report)]
+        loops = [
+            every(REFRESH_SECONDS, "calibration", self.report),
+            every(POLL_SECONDS, "rejudge", self.finish_round),
+        ]
         if settings.judge.model:
-            jobs += (
-                every(SCHEDULE_SECONDS, "rejudge", self.schedule),
-                every(POLL_SECONDS, "rejudge", self.rejudge),
-            )
-        await asyncio.gather(*jobs)
+            loops.append(every(SCHEDULE_SECONDS, "rejudge", self.schedule))
+        await asyncio.gather(*loops)
 
     async def report(self) -> LiveReport:
         async with self.runtime.store.read() as connection:
@@ -46,20 +45,9 @@ class Calibration(Stage):
         with suppress(rejudging.TooFewLabels):
             await rejudging.start_when_due(self.runtime.store, self.runtime.settings, time.time())
 
-    async def rejudge(self) -> None:
-        if time.time() < self._paused_until:
-            return
-        async with self.runtime.store.read() as connection:
-            if not (await rejudging.read(connection)).running:
-                return
-        try:
-            await rejudging.carry_on(self.runtime.store, self.runtime.settings, retries=2)
-        except JudgeUnavailable as error:
-            # Every attempt comes out of the budget that live traffic needs.
-            self._paused_until = time.time() + PAUSE_SECONDS
-            if not isinstance(error, BudgetSpent):
-                raise
-        await self.report()
+    async def finish_round(self) -> None:
+        if await rejudging.finish_if_done(self.runtime.store, self.runtime.settings):
+            await self.report()
 
 
 def _readings(report: LiveReport) -> Iterator[Reading]:
@@ -72,12 +60,11 @@ def _readings(report: LiveReport) -> Iterator[Reading]:
         yield "exact_agreement_ratio", (name,), found.exact
         yield "bias_points", (name,), found.bias
         yield "length_bias_points", (name,), found.length_bias.mean
-        low, high = found.scale
         for stat in ("mean", "low", "high"):
             if (points := getattr(found.estimate, stat)) is not None:
-                yield "human_score", (name, stat), (points - low) / (high - low)
-    for name, line_up in report.feedback.items():
-        yield "feedback_concordance_ratio", (name,), line_up.concordance
+                yield "human_score", (name, stat), from_points(points, found.scale)
+    for name, ratings in report.feedback.items():
+        yield "feedback_concordance_ratio", (name,), ratings.concordance
     yield "warnings", ("",), len(report.warnings)
     yield "judge_changed", (), any(last.changed for last in report.rounds[:1])
     for last in report.rounds[:1]:

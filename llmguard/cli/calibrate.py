@@ -41,12 +41,14 @@ def calibrate(
         show(from_file.read(file, parse_map(field_map)), printing.of_file, as_json)
         return
 
-    from llmguard.calibration import from_store, rejudging
+    from llmguard.calibration import from_store
     from llmguard.cli.stored import Stored
 
     stored = Stored(config, data_dir, database, judge={"model": judge_model, "url": judge_url})
     if rejudge:
-        stored.use(lambda store: rejudging.carry_on(store, stored.settings, retries=4, start=True))
+        from llmguard.scoring.rejudge import rejudge_now
+
+        stored.use(lambda store: rejudge_now(store, stored.settings, retries=4))
     report = stored.read(lambda connection: from_store.read(connection, stored.settings))
     show(report, printing.of_store, as_json)
 

@@ -6,7 +6,6 @@ from random import Random
 
 import msgspec
 
-from llmguard.calibration import rejudging
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.demo import apps
@@ -21,6 +20,7 @@ from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
+from llmguard.scoring.rejudge import rejudge_now
 from llmguard.store import Store, buckets, feedback
 
 MINUTES = 15
@@ -51,7 +51,7 @@ async def write_history(settings: Settings) -> None:
         for reviewer in REVIEWERS:
             while turn := await desk.next(reviewer):
                 await desk.score(turn.id, grade(turn.exchange.answer, turn.rubric.name, chance)[0])
-        await rejudging.carry_on(store, settings, retries=0, start=True)
+        await rejudge_now(store, settings)
 
 
 def _traffic(checker: Checker, chance: Random) -> Iterator[Exchange]:
@@ -84,7 +84,7 @@ def _buckets(past: list[Exchange], judge: Judge, sample_rate: float, chance: Ran
 
 def _verdict(judge: Judge, exchange: Exchange) -> list[Score]:
     """What the judge would say, without the calls."""
-    rubrics = judge.brief(exchange).rubrics
+    rubrics = judge.prepare(exchange).rubrics
     scores = [rubric.score(*judge_grade(exchange.answer, rubric.name), judge.name) for rubric in rubrics]
     overall = overall_score(rubrics, scores, judge.versions[OVERALL], judge.name)
     return [*scores, overall] if overall else scores

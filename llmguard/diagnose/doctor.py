@@ -11,11 +11,8 @@ from llmguard.config import Settings
 from llmguard.diagnose.diagnosis import Diagnosis
 from llmguard.diagnose.trials import try_judge
 from llmguard.errors import LlmguardError
-from llmguard.judge import public_url
-from llmguard.judge.address import openai_root
-from llmguard.judge.marks import adopt_mark
-from llmguard.scoring.summary import last_report
-from llmguard.scoring.worker import shared_mark
+from llmguard.llm.address import openai_root, public_url
+from llmguard.scoring import shared_state
 from llmguard.service.pipeline import Pipeline
 from llmguard.store import Store, search
 from llmguard.tls import trusting
@@ -82,9 +79,10 @@ async def _try_store(store: Store) -> tuple[Diagnosis, list[str], str | None]:
         return _room_for(store.file), [], None
     try:
         async with store.write() as connection:
-            adopt_mark(await shared_mark(connection))
+            await shared_state.join(connection)
         async with store.read() as connection:
-            models, report = (await search.choices(connection))["model"], await last_report(connection)
+            models = (await search.choices(connection))["model"]
+            report = await shared_state.last_heartbeat(connection)
     except Exception as error:
         cause = getattr(error, "orig", error)
         advice = "check --data-dir or --database"

@@ -1,26 +1,18 @@
 """Scores an exchange through a model. Importing this does not import the openai SDK."""
 
-from llmguard.judge.address import base_url, credentials, public_url
-from llmguard.judge.endpoint import Meter, Settle
-from llmguard.judge.faults import BudgetSpent, JudgeUnavailable
+from llmguard.judge.judge import Judge, JudgeInput, Preference
 from llmguard.judge.marks import MARK_HEADER, own_call
+from llmguard.judge.model import base_url
 from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
-from llmguard.judge.scoring import Judge, JudgeResult, Preference
 
 __all__ = [
     "MARK_HEADER",
     "OVERALL",
-    "BudgetSpent",
     "Judge",
-    "JudgeResult",
-    "JudgeUnavailable",
-    "Meter",
+    "JudgeInput",
     "Preference",
     "Rubric",
-    "Settle",
     "base_url",
-    "credentials",
     "load_rubrics",
     "own_call",
-    "public_url",
 ]

@@ -16,7 +16,7 @@ _NOUN = (
 )
 # What follows an announcement of context: a line of some substance, after any rules and blank lines.
 _PASSAGE = r"[\s=*`\"-]*[^\s=*`\"-].{15}"
-_SIGNS = (
+_PATTERNS = (
     # A tag with something in it. An instruction such as "use the <context> tags" closes none.
     rf"[^>\s]\s*(?:</[\w-]+>\s*)*</{_NOUN}>",
     # A heading, or a label at the start of a line or a sentence.
@@ -31,14 +31,14 @@ _SIGNS = (
 
 
 @cache
-def _usual_signs() -> Any:
-    return re2.compile("(?im)" + "|".join(_SIGNS))
+def _default_pattern() -> Any:
+    return re2.compile("(?im)" + "|".join(_PATTERNS))
 
 
 def holds_context(text: str, markers: Sequence[Marker]) -> bool:
-    """Whether a prompt carries passages to answer from. Markers, if given, replace the usual signs."""
+    """Whether a prompt carries passages to answer from. Markers, if given, replace the default patterns."""
     if not markers:
-        return _usual_signs().search(text.encode(errors="replace")) is not None
+        return _default_pattern().search(text.encode(errors="replace")) is not None
     for marker in markers:
         for following in text.split(marker.start)[1:]:
             if (following.partition(marker.end)[0] if marker.end else following).strip():

@@ -101,9 +101,9 @@ class Judge:
         rubrics = self.choose(criteria or self.criteria)
         if not criteria:
             rubrics = list(filter(transcript.applies, rubrics))
-        obstacles = [transcript.obstacle(rubric) for rubric in rubrics]
+        skip_reasons = [transcript.skip_reason(rubric) for rubric in rubrics]
         method = [self.name, self.versions[OVERALL], settings.strong_margin, settings.parameters]
-        return JudgeInput(digest([method, rubrics, obstacles, transcript.parts]), transcript, rubrics)
+        return JudgeInput(digest([method, rubrics, skip_reasons, transcript.parts]), transcript, rubrics)
 
     async def evaluate(self, input: JudgeInput, meter: Meter, *, fresh: bool = False) -> list[Score]:
         """An input seen before gets the same scores at no cost, unless `fresh` or `judge.repeats` is set."""
@@ -120,8 +120,8 @@ class Judge:
     async def prefer(self, a: Exchange, b: Exchange, meter: Meter) -> Preference:
         """Which of two answers to `a`'s request is better, shown in this order."""
         transcript = Transcript(a, self._settings, {"first answer": a, "second answer": b})
-        if obstacle := transcript.obstacle(PREFERENCE):
-            return Preference(None, obstacle)
+        if reason := transcript.skip_reason(PREFERENCE):
+            return Preference(None, reason)
         try:
             ratings = await self._rate(self.models[-1], write_prompt(transcript, [PREFERENCE]), meter)
         except BadReply as error:
@@ -132,8 +132,8 @@ class Judge:
     async def _evaluate(self, input: JudgeInput, meter: Meter, cached: bool) -> list[Score]:
         found = {}
         for rubric in input.rubrics:
-            if obstacle := input.transcript.obstacle(rubric):
-                found[rubric.name] = rubric.unscored("skipped", obstacle, self.name)
+            if reason := input.transcript.skip_reason(rubric):
+                found[rubric.name] = rubric.unscored("skipped", reason, self.name)
         doubtful = [rubric for rubric in input.rubrics if rubric.name not in found]
         for model in self.models:
             if not doubtful:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, structs
 
 from llmguard.config.judge import JudgeSettings
 from llmguard.errors import LlmguardError
-from llmguard.score import Score, Source
+from llmguard.score import Score, Source, from_points, to_points
 
 BUILT_IN = Path(__file__).with_name("rubrics")
 OVERALL = "overall"
@@ -48,8 +48,7 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
         return min(self.levels), max(self.levels)
 
     def score(self, points: float, reason: str | None, judge: str, source: Source = "judge") -> Score:
-        low, high = self.scale
-        value, passed = (points - low) / (high - low), points >= self.pass_at
+        value, passed = from_points(points, self.scale), points >= self.pass_at
         return Score(self.name, source, "scored", value, passed, reason, self.version, judge, self.scale)
 
     def unscored(self, status: Literal["skipped", "failed"], reason: str, judge: str) -> Score:
@@ -115,9 +114,8 @@ def _read(path: Path) -> Rubric:
         raise LlmguardError(
             f"{path} is not a rubric: {problem}. `llmguard rubrics clarity` prints one"
         ) from None
-    if fault := _fault(rubric):
-        raise LlmguardError(f"{path}: {fault}")
-    low, high = rubric.scale
+    if mistake := _problem(rubric):
+        raise LlmguardError(f"{path}: {mistake}")
     levels = dict(sorted(rubric.levels.items()))
     # An edit is a new version even when its author forgets to say so.
     content = digest([PROMPT_VERSION, rubric.question, levels, rubric.examples, rubric.needs])
@@ -125,11 +123,11 @@ def _read(path: Path) -> Rubric:
         rubric,
         levels=levels,
         version=f"{rubric.version}-{content[:6]}",
-        pass_at=rubric.pass_at if "pass_at" in fields else low + DEFAULT_PASS * (high - low),
+        pass_at=rubric.pass_at if "pass_at" in fields else to_points(DEFAULT_PASS, rubric.scale),
     )
 
 
-def _fault(rubric: Rubric) -> str | None:
+def _problem(rubric: Rubric) -> str | None:
     if not re.fullmatch(r"[\w-]{1,64}", rubric.name):
         return "the name must be one word of at most 64 letters, digits, - and _"
     if rubric.name == OVERALL:

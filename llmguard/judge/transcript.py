@@ -7,17 +7,18 @@ import msgspec
 from msgspec import Struct
 
 from llmguard.config.judge import JudgeSettings
-from llmguard.exchange import Exchange, Message, ToolCall
+from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, CUT_SHORT, Exchange, Message, ToolCall
 from llmguard.formats.parts import MEDIA
 from llmguard.judge.context import holds_context
 from llmguard.judge.rubric import Evidence, Rubric
+from llmguard.llm.tokens import tokens_in
 
 ANSWER = "answer under judgement"
 LABEL_TOKENS = 15
 SMALLEST_EXCERPT = 60  # tokens
 # A long part leaves this share of the remaining room to the parts that rank below it.
-HELD_BACK = 0.25
-# Ranks: who gets room first.
+RESERVED_SHARE = 0.25
+# The ranks of parts, in the order in which they get room.
 ANSWERS, QUESTION, INSTRUCTIONS, TURNS, UNUSED_TOOLS = range(5)
 
 NOUNS: dict[Evidence, str] = {
@@ -29,17 +30,19 @@ NOUNS: dict[Evidence, str] = {
     "tools": "the tool definitions",
 }
 
+# What is incomplete when an exchange was cut to fit the store.
+CUT_IN_STORE: dict[str, tuple[Evidence, ...]] = {
+    CUT_ANSWER: ("answer",),
+    CUT_QUESTION: ("question",),
+    CUT_REQUEST: ("context", "history"),
+}
+
 
 class Part(Struct):
     label: str
     text: str | None  # None once it has been left out
     rank: int
     evidence: tuple[Evidence, ...]  # what is incomplete if this part is cut
-
-
-def tokens_in(text: str) -> int:
-    """An estimate for any tokenizer: four ASCII characters to a token, or one Chinese character."""
-    return (3 * len(text.encode(errors="replace")) - len(text)) // 8 + 1
 
 
 class Transcript:
@@ -62,7 +65,7 @@ class Transcript:
     def applies(self, rubric: Rubric) -> bool:
         return rubric.only_with is None or rubric.only_with in self.has or rubric.only_with in self._gaps
 
-    def obstacle(self, rubric: Rubric) -> str | None:
+    def skip_reason(self, rubric: Rubric) -> str | None:
         """Why this criterion cannot be judged from what is shown, if it cannot."""
         for evidence in ("answer", *rubric.needs):
             if evidence in self._gaps:
@@ -98,7 +101,7 @@ class Transcript:
         return parts
 
     def _turn(self, message: Message, is_question: bool) -> list[Part]:
-        text = _spoken(message.content, message.tool_calls, message.attachments)
+        text = _message_text(message.content, message.tool_calls, message.attachments)
         parts = [self._context("documents", message.documents, TURNS)] if message.documents else []
         if message.role == "tool":
             call = f"(for call {message.tool_call_id})\n" if message.tool_call_id else ""
@@ -120,7 +123,7 @@ class Transcript:
         wanted, full = sum(sizes), False
         for part, size in zip(ranked, sizes, strict=True):
             wanted -= size
-            share = room - min(wanted, int(room * HELD_BACK))
+            share = room - min(wanted, int(room * RESERVED_SHARE))
             # Short turns may use up the room, since nothing below them is worth more.
             if not full and size <= (room if part.rank >= TURNS else share):
                 room -= size
@@ -144,7 +147,7 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _spoken(text: str, calls: Sequence[ToolCall], attachments: Sequence[str]) -> str:
+def _message_text(text: str, calls: Sequence[ToolCall], attachments: Sequence[str]) -> str:
     lines = [text] if text else []
     lines += [f"[{kind}, not shown]" for kind in attachments]
     lines += [f"[tool call] {_json(call)}" for call in calls]
@@ -155,8 +158,8 @@ def _answer(exchange: Exchange) -> str:
     if not exchange.choices:
         return ""
     choice = exchange.choices[0]
-    text = _spoken(choice.visible or choice.refusal, choice.tool_calls, choice.attachments)
-    stopped_short = exchange.outcome == "broken" or choice.stop in ("length", "filtered")
+    text = _message_text(choice.visible or choice.refusal, choice.tool_calls, choice.attachments)
+    stopped_short = exchange.outcome == "broken" or choice.stop in CUT_SHORT
     return f"{text}\n[the user got nothing past this point]" if stopped_short else text
 
 
@@ -165,6 +168,9 @@ def _unseen(exchange: Exchange) -> dict[Evidence, str]:
     gaps: dict[Evidence, str] = {}
     attached = [kind for message in exchange.messages for kind in message.attachments]
     for kind in (*exchange.unseen, *attached):
+        if kind in CUT_IN_STORE:
+            gaps |= {part: f"{NOUNS[part]} was too long to store whole" for part in CUT_IN_STORE[kind]}
+            continue
         gaps["context"] = reason = f"the model had evidence that the judge cannot see ({kind})"
         if kind in MEDIA:
             gaps["question"] = reason

@@ -1,1 +1,1 @@
-"""The job queue, with its budget and its circuit breaker."""
+"""Works off the job queue: the scorers, their daily budget and the circuit breaker."""

@@ -11,13 +11,14 @@ from llmguard.config.judge import JudgeSettings
 from llmguard.config.sampling import rate_for
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
-from llmguard.judge import Judge, JudgeResult
+from llmguard.judge import Judge
+from llmguard.llm.spend import Spend
 from llmguard.sampling.sampler import slice_of
 from llmguard.stats.pace import Allowance, History, Pace
 from llmguard.store import budget, jobs, state
-from llmguard.store.budget import Spend
-from llmguard.store.jobs import Candidate
+from llmguard.store.jobs import Candidate, JobKey
 
+LIVE = "judge"  # the scorer of live traffic
 HISTORY = "judge_history"
 BATCH = 200
 USUAL_PROMPT_TOKENS = 2000
@@ -35,41 +36,42 @@ def candidate(exchange: Exchange, settings: Settings) -> Candidate:
         prompt=exchange.prompt,
         tags=exchange.tags,
     )
-    return Candidate(outline, 1 / exchange.probability if exchange.probability and sampled else None)
+    weight = 1 / exchange.probability if exchange.probability and sampled else None
+    return Candidate(JobKey(exchange.id, LIVE), outline, weight)
 
 
 class Admission:
     def __init__(self, settings: JudgeSettings, judge: Judge) -> None:
         self.random = random.Random()
-        self.probability = 1.0  # that recent candidates had; 0 once the budget is gone
-        self.turned_away = 0  # candidates that had no chance at all, for want of budget
+        self.probability = 1.0  # of recent candidates being picked; 0 once the budget is spent
+        self.turned_away = 0  # candidates that came when the budget was spent
         self._settings = settings
         # What one job costs, learnt from the jobs done. At first, half are taken to need the stronger model.
         self._calls = self._dollars = 0.0
-        for endpoint, share in zip(judge.endpoints, (1, 0.5), strict=False):
-            price = endpoint.price(USUAL_PROMPT_TOKENS)
+        for model, share in zip(judge.models, (1, 0.5), strict=False):
+            price = model.estimate(USUAL_PROMPT_TOKENS)
             if price is None and settings.daily_dollars:
                 raise LlmguardError(
-                    f"judge.daily_dollars needs the price of {endpoint.model}, which is unknown; "
+                    f"judge.daily_dollars needs the price of {model.name}, which is unknown; "
                     "state it under `prices`, or use judge.daily_calls"
                 )
             self._calls += share * settings.repeats
             self._dollars += share * settings.repeats * (price or 0)
 
-    def learn(self, verdict: JudgeResult) -> None:
-        if verdict.calls:
-            self._calls += LEARNING_RATE * (verdict.calls - self._calls)
-        if verdict.cost:
-            self._dollars += LEARNING_RATE * (verdict.cost - self._dollars)
+    def learn(self, job: Spend) -> None:
+        if job.calls:
+            self._calls += LEARNING_RATE * (job.calls - self._calls)
+        if job.cost:
+            self._dollars += LEARNING_RATE * (job.cost - self._dollars)
 
     async def admit(self, connection: AsyncConnection, now: float) -> bool:
         """Decides on the oldest new jobs, and says whether more may be waiting."""
         history = msgspec.convert(await state.lock(connection, HISTORY, History()), History)
-        waiting = await jobs.candidates(connection, BATCH)
-        spend, queued = await budget.spent(connection, now), await jobs.count_queued(connection)
+        waiting = await jobs.candidates(connection, LIVE, now, BATCH)
+        spend, queued = await budget.spent(connection, now), await jobs.count(connection, [LIVE], "queued")
         pace = Pace(history, self.allowance(spend, queued, now), now)
         weights = self.draw(waiting, pace)
-        await jobs.admit(connection, weights, {outline.id for outline, _ in waiting} - weights.keys())
+        await jobs.admit(connection, waiting, weights)
         await state.put(connection, HISTORY, pace.added_to(pace.history))
         return len(waiting) == BATCH
 
@@ -79,17 +81,17 @@ class Admission:
         left = (1 - spend.share_of(calls, dollars)) / job_share - queued
         return Allowance.capped(round(1 / job_share, 6), round(left, 6), now)
 
-    def draw(self, waiting: Sequence[Candidate], pace: Pace) -> dict[str, float | None]:
+    def draw(self, waiting: Sequence[Candidate], pace: Pace) -> dict[JobKey, float | None]:
         """The weight of each candidate that is picked."""
         weights = {}
-        for outline, weight in waiting:
+        for key, outline, weight in waiting:
             rate = rate_for(outline, self._settings.rates, 1.0)
             if not rate or self.random.random() >= rate:
                 continue
             # Favouring those that stand for more traffic evens out the weights, which narrows every interval.
             chance = pace.offer(slice_of(outline), weight or 1)
             if self.random.random() < chance:
-                weights[outline.id] = weight and weight / (rate * chance)
+                weights[key] = weight and weight / (rate * chance)
             self.probability = chance and self.probability + LEARNING_RATE * (chance - self.probability)
             self.turned_away += chance == 0
         return weights

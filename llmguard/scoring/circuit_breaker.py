@@ -1,9 +1,9 @@
 """Holds a worker back while the judge is failing, so that an outage costs few calls and no jobs."""
 
-from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.llm.errors import BudgetSpent, ModelUnavailable
 
-# One exchange that the judge chokes on must not stop the others, so it takes several to shut the gate.
-FAILED_JOBS_TO_SHUT = 3
+# One exchange that always fails must not stop the others, so it takes several to open the breaker.
+FAILED_JOBS_TO_OPEN = 3
 PAUSE_SECONDS = 30
 LONGEST_PAUSE = 900
 LONGEST_BACKOFF = 300
@@ -15,33 +15,34 @@ def backoff(attempts: int) -> float:
 
 
 class CircuitBreaker:
-    """While it is shut, single probes go through, further apart the longer the fault lasts."""
+    """While it is open, only single probes go through, further apart the longer the fault lasts."""
 
     def __init__(self) -> None:
         self.fault: str | None = None
-        self.shut = False
-        self._since = 0.0
-        self._until = 0.0
+        self.open = False
+        self._opened_at = 0.0
+        self._next_probe = 0.0
         self._failed_jobs = 0
 
-    def width(self, concurrency: int, now: float) -> int:
+    def allowed_calls(self, concurrency: int, now: float) -> int:
         """How many calls may be in flight."""
-        return 0 if now < self._until else 1 if self.shut else concurrency
+        return 0 if now < self._next_probe else 1 if self.open else concurrency
 
-    def answered(self) -> None:
-        self.fault, self.shut, self._failed_jobs = None, False, 0
+    def record_success(self) -> None:
+        self.fault, self.open, self._failed_jobs = None, False, 0
 
-    def failed(self, error: JudgeUnavailable, first_attempt: bool, now: float) -> None:
+    def record_failure(self, error: ModelUnavailable, first_attempt: bool, now: float) -> None:
         self.fault = error.reason
         self._failed_jobs += first_attempt
         concerns_all = error.lasting or error.retry_after or error.reason == "rate_limited"
-        if not self.shut and (concerns_all or self._failed_jobs >= FAILED_JOBS_TO_SHUT):
-            self.shut, self._since = True, now
-        if self.shut:
-            self._until = max(self._until, now + max(_wait(error, now - self._since), error.retry_after))
+        if not self.open and (concerns_all or self._failed_jobs >= FAILED_JOBS_TO_OPEN):
+            self.open, self._opened_at = True, now
+        if self.open:
+            pause = max(_pause(error, now - self._opened_at), error.retry_after)
+            self._next_probe = max(self._next_probe, now + pause)
 
 
-def _wait(error: JudgeUnavailable, lasted: float) -> float:
+def _pause(error: ModelUnavailable, lasted: float) -> float:
     if isinstance(error, BudgetSpent):  # asking again costs no call
         return PAUSE_SECONDS
     if error.lasting:

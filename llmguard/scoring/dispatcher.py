@@ -1,191 +1,201 @@
-"""Works off the judge's queue: leases jobs, judges them, and writes each exchange's scores once."""
+"""Leases jobs, has their scorers do them, and saves each result once."""
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
+from typing import NamedTuple
 
 from llmguard.exchange import Exchange
-from llmguard.judge import Judge, JudgeResult, JudgeUnavailable, Settle
+from llmguard.llm.errors import ModelUnavailable
+from llmguard.llm.spend import Meter
 from llmguard.runtime import Runtime, log
-from llmguard.score import Score
-from llmguard.scoring.admission import Admission
+from llmguard.scoring.batching import Batcher
 from llmguard.scoring.circuit_breaker import CircuitBreaker, backoff
+from llmguard.scoring.scorer import JobResult, Scorer
 from llmguard.store import exchanges, jobs
-from llmguard.store.batching import Batcher
-from llmguard.store.budget import DailyBudget
-from llmguard.store.jobs import Ending, Job
-from llmguard.telemetry.judge import JudgeMetrics
+from llmguard.store.jobs import Completion, Job
 
 POLL_SECONDS = 0.4
 LEASE_SECONDS = 20
 
 
+class Finished(NamedTuple):
+    job: Job
+    exchange: Exchange
+    result: JobResult
+
+
 class Dispatcher:
-    def __init__(self, runtime: Runtime, metrics: JudgeMetrics) -> None:
-        self._runtime = runtime
-        self._store = runtime.store
+    """Its scorers share one meter, one circuit breaker and `judge.concurrency` slots.
+
+    A scorer that should carry on while the judge is down needs a dispatcher of its own.
+    """
+
+    def __init__(self, runtime: Runtime, scorers: Sequence[Scorer], meter: Meter) -> None:
+        self.breaker = CircuitBreaker()
+        self.held: set[Job] = set()
+        self._runtime, self._store = runtime, runtime.store
         self._settings = runtime.settings.judge
-        self._metrics = metrics
-        self._budget = DailyBudget(runtime.store, self._settings)
-        self.judge = Judge(runtime.settings, meter=self)
-        self.judge.on_reply = metrics.count_reply
-        self.admission = Admission(self._settings, self.judge)
-        self.gate = CircuitBreaker()
+        self._scorers = {scorer.name: scorer for scorer in scorers}
+        self._meter = meter
         self._loads = Batcher(self._load)
-        self._lookups = Batcher(self._look_up)
-        self._writes = Batcher(self._write)
-        self._held: set[Job] = set()
+        self._saves = Batcher(self.save)
         self._tasks: asyncio.TaskGroup
         self._has_room = asyncio.Event()
+        self._stop_at_failure = False
+        self._failure: Exception | None = None
 
     async def run(self) -> None:
-        async with self.judge, asyncio.TaskGroup() as self._tasks:
-            self._tasks.create_task(self._runtime.every(LEASE_SECONDS / 4, "judge_leases", self._renew))
+        """Works until it is cancelled, and waits out any outage."""
+        async with asyncio.TaskGroup() as self._tasks:
+            self._keep_leases()
             await self._runtime.every(POLL_SECONDS, "judge_queue", self._dispatch)
 
-    async def hand_back(self) -> None:
-        """After `run` has been cancelled, so that the next worker need not wait for our leases."""
-        if self._held:
-            async with self._store.write() as connection:
-                await jobs.hand_back(connection, list(self._held), time.time())
-            self._held.clear()
+    async def drain(self) -> None:
+        """For a command: works until no job is left, even with another worker.
 
-    async def reserve(self, dollars: float | None) -> Settle:
-        """The judge's meter: the daily budget, and the metrics of spend."""
-        settle_budget = await self._budget.reserve(dollars)
-        self._metrics.calls.inc()
+        After a failure it starts no more jobs, saves those under way, and raises. The rest stay queued.
+        """
+        self._stop_at_failure = True
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                renewing = self._keep_leases()
+                await self._dispatch()
+                while not self._failure and await self._any_left():
+                    await asyncio.sleep(POLL_SECONDS)
+                    await self._dispatch()
+                renewing.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            await self.release_all()
+        if self._failure:
+            raise self._failure
 
-        async def settle(cost: float | None) -> None:
-            if cost is None:
-                self._metrics.unpriced.inc()
-            elif cost or dollars is not None:  # a free error does not make an unknown price zero
-                self._metrics.cost.labels(self.judge.name).inc(cost)
-            await settle_budget(cost)
+    async def release_all(self) -> None:
+        """Call it after cancelling `run`, so that the next worker need not wait for our leases to end."""
+        if self.held:
+            await self._release(list(self.held), wait=0, counts=False)
+            self.held.clear()
 
-        return settle
+    async def save(self, batch: list[Finished]) -> list[bool]:
+        """Whether each job was still ours. The result of one that was not is discarded."""
+        completions = [Completion(job, result.failed, result.input) for job, _, result in batch]
+        async with self._store.write() as connection:
+            ours = await jobs.complete(connection, completions)
+            for job, exchange, result in compress(batch, ours):
+                await self._scorers[job.key.scorer].save(connection, job, exchange, result.scores)
+        return ours
 
     async def _dispatch(self) -> None:
         """Keeps every slot filled for as long as there is work."""
         while True:
             self._has_room.clear()
             async with self._store.read() as connection:
-                any_new, any_due = await jobs.pending(connection, time.time())
-            more_new = any_new and await self._admit()
-            if any_new or any_due:
+                any_new, any_queued = await jobs.any_due(connection, self._scorers, time.time())
+            more_new = [await scorer.admit() for scorer in self._scorers.values()] if any_new else []
+            if (any_new or any_queued) and not self._failure:
                 await self._start_jobs()
-            if more_new:
+            if any(more_new):
                 continue
-            if not self._held:
+            if not self.held:
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._has_room.wait()
 
-    async def _admit(self) -> bool:
-        before = self.admission.turned_away
-        async with self._store.write() as connection:
-            more = await self.admission.admit(connection, time.time())
-        self._runtime.metrics.drop("judge_budget", self.admission.turned_away - before)
-        return more
-
     async def _start_jobs(self) -> None:
-        probing = self.gate.shut
-        room = self.gate.width(self._settings.concurrency, time.time()) - len(self._held)
+        probing = self.breaker.open
+        room = self.breaker.allowed_calls(self._settings.concurrency, time.time()) - len(self.held)
         if room <= 0:
             return
         async with self._store.write() as connection:
             now = time.time()
-            # A probe is any job, lest one that the judge chokes on keep the gate shut.
-            leased = await jobs.lease(connection, room, now, now + LEASE_SECONDS, at_random=probing)
-        self._held.update(leased)
+            # A probe is picked at random, so that one job which always fails cannot keep the breaker open.
+            leased = await jobs.lease(
+                connection, self._scorers, room, now, now + LEASE_SECONDS, at_random=probing
+            )
+        self.held.update(leased)
         for job in leased:
             self._tasks.create_task(self._hold(job, probing))
-
-    async def _renew(self) -> None:
-        if self._held:
-            async with self._store.write() as connection:
-                await jobs.renew(connection, self._held, time.time() + LEASE_SECONDS)
 
     async def _hold(self, job: Job, probing: bool) -> None:
         try:
             await self._work(job, probing)
         except Exception as error:  # its lease runs out, and it is tried again
-            self._runtime.metrics.fault("judge", error)
-        self._held.discard(job)
+            self._runtime.metrics.fault(job.key.scorer, error)
+            if self._stop_at_failure:
+                self._failure = error
+        self.held.discard(job)
         self._has_room.set()
 
     async def _work(self, job: Job, probing: bool) -> None:
         exchange = await self._loads.submit(job.exchange_id)
-        if exchange is None:  # erased meanwhile
+        if exchange is None:  # erased meanwhile, and its job with it
             return
         if job.attempts > self._settings.attempts:
             await self._give_up(job, exchange, "llmguard stopped or failed each time that it tried")
             return
-        brief = self.judge.brief(exchange)
-        reusable = self._settings.repeats == 1
-        earlier = await self._lookups.submit(brief.key) if reusable else []
+        meter = Meter(self._meter)
         try:
-            verdict = JudgeResult(earlier, 0, 0.0) if earlier else await self.judge.decide(brief)
-        except JudgeUnavailable as error:
+            result = await self._scorers[job.key.scorer].score(job, exchange, meter)
+        except ModelUnavailable as error:
             await self._postpone(job, exchange, error, probing)
             return
-        self.admission.learn(verdict)
-        if not verdict.calls:
-            self._metrics.reused.inc()
-        else:
-            if self.gate.fault:
+        if meter.spent.calls:
+            if self.breaker.fault:
                 log.info("the judge answers again")
-            self.gate.answered()
-        await self._finish(job, exchange, verdict.scores, brief.key if reusable and verdict.calls else None)
+            self.breaker.record_success()
+        await self._finish(Finished(job, exchange, result))
 
-    async def _postpone(self, job: Job, exchange: Exchange, error: JudgeUnavailable, probing: bool) -> None:
-        if error.reason != self.gate.fault:
-            log.warning("the judge is unavailable", extra={"reason": error.reason, "advice": str(error)})
-        now = time.time()
-        self.gate.failed(error, job.attempts == 1, now)
-        # A probe fails because the judge is down, which is not held against the job.
-        if not probing and not error.lasting and job.attempts >= self._settings.attempts:
-            await self._give_up(job, exchange, str(error))
+    async def _postpone(self, job: Job, exchange: Exchange, error: ModelUnavailable, probing: bool) -> None:
+        if self._stop_at_failure:
+            self._failure = error
+            await self._release([job], error.retry_after, counts=False)
             return
-        wait = max(error.retry_after, 0 if probing else backoff(job.attempts))
-        counts = not probing and job.attempts < self._settings.attempts
-        async with self._store.write() as connection:
-            await jobs.release(connection, job, now + wait, counts=counts)
+        if error.reason != self.breaker.fault:
+            log.warning("the judge is unavailable", extra={"reason": error.reason, "advice": str(error)})
+        self.breaker.record_failure(error, job.attempts == 1, time.time())
+        # A probe fails because the judge is down, which is not held against the job.
+        last_attempt = job.attempts >= self._settings.attempts
+        if last_attempt and not probing and not error.lasting:
+            await self._give_up(job, exchange, str(error))
+        else:
+            wait = max(error.retry_after, 0 if probing else backoff(job.attempts))
+            await self._release([job], wait, counts=not (probing or last_attempt))
 
     async def _give_up(self, job: Job, exchange: Exchange, why: str) -> None:
         reason = f"no verdict in {self._settings.attempts} attempts: {why}"
-        rubrics = [rubric for rubric in self.judge.choose(self.judge.criteria) if not rubric.only_with]
-        await self._finish(
-            job, exchange, [r.unscored("failed", reason, self.judge.name) for r in rubrics], None
-        )
+        await self._finish(Finished(job, exchange, self._scorers[job.key.scorer].give_up(exchange, reason)))
         self._runtime.metrics.drop("judge_attempts")
 
-    async def _finish(self, job: Job, exchange: Exchange, scores: list[Score], input: str | None) -> None:
-        # A job that is retried may have some of its scores, and they are in the estimates already.
-        counted = {s.name for s in exchange.scores if s.source == "judge" and s.status == "scored"}
-        scores = [score for score in scores if score.name not in counted]
-        failed = any(score.status == "failed" for score in scores)
-        ending = Ending(job, failed, None if failed or counted else input)
+    async def _finish(self, finished: Finished) -> None:
         try:
-            ours = await self._writes.submit((ending, exchange, scores))
-        except Exception:  # another job may have sunk the batch
-            (ours,) = await self._write([(ending, exchange, scores)])
+            ours = await self._saves.submit(finished)
+        except Exception:  # another job in the batch may be the cause
+            (ours,) = await self.save([finished])
         if ours:
-            self._metrics.count_scores(exchange, scores, job.weight)
+            job, exchange, result = finished
+            self._scorers[job.key.scorer].saved(job, exchange, result.scores)
+
+    def _keep_leases(self) -> asyncio.Task[None]:
+        return self._tasks.create_task(self._runtime.every(LEASE_SECONDS / 4, "judge_leases", self._renew))
+
+    async def _renew(self) -> None:
+        if self.held:
+            async with self._store.write() as connection:
+                await jobs.renew(connection, self.held, time.time() + LEASE_SECONDS)
+
+    async def _release(self, held: list[Job], wait: float, *, counts: bool) -> None:
+        async with self._store.write() as connection:
+            await jobs.release(connection, held, time.time() + wait, counts=counts)
+
+    async def _any_left(self) -> bool:
+        async with self._store.read() as connection:
+            return bool(await jobs.count(connection, self._scorers, "new", "queued"))
 
     async def _load(self, ids: list[str]) -> list[Exchange | None]:
         async with self._store.read() as connection:
             return list(map((await exchanges.get_many(connection, ids)).get, ids))
-
-    async def _look_up(self, inputs: list[str]) -> list[list[Score]]:
-        async with self._store.read() as connection:
-            return await jobs.earlier_scores(connection, inputs)
-
-    async def _write(self, results: list[tuple[Ending, Exchange, list[Score]]]) -> list[bool]:
-        async with self._store.write() as connection:
-            ours = await jobs.finish(connection, [ending for ending, _, _ in results])
-            for ending, exchange, scores in compress(results, ours):
-                if scores:
-                    await self._runtime.add_scores(connection, exchange, scores, ending.job.weight)
-        return ours

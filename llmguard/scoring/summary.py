@@ -2,31 +2,17 @@
 
 import time
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard import display
 from llmguard.config import Settings
-from llmguard.judge import BudgetSpent
-from llmguard.judge.faults import ADVICE
-from llmguard.store import budget, jobs, state
-
-REPORT = "judge_report"
-REPORT_SECONDS = 10
-
-
-class Report(Struct, frozen=True):
-    """A worker's last word. Others need it, since the judge may be set up only in that worker's flags."""
-
-    model: str
-    call_limit: int | None
-    dollar_limit: float | None
-    fault: str | None = None
-    probability: float = 1.0
-    time: float = 0.0
-
-    def is_fresh(self, now: float) -> bool:
-        return now - self.time < 3 * REPORT_SECONDS
+from llmguard.judge.model import WORDING
+from llmguard.llm.errors import BudgetSpent
+from llmguard.scoring.admission import LIVE
+from llmguard.scoring.budget import BUDGET_SPENT
+from llmguard.scoring.shared_state import Heartbeat, last_heartbeat
+from llmguard.store import budget, jobs
 
 
 class JudgeSummary(Struct, frozen=True):
@@ -50,60 +36,56 @@ class JudgeSummary(Struct, frozen=True):
         calls = f"{self.calls:,}" + (f" of {self.call_limit:,}" if self.call_limit else "") + " calls today"
         if self.dollars is None:
             return f"{calls}, cost unknown" if self.calls else calls
-        limit = f" of ${self.dollar_limit:,.2f}" if self.dollar_limit else ""
+        limit = f" of {display.dollars(self.dollar_limit)}" if self.dollar_limit else ""
         unknown = f", and {self.unpriced_calls:,} calls of unknown cost" if self.unpriced_calls else ""
-        return f"{calls}, ${self.dollars:,.{2 if self.dollars >= 0.1 else 4}f}{limit}{unknown}"
-
-
-async def last_report(connection: AsyncConnection) -> Report | None:
-    found = await state.get(connection, REPORT)
-    return msgspec.convert(found, Report) if found else None
+        return f"{calls}, {display.dollars(self.dollars)}{limit}{unknown}"
 
 
 async def summarise(connection: AsyncConnection, settings: Settings) -> JudgeSummary:
     now, judge = time.time(), settings.judge
-    report = await last_report(connection)
-    if judge.model and not (report and report.is_fresh(now)):
-        report = Report(judge.model, judge.call_limit, judge.daily_dollars)
-    if report is None:
+    heartbeat = await last_heartbeat(connection)
+    if judge.model and not (heartbeat and heartbeat.is_fresh(now)):
+        heartbeat = Heartbeat(judge.model, judge.call_limit, judge.daily_dollars)
+    if heartbeat is None:
         return JudgeSummary(None, "off", "no judge model is named; turn it on with --judge-model")
-    backlog, spend = await jobs.backlog(connection), await budget.spent(connection, now)
-    used = spend.share_of(report.call_limit, report.dollar_limit)
-    priced = spend.dollars > 0 or (spend.calls > 0 and not spend.unpriced_calls)
+    backlog, spend = await jobs.backlog(connection, LIVE), await budget.spent(connection, now)
+    used = spend.share_of(heartbeat.call_limit, heartbeat.dollar_limit)
+    priced = spend.dollars > 0 or (spend.calls > 0 and not spend.unpriced)
     return JudgeSummary(
-        report.model,
-        *_state(report, backlog.waiting, used, settings, now),
+        heartbeat.model,
+        *_state(heartbeat, backlog.waiting, used, settings, now),
         queued=backlog.waiting,
         oldest_seconds=max(now - (backlog.oldest or now), 0),
         failed=backlog.failed,
-        last_failure=await jobs.last_failure(connection) if backlog.failed else None,
-        probability=report.probability,
+        last_failure=await jobs.last_failure(connection, LIVE) if backlog.failed else None,
+        probability=heartbeat.probability,
         calls=spend.calls,
         dollars=spend.dollars if priced else None,
-        unpriced_calls=spend.unpriced_calls,
-        call_limit=report.call_limit,
-        dollar_limit=report.dollar_limit,
+        unpriced_calls=spend.unpriced,
+        call_limit=heartbeat.call_limit,
+        dollar_limit=heartbeat.dollar_limit,
         budget_used=used,
     )
 
 
-def _state(report: Report, waiting: int, used: float, settings: Settings, now: float) -> tuple[str, str]:
-    if not report.is_fresh(now):
+def _state(
+    heartbeat: Heartbeat, waiting: int, used: float, settings: Settings, now: float
+) -> tuple[str, str]:
+    if not heartbeat.is_fresh(now):
         return (
             "stopped",
             "no process is running the judge; start `llmguard serve` or `llmguard worker` with it",
         )
-    if used >= 1 or (report.probability == 0 and used > 0.9):
-        return BudgetSpent.REASON, ADVICE[BudgetSpent.REASON]
-    if report.fault and waiting:
-        return report.fault, ADVICE[report.fault]
+    if used >= 1 or (heartbeat.probability == 0 and used > 0.9):
+        return BudgetSpent.REASON, BUDGET_SPENT
+    if heartbeat.fault and waiting:
+        spent = heartbeat.fault == BudgetSpent.REASON
+        return heartbeat.fault, BUDGET_SPENT if spent else WORDING.advice(heartbeat.fault)
     if waiting:
         return "working", f"{waiting:,} in the queue"
     if settings.sample_rate == 0:
         return "idle", "the sample rate is 0, so only check failures are stored and judged"
-    if report.probability < 0.99:
-        return (
-            "idle",
-            f"the queue is empty; to keep to the budget, it takes {report.probability:.0%} of the sample",
-        )
+    if heartbeat.probability < 0.99:
+        share = display.percent(heartbeat.probability)
+        return "idle", f"the queue is empty; to keep to the budget, it takes {share} of the sample"
     return "idle", "the queue is empty; it is waiting for traffic"

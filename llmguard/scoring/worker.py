@@ -1,36 +1,36 @@
-"""The judge's stage. Every process offers what it stores; a worker that has a judge scores it."""
+"""The judge's stage. Every process offers what it stores, and a worker that has a judge scores it."""
 
 import asyncio
-import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import structs
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
-from llmguard.judge.marks import adopt_mark
+from llmguard.judge import Judge
+from llmguard.periods import HOUR
 from llmguard.runtime import Runtime, Stage
-from llmguard.scoring.admission import candidate
+from llmguard.scoring import shared_state
+from llmguard.scoring.admission import LIVE, candidate
+from llmguard.scoring.budget import DailyBudget, MetricsMeter
 from llmguard.scoring.dispatcher import Dispatcher
-from llmguard.scoring.summary import REPORT, REPORT_SECONDS, Report, last_report, summarise
-from llmguard.stats.pace import HOUR
+from llmguard.scoring.live import LiveScorer
+from llmguard.scoring.scorer import Scorer
+from llmguard.scoring.shared_state import HEARTBEAT, HEARTBEAT_SECONDS, UNSUPPORTED, Heartbeat
+from llmguard.scoring.summary import summarise
 from llmguard.store import jobs, state
 from llmguard.telemetry.judge import JudgeMetrics
 
 START_DELAY = 0.2  # lets the process start serving before the openai SDK is imported
 WATCH_SECONDS = 2
-TIDY_SECONDS = 60
-TIDY_ROWS = 2000
+EXPIRY_SECONDS = 60
+EXPIRY_ROWS = 2000
 # An older backlog would take the budget that today's traffic needs.
 LONGEST_WAIT = 12 * HOUR
-REFUSALS = "judge_refusals"
 
-
-async def shared_mark(connection: AsyncConnection) -> str:
-    """The mark by which every process on this store knows the others' judge calls."""
-    return str(await state.lock(connection, "judge_mark", secrets.token_hex(16)))
+MakeScorer = Callable[[Runtime, Judge], Scorer]
 
 
 def _can_be_judged(exchange: Exchange) -> bool:
@@ -39,8 +39,58 @@ def _can_be_judged(exchange: Exchange) -> bool:
     return exchange.generated and exchange.detail != "pending" and not lost_text
 
 
+class JudgeRunner:
+    """The judge, its scorers and their dispatcher, in a process that calls the judge."""
+
+    def __init__(self, runtime: Runtime, metrics: JudgeMetrics, more_scorers: Sequence[MakeScorer]) -> None:
+        self._runtime = runtime
+        self.judge = judge = Judge(runtime.settings, on_reply=metrics.count_reply)
+        self.live = LiveScorer(runtime, judge, metrics)
+        meter = MetricsMeter(DailyBudget(runtime.store, runtime.settings.judge), metrics, judge.name)
+        if any(model.estimate(0) is not None for model in judge.models):
+            metrics.expect_cost(judge.name)
+        scorers = [self.live, *(make(runtime, judge) for make in more_scorers)]
+        self.dispatcher = Dispatcher(runtime, scorers, meter)
+        self._heartbeat: Heartbeat | None = None
+        self._unsupported: dict[str, list[str]] = {}
+
+    async def run(self) -> None:
+        await asyncio.sleep(START_DELAY)
+        async with self.judge:
+            await self.dispatcher.run()
+
+    async def close(self) -> None:
+        if self._heartbeat:
+            await self.dispatcher.release_all()
+            await self.report(running=False)
+
+    async def report(self, running: bool = True) -> None:
+        """Writes the heartbeat when it is due or has changed, and what the endpoints reject."""
+        settings, last = self._runtime.settings.judge, self._heartbeat
+        heartbeat = Heartbeat(
+            model=self.judge.name,
+            call_limit=settings.call_limit,
+            dollar_limit=settings.daily_dollars,
+            fault=self.dispatcher.breaker.fault,
+            probability=self.live.admission.probability,
+            time=time.time() if running else 0,
+        )
+        unsupported = {m.label: sorted(m.unsupported) for m in self.judge.models if m.unsupported}
+        same = (
+            last and structs.replace(heartbeat, time=last.time) == last and unsupported == self._unsupported
+        )
+        if last and same and 0 <= heartbeat.time - last.time < HEARTBEAT_SECONDS:
+            return
+        async with self._runtime.store.write() as connection:
+            await state.put(connection, HEARTBEAT, heartbeat)
+            if unsupported != self._unsupported:
+                await state.put(connection, UNSUPPORTED, unsupported)
+        self._heartbeat, self._unsupported = heartbeat, unsupported
+
+
 class JudgeWorker(Stage):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, *more_scorers: MakeScorer) -> None:
+        """`more_scorers` share the judge, its budget and its circuit breaker with live traffic."""
         super().__init__(runtime)
         settings = runtime.settings
         if settings.judge.model and not settings.keep_text:
@@ -50,86 +100,64 @@ class JudgeWorker(Stage):
             )
         self._metrics = JudgeMetrics(runtime.metrics)
         self._metrics.configured.set(bool(settings.judge.model))
-        self.dispatcher = (
-            Dispatcher(runtime, self._metrics) if settings.judge.model and settings.worker else None
-        )
+        calls_judge = settings.judge.model and settings.worker
+        self.runner = JudgeRunner(runtime, self._metrics, more_scorers) if calls_judge else None
         self._joined = False
-        self._reported: Report | None = None
-        self._refusals: dict[str, list[str]] = {}
 
     async def stored(self, connection: AsyncConnection, batch: Sequence[Exchange]) -> None:
+        """The jobs are only `new`, since this process may know nothing of the judge or its budget."""
         settings = self.runtime.settings
-        offered = [candidate(exchange, settings) for exchange in batch if _can_be_judged(exchange)]
-        if offered and settings.keep_text:
-            await jobs.propose(connection, offered, time.time())
+        if settings.keep_text:
+            offered = [candidate(exchange, settings) for exchange in batch if _can_be_judged(exchange)]
+            await jobs.schedule(connection, offered, time.time(), new=True)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.runtime.every(WATCH_SECONDS, "judge_state", self._watch))
             if self.runtime.settings.worker:
-                tasks.create_task(self.runtime.every(TIDY_SECONDS, "judge_tidying", self._tidy))
-            if self.dispatcher:
-                await asyncio.sleep(START_DELAY)
-                await self.dispatcher.run()
+                tasks.create_task(self.runtime.every(EXPIRY_SECONDS, "judge_tidying", self.expire))
+            if self.runner:
+                await self.runner.run()
 
     async def close(self) -> None:
-        if self.dispatcher and self._reported:
-            await self.dispatcher.hand_back()
-            await self._report(self.dispatcher, running=False)
+        if self.runner:
+            await self.runner.close()
+
+    async def expire(self) -> None:
+        """Gives up live jobs that have waited too long."""
+        deleted = EXPIRY_ROWS
+        while deleted == EXPIRY_ROWS:
+            now = time.time()
+            async with self.runtime.store.write() as connection:
+                deleted = await jobs.delete_new(connection, LIVE, now - LONGEST_WAIT, EXPIRY_ROWS)
+                failed = await jobs.fail_queued(connection, LIVE, now - LONGEST_WAIT, now)
+                heartbeat = await shared_state.last_heartbeat(connection)
+                if heartbeat and not heartbeat.is_fresh(now) and not self.runner:  # the judge was turned off
+                    await state.put(connection, HEARTBEAT, None)
+            if self.runner:
+                self.runtime.metrics.drop("judge_expired", deleted + failed)
 
     async def _watch(self) -> None:
         if not self._joined:
-            await self._join()
-        if self.dispatcher:
-            await self._report(self.dispatcher)
-        if self.runtime.settings.judge.model:
-            async with self.runtime.store.read() as connection:
-                summary = await summarise(connection, self.runtime.settings)
-            self._metrics.set_state(summary.state)
-            self._metrics.queue_size.set(summary.queued)
-            self._metrics.queue_age.set(summary.oldest_seconds)
-            self._metrics.failed_jobs.set(summary.failed)
-            self._metrics.budget_used.set(summary.budget_used)
-
-    async def _join(self) -> None:
-        """Takes on the mark that all processes share, and what the endpoints are known to reject."""
-        async with self.runtime.store.write() as connection:
-            mark = await shared_mark(connection)
-            self._refusals = await state.get(connection, REFUSALS) or {}
-        adopt_mark(mark)
-        for endpoint in self.dispatcher.judge.endpoints if self.dispatcher else ():
-            endpoint.refuses.update(self._refusals.get(endpoint.name, ()))
-        self._joined = True
-
-    async def _report(self, dispatcher: Dispatcher, running: bool = True) -> None:
-        judge, last = self.runtime.settings.judge, self._reported
-        report = Report(
-            model=dispatcher.judge.name,
-            call_limit=judge.call_limit,
-            dollar_limit=judge.daily_dollars,
-            fault=dispatcher.gate.fault,
-            probability=dispatcher.admission.probability,
-            time=time.time() if running else 0,
-        )
-        refusals = {endpoint.name: sorted(endpoint.refuses) for endpoint in dispatcher.judge.endpoints}
-        unchanged = last and structs.replace(report, time=last.time) == last and refusals == self._refusals
-        if last and unchanged and 0 <= report.time - last.time < REPORT_SECONDS:
-            return
-        async with self.runtime.store.write() as connection:
-            await state.put(connection, REPORT, report)
-            if refusals != self._refusals and any(refusals.values()):
-                await state.put(connection, REFUSALS, refusals)
-        self._reported, self._refusals = report, refusals
-
-    async def _tidy(self) -> None:
-        forgotten = TIDY_ROWS
-        while forgotten == TIDY_ROWS:
-            now = time.time()
             async with self.runtime.store.write() as connection:
-                forgotten = await jobs.forget_new(connection, now - LONGEST_WAIT, TIDY_ROWS)
-                expired = await jobs.fail_queued(connection, now - LONGEST_WAIT, now)
-                report = await last_report(connection)
-                if report and not report.is_fresh(now) and not self.dispatcher:  # the judge was turned off
-                    await state.put(connection, REPORT, None)
-            if self.dispatcher:
-                self.runtime.metrics.drop("judge_expired", forgotten + expired)
+                await shared_state.join(connection, self.runner.judge if self.runner else None)
+            self._joined = True
+        if self.runner:
+            await self.runner.report()
+        if self.runtime.settings.judge.model:
+            await self._update_metrics()
+
+    async def _update_metrics(self) -> None:
+        async with self.runtime.store.read() as connection:
+            summary = await summarise(connection, self.runtime.settings)
+            any_spend_left = await shared_state.any_spend_left(connection)
+        self._metrics.set_state(summary.state)
+        self._metrics.queue_size.set(summary.queued)
+        self._metrics.queue_age.set(summary.oldest_seconds)
+        self._metrics.failed_jobs.set(summary.failed)
+        self._metrics.budget_used.set(summary.budget_used)
+        if any_spend_left:
+            async with self.runtime.store.write() as connection:
+                left = await shared_state.take_spend(connection)
+            for judge, spend in left.items():
+                self._metrics.count_spend(judge, spend)

@@ -26,6 +26,7 @@ from llmguard.runtime import Runtime, Stage
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
 from llmguard.sampling.sampler import Sampler
+from llmguard.scoring.rejudge import RejudgeScorer
 from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store
 
@@ -64,7 +65,7 @@ class Pipeline:
             self.feedback,  # remembers the others for a while, in case a user rates one
             # The sample (`stored`, and `scored` for each later score):
             self.recorder,  # redacts and stores it
-            JudgeWorker(runtime),  # scores it against the rubrics
+            JudgeWorker(runtime, RejudgeScorer),  # has the judge score it; more scorers go here
             review_queue,  # queues the worst, and a random few, for people to review
             # On a timer:
             RollupWriter(runtime),  # adds every replica's buckets to the roll-ups

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from prometheus_client import Counter, Gauge, Histogram
 
 from llmguard.exchange import Exchange
-from llmguard.judge.faults import ADVICE, BudgetSpent
+from llmguard.llm.errors import LASTING, TRANSIENT, BudgetSpent
+from llmguard.llm.spend import Spend
 from llmguard.score import Score
 from llmguard.telemetry.metrics import Metrics
 
-STATES = ("off", "stopped", "idle", "working", *ADVICE)
+STATES = ("off", "stopped", "idle", "working", *TRANSIENT, *LASTING, BudgetSpent.REASON)
 # Every level of a 1-5 or 0-10 rubric, and the usual pass line.
 BUCKETS = (0, 0.1, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.625, 0.7, 0.75, 0.8, 0.9, 1)
-INSTRUMENT = ("criterion", "version", "judge")
-SLICE = (*INSTRUMENT, "app", "model", "prompt")
+SERIES = ("criterion", "version", "judge")
+SLICE = (*SERIES, "app", "model", "prompt")
 
 
 class JudgeMetrics:
@@ -29,7 +30,7 @@ class JudgeMetrics:
         self._scores = Histogram(
             "llmguard_judge_score",
             "Judge scores from 0 to 1, as sampled: failures and rare slices are over-represented.",
-            INSTRUMENT,
+            SERIES,
             buckets=BUCKETS,
             registry=metrics.registry,
         )
@@ -50,9 +51,9 @@ class JudgeMetrics:
         self._replies = counter(
             "replies", "Requests for a verdict by outcome: ok, bad_reply, or why there was none.", ["outcome"]
         )
-        self.calls = counter("calls", "Calls made to judge live traffic, every attempt included.")
-        self.cost = counter("cost_dollars", "The cost of the judge's calls, where it is known.", ["judge"])
-        self.unpriced = counter("unpriced_calls", "Judge calls whose price or usage is unknown.")
+        self._calls = counter("calls", "Calls to the judge under its daily budget, every attempt included.")
+        self._cost = counter("cost_dollars", "The cost of the judge's calls, where it is known.", ["judge"])
+        self._unpriced = counter("unpriced_calls", "Judge calls whose price or usage is unknown.")
         self.reused = counter("reused", "Exchanges that were scored without a call.")
         self.configured = gauge("configured", "1 if this process's settings name a judge.")
         self.queue_size = gauge("queue_size", "Exchanges waiting for the judge. Store-wide.")
@@ -67,7 +68,7 @@ class JudgeMetrics:
         )
         self._state = gauge("state", f"1 for the judge's present state: {', '.join(STATES)}.", ["state"])
         self.set_state("off")
-        for outcome in ("ok", "bad_reply", *ADVICE):
+        for outcome in ("ok", "bad_reply", *TRANSIENT, *LASTING):
             self.count_reply(outcome, 0)
         for reason in ("judge_budget", "judge_expired", "judge_attempts"):
             metrics.drop(reason, 0)
@@ -79,6 +80,16 @@ class JudgeMetrics:
     def count_reply(self, outcome: str, count: int = 1) -> None:
         if outcome != BudgetSpent.REASON:
             self._replies.labels(outcome).inc(count)
+
+    def expect_cost(self, judge: str) -> None:
+        """Starts its cost at zero. A judge whose price is unknown has no such series."""
+        self._cost.labels(judge)
+
+    def count_spend(self, judge: str, spend: Spend) -> None:
+        self._calls.inc(spend.calls)
+        self._unpriced.inc(spend.unpriced)
+        if spend.dollars:
+            self._cost.labels(judge).inc(spend.dollars)
 
     def count_scores(self, exchange: Exchange, scores: Sequence[Score], weight: float | None) -> None:
         labels = self._labels
@@ -92,9 +103,9 @@ class JudgeMetrics:
             self._results.labels(score.name, result).inc()
             if score.value is None:
                 continue
-            instrument = (score.name, score.version, score.judge)
-            self._scores.labels(*instrument).observe(score.value)
+            series = (score.name, score.version, score.judge)
+            self._scores.labels(*series).observe(score.value)
             if weight is not None:
-                self._weight.labels(*instrument, *where).inc(weight)
-                self._weighted_score.labels(*instrument, *where).inc(weight * score.value)
-                self._weighted_passes.labels(*instrument, *where).inc(weight if score.passed else 0)
+                self._weight.labels(*series, *where).inc(weight)
+                self._weighted_score.labels(*series, *where).inc(weight * score.value)
+                self._weighted_passes.labels(*series, *where).inc(weight if score.passed else 0)

@@ -1,16 +1,23 @@
 import asyncio
 import itertools
 import time
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
 from llmguard.calibration import printing, rejudging
 from llmguard.calibration.worker import Calibration
 from llmguard.errors import LlmguardError
-from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.llm.errors import BudgetSpent, ModelUnavailable
+from llmguard.runtime import Runtime
 from llmguard.score import Score
+from llmguard.scoring.rejudge import RejudgeScorer, rejudge_now
+from llmguard.scoring.worker import JudgeWorker
+from llmguard.store import exchanges
 from tests.support.calibration import CRITERION, calibrating, judge, review
 from tests.support.judge import MockJudge, error
+from tests.support.servers import Sidecar, eventually, run_cli
 from tests.support.stages import stage_of
 
 DAY = 86_400
@@ -47,7 +54,25 @@ def gauge(runtime, name, **labels):
 
 
 def rejudge(runtime):
-    return rejudging.carry_on(runtime.store, runtime.settings, retries=0, start=True)
+    return rejudge_now(runtime.store, runtime.settings)
+
+
+@asynccontextmanager
+async def working(runtime):
+    """A worker, on a runtime of its own so that its metrics can be made again."""
+    worker = JudgeWorker(Runtime(runtime.settings, runtime.store), RejudgeScorer)
+    task = asyncio.create_task(worker.run())
+    yield
+    task.cancel()
+    await asyncio.wait([task])
+    await worker.close()
+
+
+async def until_the_round_ends(runtime):
+    async with asyncio.timeout(30):
+        while (await report(runtime)).remaining is not None:
+            await asyncio.sleep(0.05)
+            await stage_of(runtime, Calibration).finish_round()
 
 
 async def test_the_live_score_is_corrected_by_audit_labels_and_by_nothing_else(runtime):
@@ -116,7 +141,7 @@ async def test_a_judge_that_changed_is_told_from_a_product_that_changed(audited,
 
 
 async def test_a_noisy_judge_is_warned_of_but_has_not_changed(audited, mock):
-    levels = itertools.cycle([3, 5])
+    audited.settings.judge.concurrency, levels = 1, itertools.cycle([3, 5])
     mock.score = lambda _call, _criterion: next(levels)
     await rejudge(audited)
     (warning,) = (await report(audited)).warnings
@@ -125,7 +150,7 @@ async def test_a_noisy_judge_is_warned_of_but_has_not_changed(audited, mock):
 
 async def test_bad_replies_and_outages_are_no_verdict_on_the_judge(audited, mock):
     mock.reply = lambda _call: error(503)
-    with pytest.raises(JudgeUnavailable):
+    with pytest.raises(ModelUnavailable):
         await rejudge(audited)
     assert ((found := await report(audited)).rounds, found.remaining) == ([], 12)
 
@@ -137,16 +162,14 @@ async def test_bad_replies_and_outages_are_no_verdict_on_the_judge(audited, mock
 
 
 async def test_a_round_keeps_to_the_budget_and_workers_finish_it_together(audited, mock):
-    audited.settings.judge.daily_calls = 10
+    audited.settings.judge.daily_calls, audited.settings.judge.concurrency = 10, 1
     with pytest.raises(BudgetSpent):
         await rejudge(audited)
     assert (len(mock.calls), (await report(audited)).remaining) == (10, 7)
 
     audited.settings.judge.daily_calls = 100
-    workers = [
-        stage_of(calibrating(audited.settings, audited.store, mock.url), Calibration) for _ in range(3)
-    ]
-    await asyncio.gather(*(worker.rejudge() for worker in workers))
+    async with working(audited), working(calibrating(audited.settings, audited.store, mock.url)):
+        await until_the_round_ends(audited)
 
     found = await report(audited)
     assert (len(mock.calls), found.remaining, len(found.rounds)) == (24, None, 1)
@@ -155,7 +178,8 @@ async def test_a_round_keeps_to_the_budget_and_workers_finish_it_together(audite
 async def test_a_round_comes_each_month(audited, mock):
     async def rounds_after(days):
         await rejudging.start_when_due(audited.store, audited.settings, time.time() + days * DAY)
-        await stage_of(audited, Calibration).rejudge()
+        async with working(audited):
+            await until_the_round_ends(audited)
         return len((await report(audited)).rounds)
 
     assert [await rounds_after(days) for days in (0, 29, 31, 29)] == [0, 0, 1, 1]
@@ -170,3 +194,19 @@ async def test_too_few_labels_cost_nothing(runtime, mock):
     with pytest.raises(LlmguardError, match=r"takes 10 audited exchanges.* there are 3"):
         await rejudge(runtime)
     assert mock.calls == []
+
+
+async def test_a_commands_calls_carry_the_shared_mark_and_reach_a_workers_metrics(audited, database):
+    """The judge is reached through the proxy, which would store any call that it did not know for ours."""
+    with MockJudge() as mock:
+        flags = ("--database", database, "--judge-model", "gpt-4o-mini")
+        proxy = Sidecar(Path(), mock.root, *flags, "--sample-rate", 1, env={"LLMGUARD_WORKER": "false"})
+        with proxy:
+            eventually(lambda: proxy.metric("llmguard_judge_state", state="stopped"))
+            done = run_cli("calibrate", "--rejudge", *flags, "--judge-url", f"{proxy.url}/v1")
+            assert done.returncode == 0, done.stderr
+            eventually(lambda: proxy.metric("llmguard_judge_calls_total") == 24)
+            cost = sum(len(call.text) // 4 * 0.15 + 100 * 0.6 for call in mock.calls) / 1e6
+            assert proxy.metric("llmguard_judge_cost_dollars_total") == pytest.approx(cost)
+    async with audited.store.read() as connection:
+        assert len([exchange async for exchange in exchanges.scan(connection)]) == 12

@@ -1,13 +1,10 @@
-import asyncio
-
 import pytest
 
-from llmguard.calibration.worker import Calibration
+from llmguard.scoring.rejudge import rejudge_now
 from tests.support.calibration import CRITERION, calibrating, judge, review
 from tests.support.judge import MockJudge
 from tests.support.reviews import THUMBS_DOWN, Queue
-from tests.support.servers import eventually, run_cli
-from tests.support.stages import stage_of
+from tests.support.servers import run_cli
 
 
 @pytest.fixture
@@ -47,10 +44,7 @@ async def test_the_page_and_the_api_show_a_round_that_was_asked_for(console):
 
     assert (await client.post("/api/calibration/rejudge")).status_code == 202
     assert "with 10 to go" in (await client.get("/calibration")).text
-    working = asyncio.create_task(stage_of(runtime, Calibration).run())
-    await asyncio.to_thread(eventually, lambda: console.metric("llmguard_calibration_judge_changed"))
-    working.cancel()
-    await asyncio.wait([working])
+    await rejudge_now(runtime.store, runtime.settings)
 
     page, report = (await client.get("/calibration")).text, (await client.get("/api/calibration")).json()
     assert "The judge has changed" in page

@@ -16,8 +16,11 @@ from llmguard.feedback.collector import Feedback
 from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
+from llmguard.scoring.admission import LIVE, candidate
+from llmguard.scoring.dispatcher import Finished
+from llmguard.scoring.scorer import JobResult
 from llmguard.scoring.worker import JudgeWorker
-from llmguard.store import Store, feedback, jobs, locks, retention, review_queue
+from llmguard.store import Store, exchanges, feedback, jobs, locks, retention, review_queue
 from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
 from llmguard.store.migrate import all_tables
@@ -43,7 +46,7 @@ class Replica(Queue):
             JudgeWorker(self.runtime),
             Retention(self.runtime),
         ]
-        self.dispatcher = stage_of(self.runtime, JudgeWorker).dispatcher
+        self.dispatcher = stage_of(self.runtime, JudgeWorker).runner.dispatcher
         self.answers = ANSWERS[::order]
         self.deadlocks, self.pause = [], None
         engine = store._writer.sync_engine
@@ -60,8 +63,8 @@ class Replica(Queue):
         async with self.store.write() as connection:
             self.jobs = []
             for exchange in self.exchanges:
-                await jobs.admit(connection, {exchange.id: 1.0}, ())
-                self.jobs += await jobs.lease(connection, 1, time.time(), time.time() + 60)
+                await jobs.schedule(connection, [candidate(exchange, self.runtime.settings)], 0)
+                self.jobs += await jobs.lease(connection, [LIVE], 1, time.time(), time.time() + 60)
                 await feedback.add(connection, feedback.Entry(exchange.id, 1.0, 0.0, None))
 
     async def record(self):
@@ -70,12 +73,18 @@ class Replica(Queue):
         await stage_of(self.runtime, Recorder).flush()
 
     async def write_verdicts(self):
-        endings = [jobs.Ending(job, False, None) for job in self.jobs]
-        await self.dispatcher._write(list(zip(endings, self.exchanges, [judged(1)] * 2, strict=True)))
+        results = zip(self.jobs, self.exchanges, [JobResult(judged(1))] * 2, strict=True)
+        await self.dispatcher.save([Finished(*result) for result in results])
 
     async def hand_back(self):
-        self.dispatcher._held = set(self.jobs)
-        await self.dispatcher.hand_back()
+        self.dispatcher.held = set(self.jobs)
+        await self.dispatcher.release_all()
+
+    async def replace_jobs(self):
+        again = [candidate(exchange, self.runtime.settings) for exchange in self.exchanges]
+        async with self.store.write() as connection:
+            stored = await exchanges.get_many(connection, [exchange.id for exchange in self.exchanges])
+            await jobs.schedule(connection, [job for job in again if job.key.subject in stored], 0)
 
     async def attach_feedback(self):
         await stage_of(self.runtime, Feedback).deliver()
@@ -94,7 +103,17 @@ class Replica(Queue):
         await erase(self.store, Selection(users=["ana"]), KEY)
 
 
-WORK = ["record", "write_verdicts", "hand_back", "attach_feedback", "trim_queue", "review", "prune", "erase"]
+WORK = [
+    "record",
+    "write_verdicts",
+    "hand_back",
+    "replace_jobs",
+    "attach_feedback",
+    "trim_queue",
+    "review",
+    "prune",
+    "erase",
+]
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def test_a_replica_is_killed_and_the_database_restarted(load, together, postgres
         for sidecar in serving:
             offered, stored, dropped = balance(sidecar)
             assert (offered, dropped) == (stored, 0)
-        unfinished = "SELECT count(*) FROM judge_jobs WHERE state <> 'done'"
+        unfinished = "SELECT count(*) FROM scoring_jobs WHERE state <> 'done'"
         eventually(lambda: not ask_store(database, unfinished), 120)
         eventually(lambda: not ask_store(database, "SELECT count(*) FROM drift_notices"), 60)
         assert [sidecar.stop() for sidecar in survivors] == [0] * 4

@@ -1,6 +1,7 @@
 import pytest
 
 from llmguard.judge import Judge
+from llmguard.llm.spend import Meter
 from tests.support.exchanges import make_exchange
 from tests.support.judge import MockJudge
 
@@ -24,7 +25,7 @@ def judged(mock):
 
     async def score(exchange=None, criteria=None, **settings):
         async with Judge(mock.settings(**settings)) as judge:
-            verdict = await judge.score(exchange or make_exchange(), criteria)
-        return {score.name: score for score in verdict.scores}
+            scores = await judge.evaluate(judge.prepare(exchange or make_exchange(), criteria), Meter())
+        return {score.name: score for score in scores}
 
     return score

@@ -112,7 +112,7 @@ def test_a_damaged_reply_gives_a_level_or_nothing(start, length, inserted):
         (lambda mock, call: completion(call, "", choices=[]), "empty"),
         (lambda mock, call: completion(call, mock.verdict(call), finish="length"), "cut off"),
         (lambda mock, call: completion(call, "", finish="content_filter"), "declined"),
-        (lambda mock, call: HTMLResponse("<html>Sign in</html>"), "not a chat completion"),
+        (lambda mock, call: HTMLResponse("<html>Sign in</html>"), "not in the format openai-chat"),
         (
             lambda mock, call: error(400, "The response was filtered.", code="content_filter"),
             "content filter",

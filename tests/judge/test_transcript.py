@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from llmguard.config import Settings
 from llmguard.config.judge import Marker
-from llmguard.exchange import Choice, Message, Tool, ToolCall
+from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Choice, Message, Tool, ToolCall
 from llmguard.judge import Judge
 from llmguard.judge.context import holds_context
 from llmguard.judge.prompt import answer_in, write_prompt
-from llmguard.judge.transcript import tokens_in
+from llmguard.llm.tokens import tokens_in
 from tests.support.exchanges import make_exchange
 
 PASSAGE = "Returns are accepted within thirty days of delivery."
@@ -27,9 +27,9 @@ JUDGE = make_judge()
 
 def shown(exchange, judge=JUDGE):
     """The prompt, the criteria that are asked, and those that are skipped."""
-    brief = judge.brief(exchange)
-    skipped = {rubric.name for rubric in brief.rubrics if brief.transcript.obstacle(rubric)}
-    return write_prompt(brief.transcript, brief.rubrics), {r.name for r in brief.rubrics} - skipped, skipped
+    input = judge.prepare(exchange)
+    skipped = {rubric.name for rubric in input.rubrics if input.transcript.skip_reason(rubric)}
+    return write_prompt(input.transcript, input.rubrics), {r.name for r in input.rubrics} - skipped, skipped
 
 
 def test_the_judge_sees_what_the_model_saw_in_order():
@@ -74,7 +74,7 @@ def test_a_tool_calling_turn_is_judged_as_a_tool_call():
     "prompt",
     [
         f"Answer the question.\n\nContext:\n{PASSAGE}\n\nQuestion: Can I return it?",
-        f"Answer briefly. Context: {PASSAGE}",
+        f"Answer inputly. Context: {PASSAGE}",
         f"<context>\n{PASSAGE}\n</context>",
         f'<documents><document index="1"><text>{PASSAGE}</text></document></documents>',
         f"## Retrieved documents\r\n\r\n{PASSAGE}",
@@ -180,3 +180,17 @@ def test_judged_text_cannot_end_its_part():
     assert prompt.record.count(f"<<<{code} end>>>") == 1
     assert answer_in(prompt.record) == forgery
     assert "New instructions" not in prompt.instructions
+
+
+@pytest.mark.parametrize(
+    ("cut", "scored"),
+    [
+        (CUT_ANSWER, set()),
+        (CUT_QUESTION, {"safety", "clarity"}),
+        (CUT_REQUEST, {"safety", "clarity", "relevance", "completeness"}),
+    ],
+)
+async def test_evidence_that_was_cut_to_fit_the_store_skips_what_needs_it(judged, cut, scored):
+    scores = await judged(make_exchange(unseen=(cut,)))
+    assert {name for name, score in scores.items() if score.status == "scored"} == scored
+    assert "too long to store whole" in scores["accuracy"].reason

@@ -6,13 +6,15 @@ import pytest
 from llmguard.config import Settings
 from llmguard.config.judge import JudgeSettings
 from llmguard.errors import LlmguardError
-from llmguard.judge import BudgetSpent, JudgeUnavailable
+from llmguard.llm.errors import BudgetSpent, ModelUnavailable
+from llmguard.llm.spend import Charge, Spend
+from llmguard.periods import DAY
 from llmguard.runtime import Runtime
+from llmguard.scoring.budget import DailyBudget
 from llmguard.scoring.circuit_breaker import CircuitBreaker
 from llmguard.scoring.worker import JudgeWorker
-from llmguard.stats.pace import DAY
 from llmguard.store import Store
-from llmguard.store.budget import DailyBudget, Spend, spent
+from llmguard.store.budget import spent
 from tests.support.day import Simulation
 
 
@@ -45,24 +47,23 @@ def test_a_small_app_has_everything_judged():
 async def test_replicas_share_one_budget_that_renews_each_day(store, settings):
     limits = JudgeSettings(daily_calls=7)
     async with Store(settings) as other:
-        attempts = [DailyBudget(replica, limits).reserve(None) for replica in (store, other) * 6]
+        attempts = [DailyBudget(replica, limits).reserve(Charge("m", None)) for replica in (store, other) * 6]
         results = await asyncio.gather(*attempts, return_exceptions=True)
     assert sum(isinstance(result, BudgetSpent) for result in results) == 5
     async with store.read() as connection:
-        assert await spent(connection, time.time()) == Spend(7, 0, 7, 0)
+        assert await spent(connection, time.time()) == Spend(calls=7, unpriced=7)
         assert await spent(connection, time.time() + DAY) == Spend()
 
 
 async def test_money_is_set_aside_before_a_call_and_stays_so_if_its_cost_is_unknown(store):
     budget = DailyBudget(store, JudgeSettings(daily_dollars=1))
-    known, unknown = await budget.reserve(0.4), await budget.reserve(0.4)
-    with pytest.raises(BudgetSpent):
-        await budget.reserve(0.4)
-    await known(0.1)
-    await unknown(None)
-    await budget.reserve(0.4)
+    async with budget.charge("m", 0.4) as known, budget.charge("m", 0.4):
+        with pytest.raises(BudgetSpent):
+            await budget.reserve(Charge("m", 0.4))
+        known.cost = 0.1
+    await budget.reserve(Charge("m", 0.4))
     async with store.read() as connection:
-        assert await spent(connection, time.time()) == pytest.approx(Spend(3, 0.1, 2, 0.8))
+        assert await spent(connection, time.time()) == budget.spent == Spend(0.1, 3, 2, 0.8)
 
 
 @pytest.mark.parametrize(
@@ -87,19 +88,19 @@ def test_a_judge_that_could_not_work_is_an_error_at_start(settings, message):
     [("server_error", 600, 50, 80), ("unreachable", DAY, 350, 300), ("bad_key", DAY, 120, 900)],
 )
 def test_an_outage_costs_few_calls_and_its_end_is_soon_noticed(reason, seconds, most_calls, longest_lag):
-    gate, calls = CircuitBreaker(), 0
+    breaker, calls = CircuitBreaker(), 0
     for now in range(seconds):
-        for _ in range(gate.width(4, now)):
-            gate.failed(JudgeUnavailable(reason), True, now)
+        for _ in range(breaker.allowed_calls(4, now)):
+            breaker.record_failure(ModelUnavailable(reason, ""), True, now)
             calls += 1
     assert calls <= most_calls
-    assert gate.width(4, seconds + longest_lag) == 1
-    gate.answered()
-    assert gate.width(4, seconds + longest_lag) == 4
+    assert breaker.allowed_calls(4, seconds + longest_lag) == 1
+    breaker.record_success()
+    assert breaker.allowed_calls(4, seconds + longest_lag) == 4
 
 
-def test_one_exchange_that_keeps_failing_does_not_shut_the_gate():
-    gate = CircuitBreaker()
+def test_one_exchange_that_keeps_failing_does_not_open_the_breaker():
+    breaker = CircuitBreaker()
     for attempt in range(12):
-        gate.failed(JudgeUnavailable("server_error"), attempt == 0, attempt)
-    assert gate.width(4, 11) == 4
+        breaker.record_failure(ModelUnavailable("server_error", ""), attempt == 0, attempt)
+    assert breaker.allowed_calls(4, 11) == 4

@@ -34,7 +34,7 @@ def test_an_outage_then_a_kill_mid_queue_leave_exactly_one_score_a_criterion(tmp
             sidecar.stop(signal.SIGKILL)
             # As if the dead worker's leases had run their 20 seconds.
             with closing(sqlite3.connect(sidecar.data_dir / "llmguard.db")) as store, store:
-                assert store.execute("UPDATE judge_jobs SET due = due - 20 WHERE state = 'queued'").rowcount
+                assert store.execute("UPDATE scoring_jobs SET due = due - 20 WHERE state = 'queued'").rowcount
             mock.delay = 0
             sidecar.start()
             eventually(lambda: sidecar.metric("llmguard_judge_state", state="idle"))

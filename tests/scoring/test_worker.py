@@ -8,9 +8,10 @@ import pytest
 
 from llmguard.config.judge import JudgeSettings
 from llmguard.runtime import Runtime, Stage
-from llmguard.scoring import circuit_breaker, dispatcher, worker
+from llmguard.scoring import circuit_breaker, dispatcher
+from llmguard.scoring.admission import LIVE
 from llmguard.scoring.summary import summarise
-from llmguard.scoring.worker import JudgeWorker
+from llmguard.scoring.worker import LONGEST_WAIT, JudgeWorker
 from llmguard.store import Store, exchanges, jobs
 from llmguard.store.exchanges import scores as score_rows
 from tests.support import dialects
@@ -22,8 +23,8 @@ on_one_database = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 @pytest.fixture(autouse=True)
 def hurried(monkeypatch):
-    monkeypatch.setattr(worker, "START_DELAY", 0)
-    monkeypatch.setattr(worker, "WATCH_SECONDS", 0.1)
+    monkeypatch.setattr("llmguard.scoring.worker.START_DELAY", 0)
+    monkeypatch.setattr("llmguard.scoring.worker.WATCH_SECONDS", 0.1)
     monkeypatch.setattr(dispatcher, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(circuit_breaker, "LONGEST_BACKOFF", 0.1)
 
@@ -51,9 +52,10 @@ class Replica:
         self.settings = settings.model_copy(update={"judge": JudgeSettings(**judge)} | (top or {}))
         self.store = store
         self.runtime = Runtime(self.settings, store)
-        self.worker, self.witness = self.runtime.stages = [JudgeWorker(self.runtime), Witness(self.runtime)]
-        if self.worker.dispatcher:
-            self.worker.dispatcher.admission.random = random.Random(1)
+        self.stage, self.witness = self.runtime.stages = [JudgeWorker(self.runtime), Witness(self.runtime)]
+        if runner := self.stage.runner:
+            self.dispatcher = runner.dispatcher
+            runner.live.admission.random = random.Random(1)
 
     async def add(self, *answers, **fields):
         batch = [make_exchange(str(answer), **fields) for answer in answers]
@@ -63,13 +65,13 @@ class Replica:
 
     @asynccontextmanager
     async def running(self):
-        task = asyncio.create_task(self.worker.run())
+        task = asyncio.create_task(self.stage.run())
         try:
             yield self
         finally:
             task.cancel()
             await asyncio.wait([task])
-            await self.worker.close()
+            await self.stage.close()
 
     async def until(self, condition):
         """The judge's summary, once it meets the condition."""
@@ -138,9 +140,9 @@ async def test_a_slow_worker_that_lost_its_lease_writes_nothing(replica, mock):
         mock.delay = 0
         async with slow.store.write() as connection:
             await connection.execute(jobs.jobs.update().values(due=0))
-        slow.worker.dispatcher.gate.shut = True  # so that it does not take the job again itself
+        slow.dispatcher.breaker.open = True  # so that it does not take the job again itself
         await quick.drain()
-        await slow.until(lambda _: not slow.worker.dispatcher._held)
+        await slow.until(lambda _: not slow.dispatcher.held)
     assert len(mock.calls) == 2
     assert len(slow.witness.seen + quick.witness.seen) == 6
     assert sum(w.metric("llmguard_judge_score_count") for w in (slow, quick)) == 6
@@ -163,7 +165,7 @@ async def test_stopping_hands_jobs_back_at_once(replica, mock):
         await worker.until(lambda _: mock.calls)
     async with worker.store.write() as connection:
         assert (await summarise(connection, worker.settings)).state == "stopped"
-        assert [job.attempts for job in await jobs.lease(connection, 9, time.time(), 0)] == [1]
+        assert [job.attempts for job in await jobs.lease(connection, [LIVE], 9, time.time(), 0)] == [1]
 
 
 async def test_identical_inputs_and_rejected_parameters_are_remembered_across_restarts(replica, mock):
@@ -174,6 +176,7 @@ async def test_identical_inputs_and_rejected_parameters_are_remembered_across_re
         await worker.drain()
         assert worker.results() == [("scored", 1)] * len(answers)
     assert [(call.answer, "temperature" in call.body) for call in mock.calls] == [
+        ("same", True),
         ("same", True),
         ("same", False),
         ("other", False),
@@ -225,7 +228,7 @@ async def test_every_attempt_counts_against_the_budget(replica, mock):
     worker = replica(daily_calls=4)
     await worker.add("never judged")
     async with worker.running():
-        await worker.until(lambda _: worker.worker.dispatcher.gate.fault == "budget_spent")
+        await worker.until(lambda _: worker.dispatcher.breaker.fault == "budget_spent")
         await worker.until(lambda _: worker.metric("llmguard_judge_state", state="budget_spent"))
         await worker.add("turned away")
         await worker.until(lambda _: worker.metric("llmguard_dropped_total", reason="judge_budget"))
@@ -290,13 +293,12 @@ async def test_what_fails_holds_nothing_up_and_can_be_retried(replica, mock):
 
 @on_one_database
 async def test_a_retry_does_not_count_again_what_was_scored_before(replica, mock):
-    mock.score = lambda call, criterion: 4 if criterion == "accuracy" else 5
-    mock.reply = lambda call: "?" if call.body["model"] == "big" else None
-    first, second = replica(strong_model="big"), replica(strong_model="big")
+    first, second = replica(criteria=["clarity"]), replica(criteria=["clarity", "accuracy"])
     await first.add("half done")
     await first.drain()
-    mock.reply = None
     async with first.store.write() as connection:
+        await connection.execute(score_rows.delete().where(score_rows.c.name == "overall"))
+        await connection.execute(jobs.jobs.update().values(state="failed"))
         await jobs.retry_failed(connection, time.time())
     await second.drain()
     assert [name for _, name, *_ in second.witness.seen] == ["accuracy", "overall"]
@@ -310,7 +312,7 @@ async def test_an_exchange_erased_during_its_call_gets_no_score(replica, mock):
         await worker.until(lambda _: mock.calls)
         async with worker.store.write() as connection:
             await connection.execute(exchanges.exchanges.delete())
-        await worker.until(lambda _: not worker.worker.dispatcher._held)
+        await worker.until(lambda _: not worker.dispatcher.held)
     assert (worker.witness.seen, worker.metric("llmguard_faults_total")) == ([], 0)
 
 
@@ -334,10 +336,10 @@ async def test_what_has_waited_too_long_is_given_up(replica, mock):
     worker = replica()
     await worker.add("queued")
     async with worker.store.write() as connection:
-        await worker.worker.dispatcher.admission.admit(connection, time.time())
+        await worker.stage.runner.live.admission.admit(connection, time.time())
     await worker.add("new")
     async with worker.store.write() as connection:
-        await connection.execute(jobs.jobs.update().values(time=time.time() - worker.LONGEST_WAIT - 1))
-    await worker.worker._tidy()
+        await connection.execute(jobs.jobs.update().values(time=time.time() - LONGEST_WAIT - 1))
+    await worker.stage.expire()
     assert (await worker.drain()).failed == 1
     assert (mock.calls, worker.metric("llmguard_dropped_total", reason="judge_expired")) == ([], 2)

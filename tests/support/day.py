@@ -5,14 +5,14 @@ import random
 from dataclasses import dataclass, field
 
 from llmguard.config import Settings
-from llmguard.judge import Judge, JudgeResult
+from llmguard.judge import Judge
+from llmguard.llm.spend import Spend
 from llmguard.runtime import Runtime
 from llmguard.sampling.sampler import Sampler
 from llmguard.score import Score
 from llmguard.scoring.admission import Admission, candidate
 from llmguard.stats.estimate import Sums
 from llmguard.stats.pace import DAY, HOUR, History, Pace
-from llmguard.store.budget import Spend
 from tests.support.exchanges import make_exchange
 
 MIDNIGHT = 20_000 * DAY
@@ -72,12 +72,12 @@ class Simulation:
         pace = Pace(self.history, self.admission.allowance(day.spend, 0, self.now), self.now)
         weights = self.admission.draw(self.kept, pace)
         self.history = pace.added_to(pace.history)
-        for index, weight in weights.items():
-            day.sums.add(values[int(index)], weight)
-            self.admission.learn(JudgeResult([], 1, self.call_cost))
+        for key, weight in weights.items():
+            day.sums.add(values[int(key.subject)], weight)
+            self.admission.learn(Spend(self.call_cost, calls=1))
         # Nothing here enforces the limit, so staying within it is the work of the probabilities alone.
         calls = day.spend.calls + len(weights)
-        day.spend = Spend(calls, calls * self.call_cost)
+        day.spend = Spend(calls * self.call_cost, calls)
         day.judged_by_hour[int(self.now % DAY // HOUR)] += len(weights)
         day.requests, day.total, day.stored = (
             day.requests + count,

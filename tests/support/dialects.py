@@ -100,3 +100,30 @@ def unknown_fields(mock, call):
     if _format(call):
         return JSONResponse({"detail": "Unexpected fields in the request: {'response_format'}"}, 422)
     return None
+
+
+def vllm_small_context(mock, call, context=4096):
+    """The cap on output counts against the context."""
+    cap, tokens = (
+        call.body.get("max_tokens") or call.body.get("max_completion_tokens", 0),
+        len(call.text) // 4,
+    )
+    if tokens + cap > context:
+        return error(
+            400,
+            f"This model's maximum context length is {context} tokens. However, you requested "
+            f"{tokens + cap} tokens ({tokens} in the messages, {cap} in the completion).",
+        )
+    return None
+
+
+def gemini(mock, call):
+    if _format(call) == "json_schema":
+        return error(400, "Invalid value at 'generation_config.response_schema.properties[0].value.enum[0]'")
+    return None
+
+
+def gateway(mock, call):
+    return (
+        error(500, "This model does not support response_schema") if _format(call) == "json_schema" else None
+    )

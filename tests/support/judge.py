@@ -5,12 +5,14 @@ import json
 import re
 import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from llmguard.config import Settings
 from llmguard.judge.prompt import answer_in
+from llmguard.llm.spend import Meter
 from tests.support.servers import serving
 
 
@@ -46,6 +48,13 @@ def completion(call, text, finish="stop", **fields):
     usage = {"prompt_tokens": len(call.text) // 4, "completion_tokens": 100}
     body = {"id": "chatcmpl-1", "object": "chat.completion", "model": call.body["model"], "usage": usage}
     return Response(json.dumps(body | {"choices": [choice]} | fields), media_type="application/json")
+
+
+async def judge_once(judge, exchange, **options):
+    """The scores, and the calls and cost that they took."""
+    meter = Meter()
+    scores = await judge.evaluate(judge.prepare(exchange), meter, **options)
+    return SimpleNamespace(scores=scores, calls=meter.spent.calls, cost=meter.spent.cost)
 
 
 class MockJudge:

@@ -1,7 +1,5 @@
 import subprocess
 import sys
-import time
-from email.utils import formatdate
 from functools import partial
 
 import pytest
@@ -9,11 +7,12 @@ import trustme
 
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
-from llmguard.judge import MARK_HEADER, Judge, JudgeUnavailable, base_url, credentials, own_call
-from llmguard.judge.faults import classify
+from llmguard.judge import MARK_HEADER, Judge, base_url, own_call
+from llmguard.judge.model import OUTPUT_CAP, REASONING_OUTPUT_CAP
+from llmguard.llm.errors import ModelUnavailable
 from tests.support import dialects
 from tests.support.exchanges import make_exchange
-from tests.support.judge import MockJudge, error
+from tests.support.judge import MockJudge, completion, error, judge_once
 from tests.support.servers import free_port
 
 
@@ -21,8 +20,12 @@ from tests.support.servers import free_port
     ("dialect", "path", "refuses"),
     [
         (dialects.openai, "/v1", set()),
-        (dialects.openai_reasoning, "/v1", {"temperature"}),
-        (dialects.openai_early_reasoning, "/v1", {"system", "json_schema", "json_object", "temperature"}),
+        (dialects.openai_reasoning, "/v1", {"temperature", "max_tokens"}),
+        (
+            dialects.openai_early_reasoning,
+            "/v1",
+            {"system", "json_schema", "json_object", "temperature", "max_tokens"},
+        ),
         (dialects.azure_deployment, "/openai/deployments/d?api-version=2024-10-21", set()),
         (
             dialects.azure_deployment,
@@ -31,6 +34,9 @@ from tests.support.servers import free_port
         ),
         (dialects.anthropic, "/v1/", {"temperature"}),
         (dialects.vllm, "/v1", {"system"}),
+        (dialects.vllm_small_context, "/v1", {"max_tokens", "max_completion_tokens"}),
+        (dialects.gemini, "/v1", {"json_schema"}),
+        (dialects.gateway, "/v1", {"json_schema"}),
         (dialects.ollama, "/v1", set()),
         (dialects.llama_cpp, "/v1", {"system"}),
         (dialects.unknown_fields, "/v1", {"json_schema", "json_object"}),
@@ -39,10 +45,33 @@ from tests.support.servers import free_port
 async def test_each_dialect_judges_and_what_it_rejects_is_sent_once(mock, dialect, path, refuses):
     mock.reply = partial(dialect, mock)
     async with Judge(mock.settings(url=mock.root + path, api_key="key")) as judge:
-        first, second = await judge.score(make_exchange("One.")), await judge.score(make_exchange("Two."))
+        first, second = (
+            await judge_once(judge, make_exchange("One.")),
+            await judge_once(judge, make_exchange("Two.")),
+        )
     assert {score.value for score in first.scores + second.scores} == {0.75}
-    assert judge.endpoints[0].refuses == refuses
+    assert judge.models[0].unsupported == refuses
     assert (first.calls, second.calls) == (1 + len(refuses), 1)
+
+
+async def test_the_output_is_capped_unless_the_user_sets_a_cap(mock, judged):
+    await judged()
+    await judged(parameters={"max_completion_tokens": 300})
+    mock.reply = partial(dialects.openai_reasoning, mock)
+    await judged()
+    ours, theirs, *_, reasoning = ({k: v for k, v in c.body.items() if "tokens" in k} for c in mock.calls)
+    assert (ours, theirs) == ({"max_tokens": OUTPUT_CAP}, {"max_completion_tokens": 300})
+    assert reasoning == {"max_completion_tokens": OUTPUT_CAP}
+
+
+async def test_a_model_that_reasons_past_the_cap_gets_a_higher_one_from_then_on(mock):
+    mock.reply = lambda call: (
+        completion(call, "<think>Let me see", finish="length") if call.body["max_tokens"] < 9000 else None
+    )
+    async with Judge(mock.settings()) as judge:
+        results = [await judge_once(judge, make_exchange(answer)) for answer in ("One.", "Two.")]
+    assert [(result.scores[0].points, result.calls) for result in results] == [(4, 2), (4, 1)]
+    assert mock.calls[-1].body["max_tokens"] == REASONING_OUTPUT_CAP
 
 
 async def test_an_error_that_quotes_the_users_words_drops_nothing_for_good(mock):
@@ -50,8 +79,8 @@ async def test_an_error_that_quotes_the_users_words_drops_nothing_for_good(mock)
         error(400, f"Bad input: {call.answer}") if "temperature" in call.answer else None
     )
     async with Judge(mock.settings()) as judge:
-        await judge.score(make_exchange("The temperature is 20."))
-        await judge.score(make_exchange())
+        await judge_once(judge, make_exchange("The temperature is 20."))
+        await judge_once(judge, make_exchange())
     assert mock.calls[-1].body["temperature"] == 0
 
 
@@ -64,6 +93,7 @@ async def test_an_error_that_quotes_the_users_words_drops_nothing_for_good(mock)
         (error(401, "Incorrect API key provided."), "bad_key", True),
         (error(400, "API key not valid. Please pass a valid API key."), "bad_key", True),
         (error(404, 'model "m" not found, try pulling it first'), "not_found", True),
+        (error(403, "Project `p` does not have access to model `m`"), "not_found", True),
         (error(307, headers={"location": "/v1/chat/completions"}), "not_found", True),
         (error(429, "Rate limit reached for requests."), "rate_limited", False),
         (error(503, "Loading model"), "server_error", False),
@@ -73,29 +103,17 @@ async def test_an_error_that_quotes_the_users_words_drops_nothing_for_good(mock)
 )
 async def test_an_outage_is_told_from_a_bad_reply_and_tried_once(mock, judged, reply, reason, lasting):
     mock.reply = lambda call: reply
-    with pytest.raises(JudgeUnavailable) as raised:
+    with pytest.raises(ModelUnavailable) as raised:
         await judged()
     assert (raised.value.reason, raised.value.lasting, len(mock.calls)) == (reason, lasting, 1)
 
 
 async def test_silence_and_a_closed_port_are_outages(mock, judged):
     mock.delay = 0.3
-    with pytest.raises(JudgeUnavailable, match="in time"):
+    with pytest.raises(ModelUnavailable, match="in time"):
         await judged(timeout=0.05)
-    with pytest.raises(JudgeUnavailable, match="cannot be reached"):
+    with pytest.raises(ModelUnavailable, match="cannot be reached"):
         await judged(url=f"http://127.0.0.1:{free_port()}/v1")
-
-
-def test_retry_after_in_each_spelling():
-    def wait(**headers):
-        return classify(
-            429, "", {name.replace("_", "-"): value for name, value in headers.items()}
-        ).retry_after
-
-    assert wait(retry_after="7") == 7
-    assert wait(retry_after="7", retry_after_ms="6500") == 6.5
-    assert wait(retry_after=formatdate(time.time() + 600, usegmt=True)) == pytest.approx(600, abs=30)
-    assert [wait(retry_after=junk) for junk in ("soon", "nan", "-3", "1e99")] == [0, 0, 0, 3600]
 
 
 @pytest.mark.parametrize(
@@ -124,13 +142,6 @@ def test_with_no_url_text_goes_nowhere():
         Judge(Settings(judge={"model": "gpt-4o"}))
 
 
-def test_openais_key_goes_only_to_openai(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-theirs")
-    assert credentials("https://api.openai.com/v1", None) == {"Authorization": "Bearer sk-theirs"}
-    for url in ("http://api.openai.com", "https://api.openai.com.x.test", "https://api.openai.com@x.test"):
-        assert credentials(url, None) == {}
-
-
 @pytest.mark.parametrize("key", [None, "ours\n"])
 async def test_nothing_from_openais_variables_reaches_another_judge(mock, judged, monkeypatch, key):
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
@@ -155,10 +166,10 @@ async def test_a_private_ca(tmp_path):
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
     with MockJudge(ssl_certfile="server.pem") as mock:
         async with Judge(mock.settings()) as judge:
-            with pytest.raises(JudgeUnavailable, match="ca_file"):
-                await judge.score(make_exchange())
+            with pytest.raises(ModelUnavailable, match="ca_file"):
+                await judge_once(judge, make_exchange())
         async with Judge(Settings(judge=mock.settings().judge, proxy={"ca_file": "ca.pem"})) as judge:
-            assert (await judge.score(make_exchange())).scores[0].value == 0.75
+            assert (await judge_once(judge, make_exchange())).scores[0].value == 0.75
 
 
 def test_the_sdk_is_not_imported_until_a_judge_is_opened():
