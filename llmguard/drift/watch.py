@@ -15,7 +15,6 @@ from llmguard.drift.mix import Mix
 from llmguard.drift.monitor import Monitor
 from llmguard.notify.webhook import Webhook
 from llmguard.quality.buckets import Bucket, SessionCap, decode_batches
-from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.stats.sequential import add_loss
 from llmguard.store import alarms, buckets, drift, state, versions
@@ -60,7 +59,6 @@ class DriftWatch(Stage):
                     await state.put(connection, alarms.LOCK, None)
 
     async def step(self) -> None:
-        await RollupWriter(self.runtime).step()
         while self.runtime.settings.worker and await self._has_work() and await self._work():
             pass
         async with self.runtime.store.read() as connection:

@@ -173,9 +173,11 @@ async def test_a_failed_step_and_a_repeated_write_lose_and_double_nothing(settin
         patch.setattr(drift, "save_baselines", fail)
         with pytest.raises(OSError):
             await replica.answer(10)
+    await replica.rollups.step()
     await replica.watch.step()
     async with store.write() as connection:
         await put(connection, *sent[0])
+    await replica.rollups.step()
     await replica.watch.step()
     assert (await total(store)).count == 30
     assert (await ask(store, status.read, settings))[0].learnt == 30 / 200
