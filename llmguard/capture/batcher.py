@@ -9,6 +9,7 @@ from llmguard.runtime import Runtime, Stage
 
 FLUSH_SECONDS = 0.1
 BATCH_BYTES = 256 * 2**10
+MAX_PENDING_BYTES = 4 * 2**20  # stages copy a batch, so many large exchanges must not pile up
 EXCHANGE_OVERHEAD = 2**10
 
 
@@ -23,10 +24,13 @@ class ExchangeBatcher(Stage):
 
     def add(self, exchange: Exchange, size: int) -> None:
         self._pending.append(exchange)
-        self._bytes += size + EXCHANGE_OVERHEAD
-        if self._bytes <= BATCH_BYTES:
-            return
-        self._bytes = 0
+        before, self._bytes = self._bytes, self._bytes + size + EXCHANGE_OVERHEAD
+        if before > MAX_PENDING_BYTES:
+            self.flush()
+        elif before <= BATCH_BYTES < self._bytes:
+            self._flush_soon()
+
+    def _flush_soon(self) -> None:
         try:
             asyncio.get_running_loop().call_soon(self.flush)  # after the response has been sent
         except RuntimeError:  # this thread has no event loop, so it is not serving a response

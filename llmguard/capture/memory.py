@@ -1,12 +1,17 @@
 """Keeps the memory that exchanges in flight take within `proxy.buffer_limit`."""
 
-from sys import getsizeof
+import ctypes
+import sys
 
 from msgspec import Struct
 
 # New requests may not take this share, so that answers which are already paid for can finish.
 ANSWERS_SHARE = 0.25
 _PLENTY_FREE = 0.75
+_TRIM_BYTES = 16 * 2**20
+
+# glibc keeps freed blocks for reuse. Large bodies leave holes that nothing fits, as large again as the text.
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 class MemoryBudget:
@@ -15,10 +20,19 @@ class MemoryBudget:
     def __init__(self, limit: int) -> None:
         self.limit = self.free = limit
         self.kept_for_answers = int(limit * ANSWERS_SHARE)
+        self.plenty = int(limit * _PLENTY_FREE)  # while more is free, estimates may be rough
+        self._turnover = 0
 
     @property
     def plentiful(self) -> bool:
-        return self.free > self.limit * _PLENTY_FREE
+        return self.free > self.plenty
+
+    def note_turnover(self, size: int) -> None:
+        """Returns freed memory to the system, each time that enough has been taken or released."""
+        self._turnover += size
+        if self._turnover > _TRIM_BYTES and _malloc_trim:
+            self._turnover = 0
+            _malloc_trim(0)
 
 
 class Reservation:
@@ -33,10 +47,13 @@ class Reservation:
 
     def resize(self, size: int) -> bool:
         """Returns False, and changes nothing, if there is no room."""
-        free = self._budget.free + self.size - size
-        if free < self._leave_free and size > self.size:
-            return False
-        self._budget.free, self.size = free, size
+        budget = self._budget
+        free = budget.free + self.size - size
+        if free < budget.plenty:
+            if free < self._leave_free and size > self.size:
+                return False
+            budget.note_turnover(abs(size - self.size))
+        budget.free, self.size = free, size
         return True
 
 
@@ -46,9 +63,9 @@ def size_in_memory(*values: object) -> int:
     while pending:
         value = pending.pop()
         if not value:  # None, and empty strings and tuples, are shared
-            total += getsizeof(value) if isinstance(value, list | dict) else 0
+            total += sys.getsizeof(value) if isinstance(value, list | dict) else 0
             continue
-        total += getsizeof(value)
+        total += sys.getsizeof(value)
         if type(value) is str:
             continue
         if isinstance(value, list | tuple):

@@ -47,7 +47,7 @@ class RequestCopy:
     def reserve_parsed(self, exchange: Exchange, body_size: int, *, keep_bytes: bool) -> None:
         """The request's text stays in memory until the answer ends. Its images do not."""
         if not keep_bytes:
-            self.chunks = []
+            self.release()
         if body_size < LARGE_REQUEST and self._budget.plentiful:
             size = body_size * WIDEST_CHARACTER  # measuring takes too long to do for every request
         else:
@@ -64,6 +64,7 @@ class ResponseCopy:
     """Its methods raise Unreadable, or the format's FormatError."""
 
     __slots__ = (
+        "_budget",
         "_decoder",
         "_feed_at",
         "_held_size",
@@ -80,6 +81,7 @@ class ResponseCopy:
     )
 
     def __init__(self, budget: MemoryBudget, limit: int) -> None:
+        self._budget = budget
         self._limit = limit
         self._memory = Reservation(budget)
         self._decoder: Decoder | None = None
@@ -145,12 +147,12 @@ class ResponseCopy:
             self._feed_at = self.size + FEED_BYTES
             self.first_token_at = self.first_token_at or perf_counter()
         # Most of a stream is framing, so its bytes count in full only until its text is next measured.
-        self._text_size += len(data)
+        self._text_size += len(data) * (1 if self._budget.plentiful else WIDEST_CHARACTER)
         if self._text_size > self._measure_at:
             self._text_size = size_in_memory(
                 [one for one in vars(reader).values() if one is not reader.exchange]
             )
-            self._measure_at = self._text_size + max(MEASURE_BYTES, self._text_size // 8)
+            self._measure_at = self._text_size + max(MEASURE_BYTES, self._text_size // 32)
         self._reserve_all()
 
     def _reserve_all(self) -> None:

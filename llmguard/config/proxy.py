@@ -47,8 +47,8 @@ class ProxySettings(Section):
     inspect_limit: ByteSize = ByteSize(32 * 2**20)
     """The largest request or response, after decompression, that is inspected. Larger ones pass unread."""
     buffer_limit: ByteSize = ByteSize(512 * 2**20)
-    """The most memory that all copies of bodies in flight may take, the text of waiting requests included.
-    Past it, exchanges pass unread."""
+    """The most memory that exchanges in flight and compiled schemas may take. Past it, exchanges pass unread,
+    or get a 503 under an enforcing rule."""
     max_connections: PositiveInt = 10_000
     """Requests and WebSockets in flight at once. Past it, the answer is 503."""
     drain_timeout: PositiveFloat = 25

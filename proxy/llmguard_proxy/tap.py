@@ -166,7 +166,7 @@ class _Attempt:
             await self._replace(decision, self._watch.headers)
         elif decision is Flow.PASS:
             await self._release(self._watch.headers)
-        if not message.get("more_body"):
+        if self._discarding or not message.get("more_body"):
             await self._end("complete")
 
     async def _end(self, ending: Ending) -> None:
