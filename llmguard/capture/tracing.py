@@ -63,14 +63,14 @@ class Tracing(Stage):
             exchange.traceparent = context.traceparent()
             if context.sampled:
                 end = exchange.time + (exchange.latency or 0)
-                self._offer(Finished(exchange, context, end, caller.span_id if caller else None))
+                self._enqueue(Finished(exchange, context, end, caller.span_id if caller else None))
 
     async def scored(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
     ) -> None:
         if self._on and (context := TraceContext.parse(exchange.traceparent)) and context.sampled:
             subject = Exchange(id=exchange.id, response_id=exchange.response_id, scores=list(scores))
-            self._offer(Finished(subject, context, time.time(), late=True))
+            self._enqueue(Finished(subject, context, time.time(), late=True))
 
     async def run(self) -> None:
         if self._on:
@@ -92,7 +92,7 @@ class Tracing(Stage):
         sampled = caller.sampled if caller and self._follows_parent else trace_id % 2**64 < self._threshold
         return TraceContext(trace_id, self._random.getrandbits(64) or 1, sampled)
 
-    def _offer(self, item: Finished) -> None:
+    def _enqueue(self, item: Finished) -> None:
         if len(self._backlog) >= self._otel.bsp_max_queue_size or self._backlog_bytes >= BACKLOG_BYTES:
             self.runtime.metrics.drop("otel_backlog")
             return
@@ -135,7 +135,7 @@ class Tracing(Stage):
         while self._backlog or not self._closing:
             if batch := self._next_batch():
                 try:
-                    exporters.send([self._protected(_decode(encoded)) for encoded in batch])
+                    exporters.send([self._redacted(_decode(encoded)) for encoded in batch])
                     failing = False
                 except Exception as error:
                     self.runtime.metrics.drop("otel_export", len(batch))
@@ -143,7 +143,7 @@ class Tracing(Stage):
                     failing = True
                 self._sending = 0
 
-    def _protected(self, item: Finished) -> Finished:
+    def _redacted(self, item: Finished) -> Finished:
         if self._has_text and self.runtime.settings.redact:
             item.exchange = privacy.redact(item.exchange)
         return item

@@ -49,14 +49,14 @@ class Versions(Stage):
             async with self.runtime.store.read() as connection:
                 revision = await state.get(connection, REVISION)
             if self._library.unsaved or revision != self._revision:
-                await self._exchange_templates()
+                await self._merge_with_store()
         except BaseException:
             self._library.unsaved = True
             raise
         finally:
             self.tried_store.set()
 
-    async def _exchange_templates(self) -> None:
+    async def _merge_with_store(self) -> None:
         async with self.runtime.store.write() as connection:
             revision = await state.lock(connection, REVISION)
             stored = [_decode(body) for body in await versions.load_templates(connection)]

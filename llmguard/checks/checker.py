@@ -39,8 +39,8 @@ class Checker:
         # Each rule, with the scopes in which it is turned off or replaced.
         self._rules: list[tuple[Rule, list[Scope]]] = []
         for rule in (*defaults, *configured):
-            rivals = [*switches, *configured] if rule in defaults else switches
-            exceptions = [scope for scope in rivals if scope.name == rule.name]
+            overrides = [*switches, *configured] if rule in defaults else switches
+            exceptions = [scope for scope in overrides if scope.name == rule.name]
             if not any(scope.everywhere for scope in exceptions):
                 self._rules.append((rule, exceptions))
         order = list(dict.fromkeys(rule.name for rule in (*defaults, *configured)))
@@ -125,7 +125,7 @@ def _read_rules(entries: Sequence[RuleSettings]) -> tuple[list[Rule], list[Scope
             if entry.action == "off":
                 if name not in names:
                     catalog.find(entry.check)
-            elif any(rule.name == name and not _apart(rule.settings, entry) for rule in rules):
+            elif any(rule.name == name and not _for_different_apps(rule.settings, entry) for rule in rules):
                 raise LlmguardError(f"an earlier rule is also called `{name}`; give this one a `name`")
             else:
                 rules.append(Rule(entry))
@@ -134,8 +134,8 @@ def _read_rules(entries: Sequence[RuleSettings]) -> tuple[list[Rule], list[Scope
     return rules, switches
 
 
-def _apart(one: RuleSettings, other: RuleSettings) -> bool:
-    """Whether two rules are for different apps, so that they can share a name."""
+def _for_different_apps(one: RuleSettings, other: RuleSettings) -> bool:
+    """Such rules can share a name."""
     apps = [*set(one.app), *set(other.app)]
     return bool(one.app and other.app) and len(set(apps)) == len(apps) and not set("*?[") & set("".join(apps))
 

@@ -11,7 +11,7 @@ from aiohttp.client_proto import ResponseHandler
 # A POST that meets the upstream's close of an idle connection cannot be sent again, so we must close first.
 KEEP_ALIVE_SECONDS = 4  # uvicorn, and so vLLM, closes at 5 s
 SHORTEST_TIMEOUT = 0.5  # a close that comes sooner after a response is not an idle timeout
-MARGIN = 0.75
+MARGIN = 0.75  # we close at this share of the time after which the upstream did
 REMEMBERED_SECONDS = 600  # a restart looks like a timeout, and must not cost handshakes for ever
 
 
@@ -19,16 +19,16 @@ class Connector(TCPConnector):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls)
         self._factory = partial(Handler, self)  # type: ignore[assignment]
-        self._forgetting: asyncio.TimerHandle | None = None
+        self._reset_timer: asyncio.TimerHandle | None = None
 
     def closed_by_upstream(self, idle_seconds: float) -> None:
         if idle_seconds >= SHORTEST_TIMEOUT:
             self._keepalive_timeout = min(KEEP_ALIVE_SECONDS, idle_seconds * MARGIN)
-            if self._forgetting:
-                self._forgetting.cancel()
-            self._forgetting = self._loop.call_later(REMEMBERED_SECONDS, self._forget)
+            if self._reset_timer:
+                self._reset_timer.cancel()
+            self._reset_timer = self._loop.call_later(REMEMBERED_SECONDS, self._reset_keepalive)
 
-    def _forget(self) -> None:
+    def _reset_keepalive(self) -> None:
         self._keepalive_timeout = KEEP_ALIVE_SECONDS
 
 

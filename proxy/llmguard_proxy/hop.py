@@ -1,7 +1,10 @@
 """One request and its response on a pooled aiohttp connection.
 
+The rest of llmguard uses httpx, but a bare relay takes 4 to 13 times more CPU on it than on aiohttp.
+
 This sits below `ClientSession`. A proxy must not have what the session adds (default headers, cookies,
-redirects, replays, re-encoded header values), and the session costs more than the rest of the hop.
+redirects, replays, re-encoded header values), and the session costs more than the rest of the hop. That layer
+is not a stable interface, so aiohttp is pinned to one minor version.
 """
 
 import asyncio

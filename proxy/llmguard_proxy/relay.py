@@ -42,7 +42,7 @@ class Relay:
 
     async def __aenter__(self) -> Self:
         self._pools = {each: Pool(each, self._tls, self._connect_timeout) for each in self._upstreams.all}
-        self._sweeper = asyncio.create_task(self._sweep())
+        self._sweeper = asyncio.create_task(self._sweep_for_ever())
         return self
 
     async def __aexit__(self, *_error: object) -> None:
@@ -64,15 +64,18 @@ class Relay:
         else:
             await _Forwarding(receive).run(self._pools[upstream], self._in_flight, scope, send)
 
-    async def _sweep(self) -> None:
-        """One clock for all exchanges, so that a quick one pays for no task and a chunk for no timer."""
+    async def _sweep_for_ever(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
-            for forwarding in self._in_flight:
-                forwarding.listen()
-                forwarding.quiet_sweeps += 1
-                if (forwarding.quiet_sweeps - 1) * SWEEP_SECONDS >= self._idle_timeout:
-                    forwarding.stop("idle")
+            self.sweep()
+
+    def sweep(self) -> None:
+        """Watches for disconnects and silence. One timer for all is cheaper than a task for each request."""
+        for forwarding in self._in_flight:
+            forwarding.listen()
+            forwarding.quiet_sweeps += 1
+            if (forwarding.quiet_sweeps - 1) * SWEEP_SECONDS >= self._idle_timeout:
+                forwarding.stop("idle")
 
 
 class _Forwarding:

@@ -18,7 +18,7 @@ MAX_HEAD = 64 * 2**10
 # Longer than load balancers and SDKs keep an idle connection, so that the client is the one to close it.
 KEEP_ALIVE_SECONDS = 650
 LINGER_SECONDS = 2
-ACCEPTS_A_TURN = 8
+ACCEPTS_PER_ITERATION = 8
 
 _TOO_LARGE = Reply.error(431, "headers_too_large", f"the request's headers are over {MAX_HEAD // 1024} KB")
 
@@ -111,7 +111,7 @@ class Server(uvicorn.Server):
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         # libuv accepts one connection for each descriptor in a turn of the loop. Under load a turn is
         # long, and the last of a burst of new clients would wait for hundreds of milliseconds.
-        copies = [listener.dup() for listener in sockets or [] for _ in range(ACCEPTS_A_TURN - 1)]
+        copies = [listener.dup() for listener in sockets or [] for _ in range(ACCEPTS_PER_ITERATION - 1)]
         await super().serve(sockets and sockets + copies)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Where a request goes. Only its path has a say, and only among the configured upstreams."""
+"""Where a request goes. Its path chooses among the configured upstreams, and nothing else can."""
 
 import re
 from base64 import b64encode

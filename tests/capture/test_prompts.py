@@ -158,11 +158,11 @@ def test_an_edit_to_a_short_prompt_is_a_new_version_of_the_same_app(old, new):
 
 
 def test_a_flood_of_unrelated_prompts_is_bounded_and_a_real_one_still_gets_a_name(monkeypatch):
-    monkeypatch.setattr(library, "STUDY_BURST", 1_000)
+    monkeypatch.setattr(library, "PARSE_BURST_SECONDS", 1_000)
     known, rng = Library(), random.Random(4)
     regular = [known.find(RULES) for _ in range(5)][-1]
     junk = (" ".join("".join(rng.choices("abcdefghij", k=7)) for _ in range(12)) for _ in range(400))
-    assert len({found.name for found in map(known.find, junk) if found}) <= library.MAX_STRANGERS
+    assert len({found.name for found in map(known.find, junk) if found}) <= library.MAX_SEEN_ONCE
     assert len(known.templates) <= library.MAX_TEMPLATES
     assert known.find(RULES) is regular
     assert [known.find("Summarise the conversation.") for _ in range(2)][-1]

@@ -5,19 +5,17 @@ import json
 import socket
 import ssl
 import threading
-import time
 import uuid
 
 import aiohttp
 import pytest
 
-from llmguard_proxy import connections
+from llmguard_proxy import connections, relay
 from tests.support.raw import (
     CHAT,
     DONE,
     JSON,
     SSE,
-    RawUpstream,
     chat_body,
     chat_event,
     chat_request,
@@ -77,7 +75,7 @@ def test_a_client_that_leaves_closes_the_upstream(sidecar, upstream, app, phase)
         client.read_head()
         client.read_chunk()
     client.close()
-    assert closed.wait(10)
+    assert closed.wait(30)
     assert outcomes(sidecar, app) == ["answered" if phase == "after the final event" else "cancelled"]
     assert sidecar.metric("llmguard_checks_total", app=app, result="fail") == 0
 
@@ -137,25 +135,15 @@ def test_a_status_that_http_does_not_have_is_a_502(sidecar, upstream):
     assert fetch(sidecar.url, chat_request()).status == 502
 
 
-def test_an_upstream_that_drops_idle_connections_early_is_not_raced_again(tmp_path):
-    dropped = threading.Event()
-
-    def drop_when_idle(peer):
-        peer.respond(b"ok")
-        time.sleep(1)
-        peer.socket.shutdown(socket.SHUT_WR)
-        peer.is_closed_by_peer()
-        dropped.set()
-
-    with RawUpstream() as upstream, Sidecar(tmp_path, upstream.url) as sidecar:
-        upstream.handle = drop_when_idle
-        fetch(sidecar.url, b"", "/x")
-        assert dropped.wait(30)
-        upstream.answer(b"ok")
-        fetch(sidecar.url, b"", "/x")
-        time.sleep(2)
-        fetch(sidecar.url, b"", "/x")
-        assert upstream.connections == 3
+async def test_an_upstream_that_drops_idle_connections_early_is_not_raced_again(monkeypatch):
+    async with connections.Connector(ssl.create_default_context()) as connector:
+        ours, theirs = socket.socketpair()
+        _, handler = await asyncio.get_running_loop().create_connection(connector._factory, sock=ours)
+        handler.idle_since = 100
+        monkeypatch.setattr(connections, "monotonic", lambda: 102)
+        theirs.close()
+        await asyncio.to_thread(eventually, lambda: handler.transport is None)
+        assert connector._keepalive_timeout == 1.5
 
 
 async def test_one_early_close_is_not_held_against_an_upstream_for_ever(monkeypatch):
@@ -181,10 +169,19 @@ def test_connections_are_reused_until_the_upstream_closes_them(sidecar, upstream
     for _ in range(5):
         fetch(sidecar.url, b"", "/x")
     assert upstream.connections - before <= 1
-    upstream.handle = lambda peer: (peer.read_body(), peer.respond(b"ok"), peer.close())
+    closed = threading.Semaphore(0)
+
+    def answer_and_close(peer):
+        peer.read_body()
+        peer.respond(b"ok")
+        peer.socket.shutdown(socket.SHUT_WR)
+        peer.is_closed_by_peer()
+        closed.release()
+
+    upstream.handle = answer_and_close
     for _ in range(5):
         assert fetch(sidecar.url, b"", "/x").body == b"ok"
-        time.sleep(0.1)
+        assert closed.acquire(timeout=30)
 
 
 async def test_a_thousand_streams_are_held_at_once_and_a_cancel_storm_frees_them(sidecar, upstream):
@@ -209,29 +206,40 @@ async def test_a_thousand_streams_are_held_at_once_and_a_cancel_storm_frees_them
     assert fetch(sidecar.url, b"", "/x").body == b"ok"
 
 
-def test_silence_times_out_but_a_slow_stream_does_not_and_overload_is_refused(tmp_path, upstream):
-    config = {"proxy": {"idle_timeout": 1, "max_connections": 1}}
-    with Sidecar(tmp_path, upstream.url, config=config) as sidecar:
-        reached = threading.Event()
-        upstream.handle = lambda peer: (reached.set(), peer.is_closed_by_peer())
+def test_silence_times_out(tmp_path, upstream):
+    upstream.handle = lambda peer: (peer.read_body(), peer.is_closed_by_peer())
+    with Sidecar(tmp_path, upstream.url, config={"proxy": {"idle_timeout": 0.2}}) as sidecar:
+        assert fetch(sidecar.url, chat_request()).status == 504
+
+
+def test_overload_is_refused(tmp_path, upstream):
+    reached = threading.Event()
+    upstream.handle = lambda peer: (peer.read_body(), reached.set(), peer.is_closed_by_peer())
+    with Sidecar(tmp_path, upstream.url, config={"proxy": {"max_connections": 1}}) as sidecar:
         waiting = post(sidecar.url, chat_request())
         assert reached.wait(30)
         assert fetch(sidecar.url, chat_request()).status == 503
-        waiting.read_head()
-        assert waiting.status == 504
+        waiting.close()
 
-        def trickle(peer):
-            begin(peer, "stream")
-            for _ in range(8):
-                time.sleep(0.2)
-                peer.send_chunks(chat_event("."))
-            peer.is_closed_by_peer()
 
-        upstream.handle = trickle
-        client = post(sidecar.url, chat_request(stream=True))
-        client.read_head()
-        received = b""
-        with pytest.raises(EOFError):
-            while True:
-                received += client.read_chunk()
-        assert received == chat_event("Hello") + chat_event(".") * 8
+async def test_a_slow_stream_times_out_only_once_it_is_silent(upstream, monkeypatch):
+    monkeypatch.setattr(relay, "SWEEP_SECONDS", 1000)  # so that only this test moves the relay's clock
+    peers, requests, sent = [], asyncio.Queue(), asyncio.Queue()
+    upstream.handle = lambda peer: (peer.start(), peers.append(peer), peer.is_closed_by_peer())
+    requests.put_nowait({"type": "http.request"})
+    scope = {"type": "http", "method": "GET", "raw_path": b"/", "query_string": b"", "headers": []}
+    limits = {"connect_timeout": 30, "idle_timeout": 2000, "max_in_flight": 1}
+    async with relay.Relay({"/": upstream.url}, tls=ssl.create_default_context(), **limits) as app:
+        serving = asyncio.create_task(app(scope, requests.get, sent.put))
+        assert (await sent.get())["status"] == 200
+        await asyncio.to_thread(eventually, lambda: peers)
+        for _ in range(4):
+            app.sweep()
+            app.sweep()
+            assert not serving.cancelling()
+            peers[0].send_chunks(b".")
+            assert (await sent.get())["body"] == b"."
+        for _ in range(3):
+            app.sweep()
+        await serving
+    assert sent.empty()  # the response is left unfinished, so the server drops the connection

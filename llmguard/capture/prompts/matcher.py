@@ -1,4 +1,4 @@
-"""Recognises a template's fillings in a microsecond or two, from the literal text of one of them.
+"""Recognises a prompt of a known template in a microsecond or two, from the text of an earlier one.
 
 The text stays in memory: only a template's hashes are ever stored.
 """
@@ -8,9 +8,9 @@ from math import inf
 from llmguard.capture.prompts.pieces import VALUES, VARIES, Parsed, value_spans
 from llmguard.capture.prompts.template import Comparison, Template
 
-EDGE = 24  # characters compared at each end of a gap
-STEADY = 12  # different fillings with the same edge, after which that edge may be a new instruction
-REPEAT = 1 / 16  # what the same filling again counts for
+EDGE_CHARS = 24  # characters compared at each end of a gap
+STABLE_RUN = 12  # different fillings with the same edge, after which that edge may be a new instruction
+REPEAT_WEIGHT = 1 / 16  # how much a repeat of the same filling adds to a run
 
 _is_value = VALUES.fullmatch
 
@@ -26,9 +26,9 @@ class Edge:
     def restart(self, chars: str, text: str) -> None:
         self.chars, self.first, self.run = chars, text, 0.0
 
-    def take_steady(self) -> str:
-        """The filling since which it has been the same, if long enough. It is given once for each run."""
-        if self.run < STEADY:
+    def take_stable(self) -> str:
+        """The first prompt of the current run, if the run is long enough. Each run is reported once."""
+        if self.run < STABLE_RUN:
             return ""
         self.run = -inf
         return self.first
@@ -42,36 +42,36 @@ class Gap:
     def __init__(self) -> None:
         self.head, self.tail, self.length = Edge(), Edge(), 0
 
-    def has_settled(self, text: str, start: int, end: int) -> bool:
+    def has_stable_edge(self, text: str, start: int, end: int) -> bool:
         head, tail = self.head, self.tail
-        step = 1 if end - start != self.length else REPEAT
+        step = 1 if end - start != self.length else REPEAT_WEIGHT
         self.length = end - start
         if text.startswith(head.chars, start):
             head.run += step
         else:
-            head.restart(text[start : start + EDGE] or "\0", text)
+            head.restart(text[start : start + EDGE_CHARS] or "\0", text)
         if text.endswith(tail.chars, start, end):
             tail.run += step
         else:
-            tail.restart(text[end - EDGE : end] or "\0", text)
-        return head.run >= STEADY or tail.run >= STEADY
+            tail.restart(text[end - EDGE_CHARS : end] or "\0", text)
+        return head.run >= STABLE_RUN or tail.run >= STABLE_RUN
 
 
 class Matcher:
     """A first literal, then pairs of a variable part (a Gap, or None for one value) and a literal."""
 
-    __slots__ = ("first", "pieces", "settled", "size", "steps", "template")
+    __slots__ = ("first", "pieces", "size", "stable_gap", "steps", "template")
 
     def __init__(self, template: Template, text: str, parsed: Parsed) -> None:
         self.template, self.pieces = template, template.pieces
-        self.settled: tuple[Gap, int, int] | None = None  # set by `matches`, for the caller to look into
+        self.stable_gap: tuple[Gap, int, int] | None = None  # set by `matches`, for the caller to check
         holes: list[tuple[int, int, Gap | None]] = []
         last = 0
-        for stretch in Comparison(template, parsed.pieces, parsed.words).stretches:
-            span = parsed.spans[stretch.position]
-            if stretch.ours.gap:
+        for segment in Comparison(template, parsed.pieces, parsed.words).segments:
+            span = parsed.spans[segment.position]
+            if segment.ours.gap:
                 holes.append((last, span[0], Gap()))
-            if stretch.ours.exact == VARIES and stretch.ours.values:
+            if segment.ours.exact == VARIES and segment.ours.values:
                 holes += [(start, end, None) for start, end in value_spans(text, span)]
             last = span[1]
         ends = [start for start, _, _ in holes] + [len(text)]
@@ -94,7 +94,7 @@ class Matcher:
                     value = VALUES.match(text, at)
                     if value is None or not text.startswith(literal, end := value.end()):
                         return False
-            elif gap.has_settled(text, at, end):
-                self.settled = gap, at, end
+            elif gap.has_stable_edge(text, at, end):
+                self.stable_gap = gap, at, end
             at = end + len(literal)
         return at == len(text)

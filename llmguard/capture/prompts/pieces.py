@@ -31,7 +31,7 @@ _COMMAND = re.compile(
     r"|mention|offer|think)\b",
     re.IGNORECASE,
 )
-_DUTY = re.compile(r"\b(?:you (?:are|must|should|will)|must not|do not|never|always)\b", re.IGNORECASE)
+_OBLIGATION = re.compile(r"\b(?:you (?:are|must|should|will)|must not|do not|never|always)\b", re.IGNORECASE)
 _PERSONAL = re.compile(
     r"\b(?:(?:talk|speak|chatt)ing (?:to|with)|helping|assisting|serving|name is|named|called"
     r"|(?:user|customer|client) is|(?:address|greet|call) (?:the|them))\b",
@@ -56,7 +56,7 @@ MAX_SENTENCES = 5_000  # past which the rest of a prompt is one piece of data
 
 class Piece(Struct, frozen=True, gc=False, array_like=True):
     shape: int  # a hash with the values left out
-    exact: int  # a hash with them, too short to give them back; VARIES once they have been seen to
+    exact: int  # a hash with the values, too short to reveal them; VARIES once they have differed
     size: int
     values: int = 0
     command: bool = False  # it reads as an instruction
@@ -79,7 +79,7 @@ def _hash(text: str) -> int:
 
 
 def is_command(text: str, span: tuple[int, int]) -> bool:
-    """A stricter test than a piece's: a line that starts with an order."""
+    """Stricter than `Piece.command`: the span starts a line, and with an imperative."""
     return starts_line(text, span[0]) and _COMMAND.match(text, *span) is not None
 
 
@@ -98,9 +98,9 @@ def parse(text: str) -> Parsed:
             pieces.append(Piece(_hash(text[start:]), VARIES, len(text) - start, data=True))
             spans.append((start, len(text)))
             break
-        ordered = _COMMAND.match(sentence) is not None
+        imperative = _COMMAND.match(sentence) is not None
         is_tag = sentence[0] == "<" and sentence[-1] == ">"
-        if in_data and (sentence[:2] == "</" if in_tag else ordered and starts_line(text, start)):
+        if in_data and (sentence[:2] == "</" if in_tag else imperative and starts_line(text, start)):
             in_data = in_tag = False
         data = in_data or (after_field and not starts_line(text, start))
         heading = is_tag or sentence[-1] in ":：" or sentence[0] == "#"
@@ -116,7 +116,7 @@ def parse(text: str) -> Parsed:
                 VARIES if dated else _hash(sentence) % 0xFFFF + 1,
                 len(rest),
                 values,
-                command=ordered or (not data and _DUTY.search(sentence) is not None),
+                command=imperative or (not data and _OBLIGATION.search(sentence) is not None),
                 personal=not data and _PERSONAL.search(sentence) is not None,
                 data=data,
             )

@@ -5,13 +5,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from llmguard.capture.prompts.pieces import VARIES, Piece
 
-SETTLED = 3  # requests after which a small change is an edit
-ESTABLISHED = 20  # and after which a large one is
+STABLE = 3  # once a template has had this many requests, a small change counts as an edit
+ESTABLISHED = 20  # and after this many, so does a large one
 SMALL_CHANGE = 300  # characters
 
 
@@ -20,11 +20,11 @@ class Template(Struct):
     app: str
     pieces: list[Piece]
     words: frozenset[int]
-    born: float
+    created: float = field(name="born")  # Unix seconds
     seen: int = 1  # requests, up to ESTABLISHED
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """A piece that both sides have, and what lies between it and the last such piece."""
 
     missing: Sequence[Piece]  # the template's
@@ -39,12 +39,12 @@ class Stretch(NamedTuple):
         return self.ours.gap or any(piece.gap for piece in self.missing)
 
     @property
-    def island(self) -> bool:
+    def between_gaps(self) -> bool:
         return self.ours.gap and any(piece.gap for piece in self.missing)
 
     @property
     def replacements(self) -> Sequence[Piece]:
-        """What stands where the missing pieces stood, as opposed to filling a gap beside them."""
+        """The extra pieces that replace missing ones, without those that only fill a neighbouring gap."""
         if not self.open:
             return self.extra
         count = len(self.missing)
@@ -85,28 +85,28 @@ def _common(ours: Sequence[Piece], theirs: Sequence[Piece]) -> list[tuple[int, i
     return run[::-1]
 
 
-def likeness(one: frozenset[int], other: frozenset[int]) -> float:
+def similarity(one: frozenset[int], other: frozenset[int]) -> float:
     return 2 * len(one & other) / (len(one) + len(other) or 1)
 
 
 class Comparison:
     def __init__(self, template: Template, pieces: Sequence[Piece], words: frozenset[int]) -> None:
         self.template = template
-        self.stretches = []
+        self.segments = []
         i = j = 0
         for ours, theirs in _common(template.pieces, pieces):
-            found = Stretch(
+            found = Segment(
                 template.pieces[i:ours], pieces[j:theirs], template.pieces[ours], pieces[theirs], theirs
             )
-            self.stretches.append(found)
+            self.segments.append(found)
             i, j = ours + 1, theirs + 1
-        self.changes = [stretch for stretch in self.stretches if stretch.changed and not stretch.refilled]
-        self.shared = _size(stretch.ours for stretch in self.stretches)
-        self.differing = _size(piece for stretch in self.changes for piece in stretch.changed)
+        self.changes = [segment for segment in self.segments if segment.changed and not segment.refilled]
+        self.shared = _size(segment.ours for segment in self.segments)
+        self.differing = _size(piece for segment in self.changes for piece in segment.changed)
         self.is_edit = self._is_edit()
         alike = (
             self.shared >= 0.4 * (self.shared + self.differing / 2) > 0
-            or likeness(template.words, words) >= 0.5
+            or similarity(template.words, words) >= 0.5
         )
         # Passages can outweigh the instructions around them many times over.
         self.related = alike or (not self.is_edit and self.shared >= 25)
@@ -114,47 +114,49 @@ class Comparison:
     @property
     def places(self) -> list[int]:
         """Where sentences were replaced by others."""
-        return [stretch.ours.shape for stretch in self.changes if stretch.missing and stretch.extra]
+        return [segment.ours.shape for segment in self.changes if segment.missing and segment.extra]
 
     def _is_edit(self) -> bool:
-        young = self.template.seen < ESTABLISHED
-        closed = [piece for stretch in self.changes if not stretch.open for piece in stretch.changed]
-        revalued = [s.ours for s in self.stretches if VARIES != s.ours.exact != s.theirs.exact != VARIES]
-        # The first other user or passages that a template meets change many things at once.
-        if young and any(piece.data or piece.personal for piece in (*closed, *revalued)):
+        is_recent = self.template.seen < ESTABLISHED
+        closed = [piece for segment in self.changes if not segment.open for piece in segment.changed]
+        changed_values = [s.ours for s in self.segments if VARIES != s.ours.exact != s.theirs.exact != VARIES]
+        # A new template's second user, or second set of passages, changes many pieces at once.
+        if is_recent and any(piece.data or piece.personal for piece in (*closed, *changed_values)):
             return False
         # A sentence between two gaps may be a passage that came up twice.
-        firm = [p for s in self.changes if not (young and s.island) for p in s.changed if not p.data]
-        if firm and _size(piece for piece in firm if piece.command) >= 0.3 * self.differing:
+        reliable = [
+            p for s in self.changes if not (is_recent and s.between_gaps) for p in s.changed if not p.data
+        ]
+        if reliable and _size(piece for piece in reliable if piece.command) >= 0.3 * self.differing:
             return True
-        if self.template.seen < SETTLED:
+        if self.template.seen < STABLE:
             return False
-        if any(piece.command and not piece.personal and not piece.data for piece in revalued):
+        if any(piece.command and not piece.personal and not piece.data for piece in changed_values):
             return True  # as from "at most 100 words" to "at most 50 words"
-        loose = _size(piece for piece in closed if not piece.data)
-        if young:
-            return 0 < loose < SMALL_CHANGE
-        return loose > 0 or (len(closed) <= 2 and any(piece.command for piece in closed))
+        other_changes = _size(piece for piece in closed if not piece.data)
+        if is_recent:
+            return 0 < other_changes < SMALL_CHANGE
+        return other_changes > 0 or (len(closed) <= 2 and any(piece.command for piece in closed))
 
     def generalised(self) -> list[Piece]:
         """What both have, with a gap wherever they differ."""
         return [
             replace(
-                stretch.ours,
-                exact=stretch.ours.exact if stretch.ours.exact == stretch.theirs.exact else VARIES,
-                gap=bool(stretch.missing or stretch.extra) or stretch.ours.gap or stretch.theirs.gap,
+                segment.ours,
+                exact=segment.ours.exact if segment.ours.exact == segment.theirs.exact else VARIES,
+                gap=bool(segment.missing or segment.extra) or segment.ours.gap or segment.theirs.gap,
             )
-            for stretch in self.stretches
+            for segment in self.segments
         ]
 
     def edited(self) -> list[Piece]:
-        """The prompt as a new template, which knows what the old one knew about where values go."""
+        """The prompt as a new template, which keeps the old one's gaps and variable values."""
         pieces: list[Piece] = []
-        for stretch in self.stretches:
-            varied = any(piece.exact == VARIES for piece in stretch.missing)
-            for piece in stretch.replacements:
+        for segment in self.segments:
+            varied = any(piece.exact == VARIES for piece in segment.missing)
+            for piece in segment.replacements:
                 exact = VARIES if varied and piece.values else piece.exact
-                pieces.append(replace(piece, exact=exact, gap=stretch.open))
-            exact = VARIES if stretch.ours.exact == VARIES else stretch.theirs.exact
-            pieces.append(replace(stretch.theirs, exact=exact, gap=stretch.open))
+                pieces.append(replace(piece, exact=exact, gap=segment.open))
+            exact = VARIES if segment.ours.exact == VARIES else segment.theirs.exact
+            pieces.append(replace(segment.theirs, exact=exact, gap=segment.open))
         return pieces
