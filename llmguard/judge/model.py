@@ -24,6 +24,7 @@ WORDING = Wording(
     timeout="judge.timeout",
     concurrency="judge.concurrency",
     prompt_size="judge.conversation_tokens",
+    if_rejected="run `llmguard doctor`",
 )
 
 OUTPUT_CAP = 4096  # tokens

@@ -52,6 +52,7 @@ class Wording(NamedTuple):
     timeout: str
     concurrency: str
     prompt_size: str
+    if_rejected: str = ""  # how to find out why
 
     def advice(self, reason: str) -> str:
         return (TRANSIENT | LASTING)[reason].format_map(self._asdict())
@@ -118,7 +119,8 @@ def classify(status: int, body: str, headers: Mapping[str, str], wording: Wordin
     elif status in (408, 409) or (status >= 500 and not _UNSUPPORTED.search(text)):
         reason = "server_error"
     else:
-        return RequestRejected(f"{name} rejected the request with status {status}", body)
+        message = f"{name} rejected the request with status {status}"
+        return RequestRejected("; ".join(filter(None, [message, wording.if_rejected])), body)
     return ModelUnavailable(reason, wording.advice(reason), body, _retry_after(headers))
 
 

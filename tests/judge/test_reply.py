@@ -118,7 +118,7 @@ def test_a_damaged_reply_gives_a_level_or_nothing(start, length, inserted):
             "content filter",
         ),
         (lambda mock, call: error(400, "This model's maximum context length is 4096."), "too long"),
-        (lambda mock, call: error(400, "Your secret words are wrong."), "status 400"),
+        (lambda mock, call: error(400, "Your secret words are wrong."), "status 400; run `llmguard doctor`"),
     ],
 )
 async def test_a_bad_reply_is_failed_scores_with_a_reason_and_no_number(mock, judged, reply, reason):

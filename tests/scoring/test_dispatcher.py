@@ -87,3 +87,16 @@ async def test_a_command_stops_at_a_failure_and_the_rest_stay_queued(store, scor
         await drain(scorer)
     async with store.write() as connection:
         assert [job.attempts for job in await jobs.lease(connection, ["echo"], 9, time.time(), 0)] == [1, 1]
+
+
+async def test_a_result_that_cannot_be_saved_does_not_lose_the_others_in_its_batch(store, scorer):
+    async def save(connection, job, exchange, scores):
+        assert job.key.version != "v1"
+        await Echo.save(scorer, connection, job, exchange, scores)
+
+    scorer.save = save
+    await schedule(store, "A", *(JobKey("a", "echo", version) for version in ("v1", "v2", "v3")))
+    with pytest.raises(AssertionError):
+        await drain(scorer)
+    async with store.read() as connection:
+        assert await jobs.count(connection, ["echo"], "done") == 2

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from llmguard.config import Settings
 from llmguard.judge import Judge
 from llmguard.llm.spend import Spend
+from llmguard.periods import DAY, HOUR
 from llmguard.runtime import Runtime
 from llmguard.sampling.sampler import Sampler
 from llmguard.score import Score
 from llmguard.scoring.admission import Admission, candidate
 from llmguard.stats.estimate import Sums
-from llmguard.stats.pace import DAY, HOUR, History, Pace
+from llmguard.stats.pace import History, Pace
 from tests.support.exchanges import make_exchange
 
 MIDNIGHT = 20_000 * DAY
