@@ -98,17 +98,15 @@ def _operation(exchange: Exchange) -> str:
 
 
 def _input_tokens(exchange: Exchange) -> int | None:
-    """The conventions count cached tokens in, and Anthropic counts them apart."""
-    if exchange.format != "anthropic-messages" or exchange.input_tokens is None:
-        return exchange.input_tokens
-    return exchange.input_tokens + (exchange.cache_read_tokens or 0) + (exchange.cache_write_tokens or 0)
+    """The conventions count cached tokens in, which not every provider does."""
+    return sum(usage.input_tokens for usage in exchange.billed) if exchange.billed else exchange.input_tokens
 
 
 def _output_tokens(exchange: Exchange) -> int | None:
-    """The conventions count reasoning in, and Gemini counts it apart."""
-    if exchange.format != "gemini" or not exchange.reasoning_tokens:
-        return exchange.output_tokens
-    return (exchange.output_tokens or 0) + exchange.reasoning_tokens
+    """The conventions count reasoning in, which not every provider does."""
+    return (
+        sum(usage.output_tokens for usage in exchange.billed) if exchange.billed else exchange.output_tokens
+    )
 
 
 def _error_type(exchange: Exchange) -> str | None:

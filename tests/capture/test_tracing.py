@@ -13,7 +13,7 @@ import pytest
 
 from llmguard.capture.tracing import Tracing
 from llmguard.config import Settings
-from llmguard.exchange import Message
+from llmguard.exchange import Message, Usage
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.store import Store
@@ -244,13 +244,10 @@ assert threading.active_count() == 1 and "opentelemetry" not in sys.modules
     subprocess.run([sys.executable, "-c", code], env=clean_environment(), check=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "totals"), [("anthropic-messages", (110, 5)), ("gemini", (10, 8)), ("openai-chat", (10, 5))]
-)
-def test_token_counts_include_cache_and_reasoning_once(name, totals):
-    counts = {"input_tokens": 10, "output_tokens": 5, "cache_read_tokens": 100, "reasoning_tokens": 3}
-    found = genai.span_attributes(make_exchange(format=name, **counts))
-    assert (found["gen_ai.usage.input_tokens"], found["gen_ai.usage.output_tokens"]) == totals
+def test_token_counts_include_cache_and_reasoning_once():
+    billed = (Usage({"input": 10, "cache_read": 100, "output": 8, "web_searches": 2}),)
+    found = genai.span_attributes(make_exchange(input_tokens=10, output_tokens=5, billed=billed))
+    assert (found["gen_ai.usage.input_tokens"], found["gen_ai.usage.output_tokens"]) == (110, 8)
 
 
 async def test_the_collectors_own_receiver_understands_us(start):
