@@ -43,7 +43,7 @@ async def test_a_sound_judge_has_no_problem_and_no_store_is_made(mock):
         (dialects.llama_cpp, "lower judge.conversation_tokens"),
         (lambda mock, call: error(401, "Incorrect key: hunter2hunter2"), "LLMGUARD_JUDGE_API_KEY"),
         (lambda mock, call: error(404), "check judge.model"),
-        (lambda mock, call: "It is good.", "not one JSON object"),
+        (lambda mock, call: "It is good.", "no verdict in JSON"),
     ],
 )
 async def test_a_judges_fault_comes_with_its_fix(mock, reply, advice):

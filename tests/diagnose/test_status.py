@@ -47,7 +47,7 @@ def test_status_and_retry_beside_a_running_sidecar(tmp_path):
         "2.00 of 5",
         "learning",
         "3 of 1,000 calls",
-        "not one JSON",
+        "no verdict in JSON",
         "/v1/embeddings",
         "include_usage",
     ):
