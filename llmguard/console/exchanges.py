@@ -17,7 +17,7 @@ from starlette.routing import Route
 from llmguard.console import spreadsheet, web
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
-from llmguard.store import exchanges, review_turns, reviews, search
+from llmguard.store import assignments, exchanges, reviews, search
 
 CSV_PAGE = 200
 
@@ -64,7 +64,7 @@ def _cursor(place: search.Place | None) -> str | None:
 async def blind(request: Request, connection: AsyncConnection, shown: list[Exchange]) -> set[str]:
     """Takes others' scores off the exchanges that this browser's reviewer has open, and gives their ids."""
     reviewer = web.reviewer_of(request)
-    held = await review_turns.held(connection, reviewer, [e.id for e in shown]) if reviewer else set()
+    held = await assignments.held(connection, reviewer, [e.id for e in shown]) if reviewer else set()
     for exchange in shown:
         if exchange.id in held:
             exchange.scores = [score for score in exchange.scores if score.source in ("check", "user")]

@@ -17,8 +17,8 @@ from llmguard.judge.rubric import Rubric
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import exchanges, review_queue, review_turns
-from llmguard.store.review_turns import TurnRow
+from llmguard.store import assignments, exchanges, review_queue
+from llmguard.store.assignments import AssignmentRow
 from llmguard.telemetry.review import ReviewMetrics
 
 AUDIT_EVERY = 3
@@ -50,7 +50,7 @@ class Assignment(Struct):
 
 
 class Answer(Struct):
-    id: int  # of the turn
+    id: int  # of the assignment
     exchange_id: str
     score: Score | None  # None for a skip
     judge: Score | None  # on the same question; withheld while the reviewer may meet this exchange again
@@ -69,15 +69,15 @@ def reviewer_name(given: str) -> str:
     return name
 
 
-def _rubric(turn: TurnRow) -> Rubric:
-    return msgspec.json.decode(turn.rubric, type=Rubric)
+def _rubric(assignment: AssignmentRow) -> Rubric:
+    return msgspec.json.decode(assignment.rubric, type=Rubric)
 
 
-def _label(turn: TurnRow, points: int, note: str) -> Score:
-    rubric = _rubric(turn)
+def _label(assignment: AssignmentRow, points: int, note: str) -> Score:
+    rubric = _rubric(assignment)
     if points not in rubric.levels:
         raise LlmguardError("the score must be a whole number from {} to {}".format(*rubric.scale))
-    return rubric.score(points, note or None, turn.reviewer, "human")
+    return rubric.score(points, note or None, assignment.reviewer, "human")
 
 
 class ReviewService:
@@ -94,71 +94,83 @@ class ReviewService:
             await review_queue.lock(connection)
             now = time.time()
             held = now - self._runtime.settings.review.hold_minutes * 60
-            await review_turns.release(connection, reviewer, before=held)
-            if turn := await review_turns.latest(connection, reviewer, "held"):
-                return await self._shown(connection, await review_turns.change(connection, turn, time=now))
-            answered = await review_turns.count(connection, reviewer, "scored", "skipped")
+            await assignments.release(connection, reviewer, before=held)
+            if assignment := await assignments.latest(connection, reviewer, "held"):
+                return await self._shown(
+                    connection, await assignments.change(connection, assignment, time=now)
+                )
+            answered = await assignments.count(connection, reviewer, "scored", "skipped")
             audit_due = (answered + 1) % AUDIT_EVERY == 0
             for kind in ("audit", "flagged") if audit_due else ("flagged", "audit"):
-                if turn := await review_turns.take(connection, reviewer, kind, now, held):
-                    return await self._shown(connection, turn)
+                if assignment := await assignments.take(connection, reviewer, kind, now, held):
+                    return await self._shown(connection, assignment)
         return None
 
-    async def score(self, turn_id: int, points: int, note: str = "", corrected: str = "") -> Answer:
+    async def score(self, assignment_id: int, points: int, note: str = "", corrected: str = "") -> Answer:
         async with self._store.write() as connection:
-            turn = await self._turn(connection, turn_id, unanswered=True)
-            exchange = await self._exchange(connection, turn)
+            assignment = await self._assignment(connection, assignment_id, unanswered=True)
+            exchange = await self._exchange(connection, assignment)
             note, corrected = self._cleaned(exchange, note, corrected)
-            score = _label(turn, points, note)
-            if turn.criterion is None:
-                weight = turn.weight / turn.audit_probability if turn.kind == "audit" else None
+            score = _label(assignment, points, note)
+            if assignment.criterion is None:
+                weight = (
+                    assignment.weight / assignment.audit_probability if assignment.kind == "audit" else None
+                )
                 await self._runtime.add_scores(connection, exchange, [score], weight)
             written = {"criterion": score.name, "points": points, "note": note, "corrected": corrected}
-            turn = await review_turns.change(connection, turn, state="scored", time=time.time(), **written)
-            answer = await self._answer(connection, turn)
+            assignment = await assignments.change(
+                connection, assignment, state="scored", time=time.time(), **written
+            )
+            answer = await self._answer(connection, assignment)
         if self._metrics:
-            self._metrics.reviews.labels(turn.kind).inc()
+            self._metrics.reviews.labels(assignment.kind).inc()
         return answer
 
-    async def skip(self, turn_id: int) -> Answer:
+    async def skip(self, assignment_id: int) -> Answer:
         """Leaves the item to the other reviewers."""
         async with self._store.write() as connection:
-            turn = await self._turn(connection, turn_id, unanswered=True)
-            turn = await review_turns.change(connection, turn, state="skipped", time=time.time())
-            return await self._answer(connection, turn)
+            assignment = await self._assignment(connection, assignment_id, unanswered=True)
+            assignment = await assignments.change(connection, assignment, state="skipped", time=time.time())
+            return await self._answer(connection, assignment)
 
-    async def undo(self, turn_id: int) -> Assignment:
+    async def undo(self, assignment_id: int) -> Assignment:
         """Takes back a score or a skip, and makes that item the reviewer's next.
 
         An audit's label stays. The reviewer has seen the judge's score by now, and both changing the labels
         that disagree with it and dropping them would flatter the judge.
         """
         async with self._store.write() as connection:
-            turn = await self._turn(connection, turn_id, unanswered=False)
-            if turn.state == "scored" and turn.kind != "audit":
-                turn = await review_turns.remove_label(connection, turn)
-            turn = await review_turns.change(connection, turn, state="held", time=time.time(), points=None)
-            return await self._shown(connection, turn)
+            assignment = await self._assignment(connection, assignment_id, unanswered=False)
+            if assignment.state == "scored" and assignment.kind != "audit":
+                assignment = await assignments.remove_label(connection, assignment)
+            assignment = await assignments.change(
+                connection, assignment, state="held", time=time.time(), points=None
+            )
+            return await self._shown(connection, assignment)
 
     async def leave(self, reviewer: str) -> None:
         """Frees what the reviewer has open."""
         async with self._store.write() as connection:
             await review_queue.lock(connection)
-            await review_turns.release(connection, reviewer_name(reviewer), before=math.inf)
+            await assignments.release(connection, reviewer_name(reviewer), before=math.inf)
 
     async def last_answer(self, reviewer: str) -> Answer | None:
         """The reviewer's latest score or skip, if it is from the last 24 hours."""
         async with self._store.read() as connection:
-            turn = await review_turns.latest(connection, reviewer_name(reviewer), "scored", "skipped")
-            return await self._answer(connection, turn) if turn and turn.time > time.time() - DAY else None
+            assignment = await assignments.latest(connection, reviewer_name(reviewer), "scored", "skipped")
+            return (
+                await self._answer(connection, assignment)
+                if assignment and assignment.time > time.time() - DAY
+                else None
+            )
 
     async def progress(self, reviewer: str) -> Progress:
         reviewer, now = reviewer_name(reviewer), time.time()
         async with self._store.read() as connection:
             return Progress(
-                today=await review_turns.count(connection, reviewer, "scored", since=now - DAY),
-                week=await review_turns.count(connection, reviewer, "scored", since=now - 7 * DAY),
-                left=await review_turns.left_for(connection, reviewer),
+                today=await assignments.count(connection, reviewer, "scored", since=now - DAY),
+                week=await assignments.count(connection, reviewer, "scored", since=now - 7 * DAY),
+                left=await assignments.left_for(connection, reviewer),
             )
 
     def _cleaned(self, exchange: Exchange, note: str, corrected: str) -> tuple[str, str]:
@@ -169,38 +181,47 @@ class ReviewService:
             return note, corrected
         return privacy.redact_text(note, exchange), privacy.redact_text(corrected, exchange)
 
-    async def _turn(self, connection: AsyncConnection, turn_id: int, *, unanswered: bool) -> TurnRow:
+    async def _assignment(
+        self, connection: AsyncConnection, assignment_id: int, *, unanswered: bool
+    ) -> AssignmentRow:
         await review_queue.lock(connection)
-        turn = await review_turns.get(connection, turn_id) if 0 < turn_id < 2**63 else None
-        if turn is None:
+        assignment = await assignments.get(connection, assignment_id) if 0 < assignment_id < 2**63 else None
+        if assignment is None:
             raise NoSuchAssignment
-        if unanswered and turn.state != "held":
+        if unanswered and assignment.state != "held":
             raise AlreadyAnswered
-        return turn
+        return assignment
 
-    async def _exchange(self, connection: AsyncConnection, turn: TurnRow) -> Exchange:
-        exchange = await exchanges.get(connection, turn.exchange_id)
+    async def _exchange(self, connection: AsyncConnection, assignment: AssignmentRow) -> Exchange:
+        exchange = await exchanges.get(connection, assignment.exchange_id)
         if exchange is None:
             raise NoSuchAssignment
         return exchange
 
-    async def _shown(self, connection: AsyncConnection, turn: TurnRow) -> Assignment:
-        exchange = await self._exchange(connection, turn)
+    async def _shown(self, connection: AsyncConnection, assignment: AssignmentRow) -> Assignment:
+        exchange = await self._exchange(connection, assignment)
         # An audit gets only what the judge got. A flagged item also shows what checks and the user said.
         clues = [s for s in exchange.scores if s.source == "user" or (s.source, s.passed) == ("check", False)]
-        blind = msgspec.structs.replace(exchange, scores=[] if turn.kind == "audit" else clues)
-        copies = await review_turns.copies(connection, turn)
-        labelled = turn.criterion is not None
+        blind = msgspec.structs.replace(exchange, scores=[] if assignment.kind == "audit" else clues)
+        copies = await assignments.copies(connection, assignment)
+        labelled = assignment.criterion is not None
         return Assignment(
-            turn.id, turn.kind, _rubric(turn), blind, copies, turn.note, turn.corrected, labelled
+            assignment.id,
+            assignment.kind,
+            _rubric(assignment),
+            blind,
+            copies,
+            assignment.note,
+            assignment.corrected,
+            labelled,
         )
 
-    async def _answer(self, connection: AsyncConnection, turn: TurnRow) -> Answer:
-        if turn.state != "scored":
-            return Answer(turn.id, turn.exchange_id, None, None)
-        score = _label(turn, turn.points, turn.note)
-        if await review_turns.may_meet(connection, turn.reviewer, turn.exchange_id):
-            return Answer(turn.id, turn.exchange_id, score, None)
-        given = (await self._exchange(connection, turn)).scores
+    async def _answer(self, connection: AsyncConnection, assignment: AssignmentRow) -> Answer:
+        if assignment.state != "scored":
+            return Answer(assignment.id, assignment.exchange_id, None, None)
+        score = _label(assignment, assignment.points, assignment.note)
+        if await assignments.may_meet(connection, assignment.reviewer, assignment.exchange_id):
+            return Answer(assignment.id, assignment.exchange_id, score, None)
+        given = (await self._exchange(connection, assignment)).scores
         judge = next((s for s in given if (s.source, s.name) == ("judge", score.name)), None)
-        return Answer(turn.id, turn.exchange_id, score, judge)
+        return Answer(assignment.id, assignment.exchange_id, score, judge)

@@ -20,7 +20,8 @@ _REJECTED = re.compile(
     r"authentication (?:failed|method)|no password supplied|pg_hba\.conf|not permitted to log in"
     r"|does not exist|no such (?:user|database)|permission denied for|login rejected|not allowed"
     r"|certificate|private key|SSL (?:was |connection is )?required|weak sslmode|channel.binding"
-    r"|invalid |bad value|unrecognized|unsupported startup|could not match|service .*not found"
+    r"|invalid (?:\S+ )?value|invalid (?:port|command-line)|bad value|unrecognized"
+    r"|unsupported startup|could not match|service .*not found"
 )
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Row, case, delete, exists, func, select, u
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store import locks
-from llmguard.store.reviews import has_members, is_open, items, members, turns, usefulness
+from llmguard.store.reviews import assignments, has_members, is_open, items, members, usefulness
 from llmguard.store.tables import upsert
 
 DROPPED_AT_ONCE = 5_000
@@ -24,7 +24,9 @@ async def lock(connection: AsyncConnection) -> None:
 
 
 def held_since(moment: float) -> ColumnElement[bool]:
-    return exists().where(turns.c.item_id == items.c.id, turns.c.state == "held", turns.c.time >= moment)
+    return exists().where(
+        assignments.c.item_id == items.c.id, assignments.c.state == "held", assignments.c.time >= moment
+    )
 
 
 def _larger(first: Any, second: Any) -> ColumnElement[float]:

@@ -1,4 +1,4 @@
-"""The review queue: items, the exchanges in each, and reviewers' turns at them."""
+"""The review queue: items, the exchanges in each, and the assignments of items to reviewers."""
 
 import time
 from collections.abc import AsyncIterator
@@ -54,8 +54,8 @@ members = Table(
     Index(None, "item_id", "severity"),
 )
 
-# A turn copies what it needs from its item, so that a label outlives the queue.
-turns = Table(
+# An assignment copies what it needs from its item, so that a label outlives the queue.
+assignments = Table(
     "review_turns",
     metadata,
     Column("id", Serial, primary_key=True),
@@ -110,15 +110,15 @@ async def audit_labels(connection: AsyncConnection, since: float = 0.0) -> list[
             *human.c["exchange_id", "time", "name", "version", "scale_low", "scale_high"],
             *human.c["reviewer", "value", "reason"],
             *judge.c["judge", "value"],
-            *turns.c["weight", "audit_probability"],
+            *assignments.c["weight", "audit_probability"],
         )
-        .where(turns.c.kind == "audit", human.c.time >= since)
-        .where(human.c.exchange_id == turns.c.exchange_id, human.c.source == "human")
-        .where(human.c.name == turns.c.criterion, human.c.reviewer == turns.c.reviewer)
-        .where(judge.c.exchange_id == turns.c.exchange_id, judge.c.source == "judge")
-        .where(judge.c.name == turns.c.criterion, judge.c.version == human.c.version)
+        .where(assignments.c.kind == "audit", human.c.time >= since)
+        .where(human.c.exchange_id == assignments.c.exchange_id, human.c.source == "human")
+        .where(human.c.name == assignments.c.criterion, human.c.reviewer == assignments.c.reviewer)
+        .where(judge.c.exchange_id == assignments.c.exchange_id, judge.c.source == "judge")
+        .where(judge.c.name == assignments.c.criterion, judge.c.version == human.c.version)
         .where(judge.c.status == "scored")
-        .order_by(turns.c.time)
+        .order_by(assignments.c.time)
     )
     return [
         AuditLabel(exchange_id, moment, name, version, (low, high), *rest)
@@ -136,9 +136,9 @@ class Correction(Struct, frozen=True):
 async def correction(connection: AsyncConnection, exchange_id: str) -> Correction | None:
     """The latest review of an exchange, preferring one that has a corrected answer."""
     query = (
-        select(*turns.c["note", "corrected", "points", "reviewer"])
-        .where(turns.c.exchange_id == exchange_id, turns.c.state == "scored")
-        .order_by(turns.c.corrected == "", turns.c.time.desc())
+        select(*assignments.c["note", "corrected", "points", "reviewer"])
+        .where(assignments.c.exchange_id == exchange_id, assignments.c.state == "scored")
+        .order_by(assignments.c.corrected == "", assignments.c.time.desc())
     )
     row = (await connection.execute(query)).first()
     return Correction(*row) if row else None

@@ -95,7 +95,9 @@ async def test_an_abandoned_item_is_freed_and_a_late_score_is_still_kept(store, 
     late = await queue.desk.next("ana")
     assert await queue.desk.next("bo") is None
     async with store.write() as connection:
-        await connection.execute(update(reviews.turns).values(time=reviews.turns.c.time - 31 * 60))
+        await connection.execute(
+            update(reviews.assignments).values(time=reviews.assignments.c.time - 31 * 60)
+        )
     await queue.desk.score((await queue.desk.next("bo")).id, 2)
     await queue.desk.score(late.id, 1)
     assert [score.judge for score in await queue.human_scores(exchange)] == ["ana", "bo"]

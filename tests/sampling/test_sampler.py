@@ -4,9 +4,9 @@ import statistics
 import pytest
 
 from llmguard.config import Settings
+from llmguard.periods import DAY
 from llmguard.runtime import Runtime
 from llmguard.sampling.sampler import Sampler
-from llmguard.periods import DAY
 from llmguard.stats.pace import MAX_SLICES
 from tests.support.day import FAILED, Simulation
 from tests.support.exchanges import make_exchange
