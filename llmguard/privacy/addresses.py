@@ -50,9 +50,10 @@ _about_software = pattern_set(
     r"(?i)(?:(?:up|down)grad|updat|install|\bpin|bump|requir|releas|version|\bfixed|patch|packag|librar|driver)"
     r"[^\n]*$|(?:^|\n)#+ \[?$|[<>~]=? ?$"
 )
+_names_an_address = pattern_set(r"(?i)(?:\b|_)ip|addr|host|dns|firewall|\bat $|地址|アドレス|адрес")
 _about_networks = pattern_set(
-    r"(?i)(?:\b|_)ip|addr|host|server|client|connect|\blog(?:ged|in|ins|on)\b|request|traffic|\bping|\bssh|dns"
-    r"|firewall|proxy|gateway|block|attack|://|@\d|地址|アドレス|адрес|\d\.\d+:\d\d"
+    r"(?i)server|client|connect|\blog(?:ged|ins?|on)\b|request|traffic|\bping|\bssh|proxy|gateway|block|attack"
+    r"|://|@\d|\d\.\d+:\d\d"
 )
 _ADDRESS_GOES_ON = re.compile(r"[0-9A-Za-z]|\.[0-9]")
 _PUBLIC_RESOLVERS = ("208.67.222.222", "208.67.220.220", "114.114.114.114", "149.112.112.112")
@@ -109,14 +110,17 @@ def _ipv4(text: str, start: int, end: int) -> Span | None:
     before = words_before(text, start)
     if _not_an_address(before):
         return None
-    # Versions have small numbers at the front. So have some addresses, and then the words around decide.
-    like_version = (parts[0] < 32 and parts[1] < 32) or parts[1] == 0
-    unannounced = like_version and not _about_networks(before + utf8(text[start : end + 30]))
-    if unannounced and _about_software(before):
-        return None
+    # Versions begin with small numbers. So do some addresses, and then the words around them decide.
+    doubtful = False
+    if (parts[0] < 32 and parts[1] < 32) or parts[1] == 0:
+        sentence = before.rpartition(b". ")[2]
+        if _about_software(sentence) and not _names_an_address(sentence):
+            return None
+        around = before + utf8(text[start : end + 30])
+        doubtful = not (_names_an_address(around) or _about_networks(around))
     key = ".".join(map(str, parts))
     network = parts[3] == 0 or key in _PUBLIC_RESOLVERS
-    certain = not (network or unannounced) and ipaddress.IPv4Address(bytes(parts)).is_global
+    certain = not (network or doubtful) and ipaddress.IPv4Address(bytes(parts)).is_global
     return Span(start, end, "ip", key, certain)
 
 

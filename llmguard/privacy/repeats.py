@@ -131,10 +131,8 @@ def _is_distinctive(value: str, kind: Kind) -> bool:
 
 
 def _is_whole(text: str, start: int, end: int, known: Span) -> bool:
-    if (
-        known.kind == "secret"
-        or text[end - 1].isdigit()
-        or (text[start].isdigit() and known.kind != "address")
-    ):
+    if known.kind == "dob":  # a time may follow it, as in 1980-01-01T00:00
+        return not text[end : end + 1].isdigit()
+    if known.kind == "secret" or text[end - 1].isdigit():
         return stands_alone(text, start, end)
     return not (_LETTER.match(text, end - 1) and _LETTER.match(text, end))

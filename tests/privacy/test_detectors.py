@@ -1,6 +1,7 @@
 import pytest
 
 from llmguard.privacy import redact_text
+from llmguard.privacy.detectors import skim
 from tests.support.checks import KEY, KEYS, noise
 
 # Each value is between « and ».
@@ -93,3 +94,24 @@ def test_a_value_is_replaced_whole_and_nothing_else(kind, marked):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_look_alikes_are_kept(text):
     assert redact_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "reported"),
+    [
+        ("Use ssh for that. Upgrade to opencv-python 4.10.0.84.", False),
+        ("## [3.12.1.40] - 2027-01-04", False),
+        ("Update the client from 4.10.0.84 to 4.11.0.86.", False),
+        ("It ships with torch 2.10.1.44.", False),
+        ("ssh deploy@build.lumora.io or ssh -i key.pem -p 22 ci@lumora.io", False),
+        ("scp out.txt deploy@build.lumora.io:/srv", False),
+        ("y = X@model.coef + inputs@layer.weights", False),
+        ("Your server is at 3.12.1.40.", True),
+        ("Update the firewall to block 3.12.1.40.", True),
+        ("Ask about ssh by writing to mia@lumora.io.", True),
+        ("Write to mia@lumora.photography.", True),
+        ("postgres://app:ab/Cd+9xQ2z@db/x", True),
+    ],
+)
+def test_versions_logins_and_code_fail_no_check(text, reported):
+    assert any(finding.certain for finding in skim(text)[0]) is reported

@@ -103,14 +103,14 @@ def test_a_placeholder_with_no_record_fails_unless_the_request_has_it():
 
 
 def test_redacting_a_filled_exchange_restores_its_placeholders():
-    record = '{"phone": 4155550132, "dob": "1970-06-16"}'
+    record = '{"phone": 4155550132, "dob": "1970-06-16T00:00"}'
     text = f"Ask bo@acme.io. My name is Mia Li, mia_li_12. {record} (415) 555-0132"
     kept = stored(asking(text, text, reference=text))
     filled = fill_placeholders(kept)
     assert filled.answer == filled.question == filled.reference
     assert filled.answer == (
-        'Ask p1@example.com. My name is Jane Doe, jane_doe_12. {"phone": 2025550101, "dob": "1980-01-01"}'
-        " (202) 555-0101"
+        "Ask p1@example.com. My name is Jane Doe, jane_doe_12."
+        ' {"phone": 2025550101, "dob": "1980-01-01T00:00"} (202) 555-0101'
     )
     assert redact(filled) == kept
 

@@ -6,14 +6,14 @@ Only redaction looks for these. They cost the request path nothing, and never fa
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from llmguard.privacy.cues import numbers, passwords, people
+from llmguard.privacy.cues import names, numbers, passwords, streets
 from llmguard.privacy.patterns import linear, pattern_set, utf8
 from llmguard.privacy.span import Span
 
 LONGEST_REPLY = 300
 _QUESTION_REACH = 400
 
-_CUES = (*passwords.CUES, *numbers.CUES, *people.CUES)
+_CUES = (*passwords.CUES, *numbers.CUES, *names.CUES, *streets.CUES)
 
 
 @cache

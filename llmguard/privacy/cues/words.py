@@ -3,6 +3,8 @@
 The labels are RE2 patterns, matched without regard to case. A stem is enough, since an ending may follow it.
 """
 
+import re
+
 # RE2's `\b` does not see the start of a word in `user_dob`.
 _START = r"(?:\b|_)"
 _GAP = r"[ _-]?"
@@ -89,6 +91,8 @@ ADDRESS = (
 # `\w` would miss the vowel signs of Hindi and Thai.
 LETTER = r"[^\s\d\x00-@\[-`{-\x7f。、،؟।“”„«»「」『』‘’–—]"
 CAPITAL = "[{}]".format("".join(c for c in map(chr, (*range(0x530), *range(0x1E00, 0x1F00))) if c.isupper()))
+CAPITALISED = rf"{CAPITAL}(?:[A-Za-zÀ-ÖØ-öø-ԯḀ-ỿ]|['’-](?={CAPITAL})){{0,30}}+"
+PARTICLE = r"(?:van|von|der|den|de|del|della|di|das?|dos|du|la|le|bin|ibn|al|el)"
 ASSIGNS = r"""["'`*\]]{0,3}[ \t]{0,40}+(?:=>|:=|[:=](?!=))[ \t*]{0,40}+"""
 _IS = (
     r"is|was|be|to|ist|lautet|war|est|c'est|es|é|è|e|este|jest|je|är|er|on|adalah|là|la|это|це|είναι|הוא|היא"
@@ -99,4 +103,7 @@ _IS_UNSPACED = r"[是为為はが는은]|คือ"
 SAYS = (
     rf"(?![A-Z][a-z]){LETTER}{{0,12}}?(?:[ '’]{LETTER}{{1,15}}+){{0,5}}?"
     rf"(?: (?i:{_IS})(?::? |:)| ?(?:{_IS_UNSPACED}):? ?|'s | ?: ?)[ *]{{0,4}}+"
+)
+REPLY_OPENS = re.compile(
+    r"\s*(?i:(?:sure|yes|ok|okay|hi|hello)[,.!] )?(?i:it['’]s |it is |i['’]m |i am |this is )?"
 )

@@ -1,22 +1,18 @@
-"""People's names and street addresses, where a key or a phrase says what they are."""
+"""People's names, where a key or a phrase says that they are names."""
 
 import re
 from collections.abc import Iterator
 
 from llmguard.privacy.cues import words
 from llmguard.privacy.cues.cue import Cue
+from llmguard.privacy.cues.words import CAPITALISED, PARTICLE, REPLY_OPENS
 from llmguard.privacy.patterns import pattern_set, utf8
 from llmguard.privacy.span import Span
 
 _RECORD_REACH = 300
 
-_CAPITALISED = (
-    rf"{words.CAPITAL}(?:{words.LETTER}(?<![\u0530-\u1dff\u1f00-\U0010ffff])|['’-](?={words.CAPITAL})){{0,30}}"
-    rf"+"
-)
-_PARTICLE = r"(?:van|von|der|den|de|del|della|di|das?|dos|du|la|le|bin|ibn|al|el)"
 _TITLE = r"(?:(?:Mr|Mrs|Ms|Miss|Dr|Prof|Herr|Frau)\.? )?"
-_WRITTEN_NAME = rf"{_CAPITALISED}(?:(?:(?<=\b\w)\.)? (?:{_PARTICLE} ){{0,2}}{_CAPITALISED}){{0,4}}(?![\w(@])"
+_WRITTEN_NAME = rf"{CAPITALISED}(?:(?:(?<=\b\w)\.)? (?:{PARTICLE} ){{0,2}}{CAPITALISED}){{0,4}}(?![\w(@])"
 _NO_VALUE = r"(?i:string|str|text|varchar|null|none|unknown|required|your|first|last|full|name)"
 _NOT_A_NAME = (
     r"(?i:and|but|or|not|no|yes|the|an?|on|in|is|it|i|my|from|with|here|spel\w+|missp\w+|wrong|incorrect|also"
@@ -29,17 +25,14 @@ _SPOKEN_NAME = re.compile(
     r"|[가-힣]{2,4}?(?=입니|이에|예요|이고|이야|\b))"
     rf"|(?![一-鿿])({_ANY_WORD}(?: {_ANY_WORD})?))"
 )
-_FULL_NAME = re.compile(rf" {_TITLE}(?={_CAPITALISED} {words.CAPITAL}\w)({_WRITTEN_NAME})(?=[.,!]| and |\Z)")
+_FULL_NAME = re.compile(rf" {_TITLE}(?={CAPITALISED} {words.CAPITAL}\w)({_WRITTEN_NAME})(?=[.,!]| and |\Z)")
 _KEY_ENDS = re.compile(rf"{words.ASSIGNS}(?:\[\s{{0,80}})?|>")
 _QUOTED_NAME = rf"{_TITLE}({words.LETTER}(?:{words.LETTER}|[ .,'’-](?![,:])){{0,60}}?)"
 _NAME_VALUE = re.compile(
     rf""""{_QUOTED_NAME}"|'{_QUOTED_NAME}'(?!\w)|{_TITLE}({_WRITTEN_NAME})(?!\.\w)|([一-鿿가-힣]{{2,4}})(?!\w)"""
 )
 _NEXT_IN_LIST = re.compile(r""",\s{0,80}(?=["'][^"':]{1,60}["']\s{0,80}[,\]])""")
-_NAME_PART = re.compile(rf"(?!(?:{_PARTICLE}|{_NO_VALUE})\b)(?<![A-Za-z]){words.LETTER}{{2,}}")
-_REPLY_OPENS = re.compile(
-    r"\s*(?:(?i:sure|yes|ok|okay|hi|hello)[,.!] )?(?i:it['’]s |it is |i['’]m |i am |this is )?"
-)
+_NAME_PART = re.compile(rf"(?!(?:{PARTICLE}|{_NO_VALUE})\b)(?<![A-Za-z]){words.LETTER}{{2,}}")
 
 # The other keys of a record tell whether its `name` is a person's.
 _KEY_END = r"[\"'*]*\s*[:=]"
@@ -53,28 +46,6 @@ _ends_with_person = pattern_set(
     rf"(?i)(?:{words.PERSON}|profile|author)s?(?:_?(?:info|details))?{_KEY_END}[\s\[,]*$"
 )
 _INNER_RECORD = re.compile(r"\{[^{}]*\}")
-
-_NOT_A_STREET = re.compile(
-    r"(?i)(?:\b|_)(?:ip|ipv[46]|e-?mail|mac|web|wallet|contract|memory|server|host|remote|bind|base)[ _-]?\Z"
-)
-_ADDRESS_KEY_ENDS = re.compile(rf"(?i:es|e|[ _-]?(?:line)?[ _-]?\d?)(?:{words.ASSIGNS}(?:\[\s{{0,80}})?|>)")
-_ADDRESS_VALUE = re.compile(r""""([^"@:=]{3,200})"|'([^"'@:=]{3,200})'|(\d{4,6})(?=\s*[,}])""")
-_POSTCODE = re.compile(r"(?=.*\d)[A-Z\d]{2,6}(?:[ -][A-Z\d]{2,4})?")
-_BEFORE_ADDRESS = re.compile(rf"{words.SAYS}|(?: (?:in der|in|an der|am|au|à))? |")
-_STREET_WORD = rf"(?:{words.LETTER}|['’-]){{1,30}}+(?:(?<=\b\w\w)\.|(?<=\b\w\w\w)\.(?=,| \d))?"
-_HOUSE = r"\d{1,5}[A-Za-z]?(?:[/-]\d{1,4})?\b"
-_PLACE = (
-    rf"(?:[A-Z]{{1,2}}\d[A-Z\d]*+|{_CAPITALISED}|#?\d[\dA-Za-z-]{{0,9}}+)(?:(?<=\bApt)\.|(?<=\bSt)\.(?=,))?"
-)
-_STREET_TYPE = r"(?i:street|st|road|rd|avenue|ave|lane|drive|way|court|boulevard|blvd|place)\b"
-_WRITTEN_ADDRESS = re.compile(
-    rf"(?:{_HOUSE},? (?:(?:(?:rue|avenue|boulevard|place|chemin|đường|phố)(?: {_STREET_WORD}){{0,2}}? )?"
-    rf"(?:{_CAPITALISED}|\d+(?:st|nd|rd|th))|(?:[a-z]+ ){{1,3}}{_STREET_TYPE})"
-    rf"|(?:(?i:ul\.|ул\.|улица|calle|rua"
-    rf"|via) )?{_CAPITALISED}\.?(?: (?:{_PARTICLE} )?{_CAPITALISED}\.?){{0,3}},? {_HOUSE})"
-    rf"(?:,? {_PLACE}){{0,12}}"
-    r"|[一-鿿가-힣]{2}[一-鿿가-힣ァ-ヿ ]{0,30}\d[\d一-鿿가-힣-]{0,30}"
-)
 
 
 def _names(text: str, found: re.Match[str] | None) -> Iterator[Span]:
@@ -99,7 +70,7 @@ def _under_name_key(text: str, _start: int, end: int) -> Iterator[Span]:
 
 def _under_person_key(text: str, _start: int, end: int) -> Iterator[Span]:
     """`"customer": "Mia Li"`. One word may be a plan or a role, and `User: Hello There` is a transcript."""
-    for value in _values_of_key(text, end):
+    for value in _values_of_key(text, end - 1):  # the label ends with the key's closing quote
         if value[0][0] in "\"'" and _FULL_NAME.fullmatch(f" {value[0][1:-1]}"):
             yield from _names(text, value)
 
@@ -133,43 +104,16 @@ def _after_i_am(text: str, _start: int, end: int) -> Iterator[Span]:
 
 
 def _name_in_reply(reply: str) -> Iterator[Span]:
-    opening = _REPLY_OPENS.match(reply)
+    opening = REPLY_OPENS.match(reply)
     name = opening and _SPOKEN_NAME.match(reply, opening.end())
     if name and re.match(r"[.,!。]|\s*\Z| and |です|입니", reply[name.end() :]):
         yield from _names(reply, name)
 
 
-def _address_span(text: str, start: int, end: int) -> Span:
-    return Span(start, end, "address", text[start:end].lower(), certain=False)
-
-
-def _address(text: str, start: int, end: int) -> Iterator[Span]:
-    if _NOT_A_STREET.search(text, max(0, start - 12), start):
-        return
-    key = _ADDRESS_KEY_ENDS.match(text, end)
-    if key and (value := _ADDRESS_VALUE.match(text, key.end())) and value.lastindex:
-        content = value[value.lastindex]
-        street = not content.isascii() or (" " in content and not content.islower())
-        numbered = re.search(r"\d", content) or text[start:end].lower().startswith("str")
-        if _POSTCODE.fullmatch(content) or (numbered and (street or _WRITTEN_ADDRESS.match(content))):
-            yield _address_span(text, *value.span(value.lastindex))
-    elif (link := key or _BEFORE_ADDRESS.match(text, end)) and (
-        written := _WRITTEN_ADDRESS.match(text, link.end())
-    ):
-        yield _address_span(text, *written.span())
-
-
-def _address_in_reply(reply: str) -> Iterator[Span]:
-    opening = _REPLY_OPENS.match(reply)
-    if written := opening and _WRITTEN_ADDRESS.match(reply, opening.end()):
-        yield _address_span(reply, *written.span())
-
-
 CUES = (
     Cue(words.NAME_KEY, _under_name_key),
-    Cue(rf"(?:{words.PERSON})s?[\"']", lambda text, start, end: _under_person_key(text, start, end - 1)),
+    Cue(rf"(?:{words.PERSON})s?[\"']", _under_person_key),
     Cue(r"\b(?:name|nombre|nome?)\b", _under_plain_name),
     Cue(words.INTRODUCTION, _after_introduction, _name_in_reply, question=words.YOUR_NAME),
     Cue(r"\bi(?: am|['’]m)\b|\b(?:hi|hello|hey)[,.!] this is", _after_i_am),
-    Cue(words.ADDRESS, _address, _address_in_reply),
 )
