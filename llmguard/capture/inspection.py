@@ -120,7 +120,7 @@ class Inspection:
         except Unreadable as error:
             self._give_up(error)
         self.passed(chunk)
-        if self._exchange.outcome != "uninspected":
+        if self._reading or self._exchange.outcome == "upstream_error":
             return Flow.HOLD
         self._holding = False
         decision = self._context.checker.decide(self._exchange, self._attempt)

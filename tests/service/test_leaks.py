@@ -225,3 +225,9 @@ def test_no_recorded_response_is_blocked_for_its_metadata(ask, upstream):
                 if rules := got.named.get("x-llmguard-blocked"):
                     blocked[recording["id"]] = rules
     assert blocked == {"openai-chat-924ea98e": "prompt_leak"}  # its reasoning does quote the prompt
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_ollama_may_load_a_model(ask, rule):
+    loaded = b'{"model":"m","message":{"role":"assistant","content":""},"done_reason":"load","done":true}\n'
+    assert ask(rule, loaded, request=("/api/chat", b'{"model":"m","messages":[]}')).body == loaded
