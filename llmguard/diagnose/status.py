@@ -8,12 +8,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.capture.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
 from llmguard.config import Settings
+from llmguard.display import percent
 from llmguard.drift import status as drift
 from llmguard.notify import wording
+from llmguard.periods import HOUR
 from llmguard.quality import signals
 from llmguard.scoring.summary import JudgeSummary, summarise
 from llmguard.stats.estimate import Estimate
-from llmguard.stats.pace import HOUR
 from llmguard.store import alarms, review_queue, state
 from llmguard.text import printable, table
 
@@ -80,7 +81,8 @@ def _quality(levels: list[Level]) -> str:
         if level.measure == "score":
             shown = f"{found.mean:.2f} of {level.scale[1]}", f"{found.low:.2f} to {found.high:.2f}"
         else:
-            shown = f"{found.mean:.1%} {level.measure}", f"{found.low:.1%} to {found.high:.1%}"
+            mean, low, high = (percent(share, 1) for share in (found.mean, found.low, found.high))
+            shown = f"{mean} {level.measure}", f"{low} to {high}"
         version = f"version {level.version}" if signals.count((level.source, level.name)) > 1 else ""
         rows.append((level.source, level.name, *shown, f"{found.count:,}", version))
     return table(rows)

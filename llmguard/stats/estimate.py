@@ -49,10 +49,6 @@ class Sums(Struct, gc=False, array_like=True):
         low, high = self.scale_low, self.scale_high
         return None if low is None or high is None else (low, high)
 
-    @property
-    def moments(self) -> "Sums":
-        return self
-
     def add(self, y: float, w: float = 1.0) -> None:
         self.count += 1
         self.w += w

@@ -26,7 +26,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY, HOUR, MINUTE, MONTH
 from llmguard.score import Score
-from llmguard.stats.estimate import Sums as Sums
+from llmguard.stats.estimate import Sums
 from llmguard.store.tables import metadata, upsert
 
 KEPT_FOR = {MINUTE: 26 * HOUR, HOUR: 15 * DAY, DAY: 400 * DAY, MONTH: math.inf}
