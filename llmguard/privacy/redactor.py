@@ -1,6 +1,5 @@
 """Gives each value in an exchange one placeholder, and notes what its stand-in must be like."""
 
-import re
 from collections import Counter
 from itertools import islice, pairwise
 from typing import Any
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from llmguard.exchange import Exchange
 from llmguard.privacy import cues
 from llmguard.privacy.filling import stand_ins_of
+from llmguard.privacy.json_numbers import JsonNumbers
 from llmguard.privacy.placeholder import (
     PLACEHOLDER,
     SITE_REACH,
@@ -30,15 +30,6 @@ from llmguard.privacy.texts import texts_of
 _MOST_RECORDS = 2000
 _MOST_SITES = 50
 _MOST_PATTERNS = 50
-
-_NUMBER_REACH = 400
-_SPACE = r"(?:\s|\\+[nrt])"
-# What stands between a JSON number and the string or bracket before it, read backwards.
-_BEFORE_NUMBER = re.compile(
-    r"(?P<sign>-?)(?:\s|[nrt]\\+)*+(?=[:,\[])(?:[\s\d.,\[\]-]|[nrt]\\+|llun|eurt|eslaf)*+"
-    r'(?::\s*+"(?P<key>\\*)|(?<=,)"(?P<item>\\*)|(?<=\[)\Z|(?<=[\d,\s])(?P<far>\Z))'
-)
-_AFTER_NUMBER = re.compile(rf"(?:\.\d+)?(?={_SPACE}*+[,}}\]])")
 
 
 class Redactor:
@@ -116,13 +107,14 @@ class Redactor:
 
     def _with_placeholders(self, text: str) -> str:
         searched = self._texts[text]
+        numbers = JsonNumbers(text)
         parts: list[str] = []
         position = 0
         for finding in searched.findings:
             start, end = searched.in_original(finding)
             value = searched.text[finding.start : finding.end]
             quote = ""
-            if value.isdigit() and (number := _json_number(text, start, end)):
+            if value.removeprefix("-").isdigit() and (number := numbers.at(start, end)):
                 start, end, quote = number
             placeholder = self._placeholders[finding.kind, finding.key]
             parts.append(text[position:start] + quote)
@@ -181,12 +173,3 @@ class Redactor:
                     and checksum(pattern) not in record.patterns
                 ):
                     record.patterns.append(checksum(pattern))
-
-
-def _json_number(text: str, start: int, end: int) -> tuple[int, int, str] | None:
-    """If the digits are a number in JSON: its start and end, and how a quote is written at that depth."""
-    after = _AFTER_NUMBER.match(text, end)
-    before = after and _BEFORE_NUMBER.match(text[max(0, start - _NUMBER_REACH) : start][::-1])
-    if not (after and before) or (before["far"] is not None and start <= _NUMBER_REACH):
-        return None
-    return start - len(before["sign"]), after.end(), (before["key"] or before["item"] or "") + '"'

@@ -1,4 +1,5 @@
 import copy
+import json
 import string
 
 import msgspec
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
-from llmguard.privacy import placeholders, pseudonym, redact, redact_text, without_text
+from llmguard.privacy import fill_placeholders, placeholders, pseudonym, redact, redact_text, without_text
 from llmguard.score import Score
 from tests.support.checks import KEYS
 from tests.support.exchanges import make_exchange
@@ -165,3 +166,58 @@ def test_labels_are_redacted_too_even_where_no_text_is_kept():
     for safe in (redact(exchange), without_text(exchange)):
         assert "mia" not in as_json(safe)
         assert safe.path == "/users/[EMAIL_1]/v1/chat/completions"
+
+
+PIECES = [
+    *(
+        '"',
+        "'",
+        "\\",
+        "\n",
+        " ",
+        ": ",
+        "=",
+        ",",
+        "[",
+        "]",
+        "{",
+        "}",
+        "<",
+        ">",
+        "</",
+        "@",
+        "é",
+        "请",
+        "://a:",
+        "-",
+    ),
+    *(
+        "password",
+        "DB_PASS",
+        "phone",
+        "name",
+        "first_name",
+        "address",
+        "dob",
+        "my name is ",
+        " -u a:",
+        "token",
+    ),
+    *("Hunter22", "4155550132", "Mia", "1 Pine Lane", "1970-06-16", "mia@acme.io", "4111111111111111"),
+]
+STRING = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+DATA = st.recursive(
+    STRING | st.sampled_from([4155550132, -4155550132, 4111111111111111.0, 7, None, True]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(STRING, inner, max_size=3) | inner.map(json.dumps)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300, derandomize=True)
+@given(DATA, st.sampled_from([None, 1]))
+def test_json_stays_json_when_redacted_and_when_filled(data, indent):
+    redacted = redact(make_exchange(json.dumps([data], indent=indent)))
+    for exchange in (redacted, fill_placeholders(redacted)):
+        assert len(json.loads(exchange.answer)) == 1

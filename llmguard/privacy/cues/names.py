@@ -20,7 +20,7 @@ _NOT_A_NAME = (
 )
 _ANY_WORD = rf"(?!{_NOT_A_NAME}(?!{words.LETTER})){words.LETTER}{{2,20}}+"
 _SPOKEN_NAME = re.compile(
-    rf"""[ :*"“]{{0,4}}{_TITLE}(?:({_WRITTEN_NAME})"""
+    rf"""[ :*]{{0,3}}["“]?{_TITLE}(?:({_WRITTEN_NAME})"""
     r"|([一-鿿]{1,4} ?[一-鿿]{0,3}?(?=です|と)|[一-鿿]{2}(?![我是今来想的])[一-鿿]|[一-鿿]{2}|[ァ-ヿ]{2,20}"
     r"|[가-힣]{2,4}?(?=입니|이에|예요|이고|이야|\b))"
     rf"|(?![一-鿿])({_ANY_WORD}(?: {_ANY_WORD})?))"
