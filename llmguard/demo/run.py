@@ -77,7 +77,7 @@ async def _play(sidecar: Sidecar, provider: Provider, seconds: float | None, sto
         Store(sidecar.runtime.settings) as store,
         asyncio.TaskGroup() as tasks,
     ):
-        admin.headers["authorization"] = f"Bearer {Auth(sidecar.runtime.settings).token}"
+        admin.headers["authorization"] = f"Bearer {Auth(sidecar.runtime.settings, store).token}"
         playing = tasks.create_task(Story(provider, proxy, admin).play(store, seconds))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)
