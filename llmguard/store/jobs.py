@@ -100,7 +100,7 @@ def _unlocked(*conditions: ColumnElement[bool]) -> Any:
     return unlocked(jobs.c.subject, *conditions).add_columns(jobs.c.scorer, jobs.c.version)
 
 
-def _key_of(row: Row[Any]) -> JobKey:
+def _key_of(row: Row[*tuple[Any, ...]]) -> JobKey:
     return JobKey(row.subject, row.scorer, row.version)
 
 
@@ -153,8 +153,8 @@ async def schedule(
 async def any_due(connection: AsyncConnection, scorers: Collection[str], now: float) -> tuple[bool, bool]:
     """Whether any new job is due, and whether any queued one is."""
     found = (exists().where(_in_state(scorers, state), jobs.c.due <= now) for state in ("new", "queued"))
-    new, queued = (await connection.execute(select(*found))).one()
-    return bool(new), bool(queued)
+    row = (await connection.execute(select(*found))).one()
+    return bool(row[0]), bool(row[1])
 
 
 async def candidates(connection: AsyncConnection, scorer: str, now: float, limit: int) -> list[Candidate]:
