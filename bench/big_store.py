@@ -167,10 +167,10 @@ async def build(settings: Settings, rows: int) -> None:
             await rollups.add(connection, _history(seeds, rng))
             await rollups.compact(connection, time.time())
             await alarms.put(connection, _alarm(seeds[0]))
-        desk = ReviewService(runtime)
+        reviews = ReviewService(runtime)
         for _ in range(150):
-            if turn := await desk.next("bench"):
-                await desk.score(turn.id, rng.choice((3, 4, 4, 5, 5)))
+            if assignment := await reviews.next("bench"):
+                await reviews.score(assignment.id, rng.choice((3, 4, 4, 5, 5)))
         async with store.write() as connection:
             if store.file:
                 await connection.exec_driver_sql("PRAGMA cache_size=-500000")

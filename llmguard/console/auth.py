@@ -12,9 +12,9 @@ from typing import NamedTuple
 from starlette.requests import Request
 
 from llmguard.config import Settings
+from llmguard.data_folder import kept_token
 from llmguard.periods import WEEK
 from llmguard.store import Store, sign_outs
-from llmguard.store.folder import kept_token
 
 TOKEN_FILE = "admin-token"
 SESSION_SECONDS = WEEK

@@ -39,9 +39,9 @@ async def page(request: Request) -> Response:
     reviews, reviewer = _reviews(request), web.reviewer_of(request)
     if not reviewer or "name" in request.query_params:
         return web.page(request, "reviewer.html")
-    turn = await reviews.next(reviewer)
+    assignment = await reviews.next(reviewer)
     last, progress = await reviews.last_answer(reviewer), await reviews.progress(reviewer)
-    return web.page(request, "review.html", turn=turn, last=last, progress=progress)
+    return web.page(request, "review.html", assignment=assignment, last=last, progress=progress)
 
 
 async def name_form(request: Request) -> Response:
@@ -72,8 +72,8 @@ async def undo_form(request: Request) -> Response:
     return web.redirect("/review")
 
 
-def _item(turn: Assignment | None) -> dict[str, Any] | None:
-    return structs.asdict(turn) | {"exchange": turn.exchange.exported()} if turn else None
+def _item(assignment: Assignment | None) -> dict[str, Any] | None:
+    return structs.asdict(assignment) | {"exchange": assignment.exchange.exported()} if assignment else None
 
 
 async def queue_json(request: Request) -> Response:
@@ -93,8 +93,8 @@ async def next_json(request: Request) -> Response:
 
 async def score_json(request: Request) -> Response:
     given = await web.read_json(request, Scoring)
-    turn_id = request.path_params["id"]
-    return web.json(await _reviews(request).score(turn_id, given.score, given.note, given.corrected))
+    assignment_id = request.path_params["id"]
+    return web.json(await _reviews(request).score(assignment_id, given.score, given.note, given.corrected))
 
 
 async def skip_json(request: Request) -> Response:

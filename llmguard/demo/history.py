@@ -47,10 +47,12 @@ async def write_history(settings: Settings) -> None:
             for exchange in audited.values():
                 scores = [*_verdict(judge, exchange), _feedback(liked=not flaw_in(exchange.answer))]
                 await runtime.add_scores(connection, exchange, scores, len(past) / len(audited))
-        desk = ReviewService(runtime)
+        reviews = ReviewService(runtime)
         for reviewer in REVIEWERS:
-            while turn := await desk.next(reviewer):
-                await desk.score(turn.id, grade(turn.exchange.answer, turn.rubric.name, chance)[0])
+            while assignment := await reviews.next(reviewer):
+                await reviews.score(
+                    assignment.id, grade(assignment.exchange.answer, assignment.rubric.name, chance)[0]
+                )
         await rejudge_now(store, settings)
 
 

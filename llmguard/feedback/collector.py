@@ -17,7 +17,7 @@ from llmguard.feedback.implicit import SessionTracker
 from llmguard.feedback.recent import RecentTraffic
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage
-from llmguard.score import Score
+from llmguard.score import Score, from_points
 from llmguard.store import Store, exchanges, state
 from llmguard.store import feedback as inbox
 from llmguard.telemetry.feedback import FeedbackMetrics
@@ -55,8 +55,7 @@ class Given(Struct, forbid_unknown_fields=True):
     def value(self) -> float | None:
         if self.thumb:
             return float(self.thumb == "up")
-        low, high = self.scale
-        return None if self.score is None else (self.score - low) / (high - low)
+        return None if self.score is None else from_points(self.score, self.scale)
 
 
 async def feedback_token(settings: Settings, store: Store) -> str:

@@ -36,10 +36,10 @@ def _show_part(label: str, text: str, part: Message | Choice) -> None:
     say(textwrap.indent("\n".join(filter(None, lines)) or "(nothing)", "  | ", lambda _line: True))
 
 
-def show(turn: Assignment, left: int) -> None:
-    exchange = turn.exchange
-    kind = "Random audit" if turn.kind == "audit" else "Flagged"
-    copies = f", one of {turn.copies:,} like it" if turn.copies > 1 else ""
+def show(assignment: Assignment, left: int) -> None:
+    exchange = assignment.exchange
+    kind = "Random audit" if assignment.kind == "audit" else "Flagged"
+    copies = f", one of {assignment.copies:,} like it" if assignment.copies > 1 else ""
     say(f"\n=== {kind}{copies} ({left:,} left) ===")
     say(f"{exchange.id}  app {exchange.app}  model {exchange.model}  prompt {exchange.prompt}")
     for message in exchange.messages:
@@ -50,10 +50,10 @@ def show(turn: Assignment, left: int) -> None:
         sign = f"failed check {score.name}" if score.source == "check" else "the user's feedback"
         sign += " (negative)" if (score.source, score.passed) == ("user", False) else ""
         say(f"{sign}: {' '.join(score.reason.split())}" if score.reason else sign)
-    say(f"\n{turn.rubric.name}: {turn.rubric.question}")
-    for points, meaning in turn.rubric.levels.items():
+    say(f"\n{assignment.rubric.name}: {assignment.rubric.question}")
+    for points, meaning in assignment.rubric.levels.items():
         say(f"  {points}  {meaning}")
-    if turn.labelled:
+    if assignment.labelled:
         say("Calibration keeps your first score, which you gave before you could see the judge's.")
 
 
@@ -85,14 +85,14 @@ class TerminalSession:
     def __init__(self, runtime: Runtime, reviewer: str | None) -> None:
         runtime.stages = [ReviewQueue(runtime)]
         self._store = runtime.store
-        self._desk = ReviewService(runtime)
+        self._reviews = ReviewService(runtime)
         self._reviewer = reviewer_name(reviewer or _login())
         self._answers: list[Answer] = []
-        self._turn: Assignment | None = None
+        self._assignment: Assignment | None = None
 
     async def run(self) -> None:
         await self._advance()
-        if self._turn is None:
+        if self._assignment is None:
             return
         say(f"\n{COMMANDS}")
         try:
@@ -107,38 +107,40 @@ class TerminalSession:
                     if not sys.stdin.isatty():
                         raise
                     say(str(error))
-                if self._turn is None:
+                if self._assignment is None:
                     break
         finally:
-            await self._desk.leave(self._reviewer)
-            progress = await self._desk.progress(self._reviewer)
+            await self._reviews.leave(self._reviewer)
+            progress = await self._reviews.progress(self._reviewer)
             scored = sum(answer.score is not None for answer in self._answers)
             say(f"\nScored {scored:,} as {self._reviewer}; {progress.left:,} left.")
 
     async def _advance(self) -> None:
-        self._turn = await self._desk.next(self._reviewer)
-        if self._turn:
-            show(self._turn, (await self._desk.progress(self._reviewer)).left)
+        self._assignment = await self._reviews.next(self._reviewer)
+        if self._assignment:
+            show(self._assignment, (await self._reviews.progress(self._reviewer)).left)
         else:
             say("\nNothing is waiting for your review.")
 
     async def _obey(self, command: str, text: str) -> None:
-        if not command or (turn := self._turn) is None:
+        if not command or (assignment := self._assignment) is None:
             return
         if re.fullmatch(r"-?\d{1,3}", command):
-            await self._answered(await self._desk.score(turn.id, int(command), text, turn.corrected))
+            await self._answered(
+                await self._reviews.score(assignment.id, int(command), text, assignment.corrected)
+            )
         elif command in ("s", "skip"):
-            await self._answered(await self._desk.skip(turn.id))
+            await self._answered(await self._reviews.skip(assignment.id))
         elif command in ("u", "undo"):
             if not self._answers:
                 raise LlmguardError("there is nothing to undo")
-            await self._desk.undo(self._answers.pop().id)
+            await self._reviews.undo(self._answers.pop().id)
             await self._advance()
         elif command == "c":
-            turn.corrected = text.replace("\\n", "\n")
+            assignment.corrected = text.replace("\\n", "\n")
             say("The corrected answer will be saved with your score.")
         elif command in ("p", "promote"):
-            await self._promote(turn, text)
+            await self._promote(assignment, text)
         else:
             raise LlmguardError(f"{command[:20]!r} is not a command. These are:\n{COMMANDS}")
 
@@ -149,11 +151,15 @@ class TerminalSession:
             say(f"The judge gave {answer.judge.points:.3g}. {' '.join((answer.judge.reason or '').split())}")
         await self._advance()
 
-    async def _promote(self, turn: Assignment, why: str) -> None:
+    async def _promote(self, assignment: Assignment, why: str) -> None:
         try:
             async with self._store.write() as connection:
                 promoted = await golden.promote(
-                    connection, turn.exchange, by=self._reviewer, reason=why, reference=turn.corrected
+                    connection,
+                    assignment.exchange,
+                    by=self._reviewer,
+                    reason=why,
+                    reference=assignment.corrected,
                 )
         except golden.Duplicate as duplicate:
             say(str(duplicate))

@@ -13,10 +13,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.config import Settings
+from llmguard.data_folder import prepare_folder
 from llmguard.errors import LlmguardError
 from llmguard.store import postgres, sqlite
 from llmguard.store.errors import StoreUnusable, cause
-from llmguard.store.folder import prepare_folder
 from llmguard.store.locks import Lock, begin_writing, hold
 from llmguard.store.migrate import is_current, migrate
 

@@ -31,12 +31,12 @@ async def test_review_promote_export_and_remove(queue):
     item = handed.json()["item"]
     assert (item["exchange"]["answer"], item["rubric"]["levels"]["5"]) == (exchange.answer, "Nothing to fix.")
 
-    turn = f"/api/review/{item['id']}"
-    assert (await api.post(f"{turn}/skip")).json()["score"] is None
-    assert (await api.post(f"{turn}/undo")).json()["item"]["id"] == item["id"]
-    scored = await api.post(f"{turn}/score", json={"score": 2, "note": "rude", "corrected": "Sent."})
+    assignment = f"/api/review/{item['id']}"
+    assert (await api.post(f"{assignment}/skip")).json()["score"] is None
+    assert (await api.post(f"{assignment}/undo")).json()["item"]["id"] == item["id"]
+    scored = await api.post(f"{assignment}/score", json={"score": 2, "note": "rude", "corrected": "Sent."})
     assert scored.json()["judge"]["reason"] == JUDGE_REASON
-    assert (await api.post(f"{turn}/score", json={"score": 2})).status_code == 409
+    assert (await api.post(f"{assignment}/score", json={"score": 2})).status_code == 409
     assert (await api.post("/api/review/next", json={"reviewer": "ana"})).json() == {
         "item": None,
         "progress": {"today": 1, "week": 1, "left": 0},
@@ -60,7 +60,7 @@ async def test_no_page_shows_a_reviewer_the_judges_score_for_their_open_item(que
         page = (await browser.get(path)).text
         assert exchange.answer in page
         assert not re.search("own words|1/5|accuracy:", page), path
-    await queue.desk.score((await queue.desk.next("Zoë")).id, 2)
+    await queue.reviews.score((await queue.reviews.next("Zoë")).id, 2)
     for path in paths:
         assert re.search("own words|1/5", (await browser.get(path)).text), path
 

@@ -31,7 +31,7 @@ async def test_takes_failed_checks_low_scores_and_thumbs_down_most_useful_first(
     unscored = await queue.add(make_exchange(scores=[Score("links", "check", "failed", None, None, "fault")]))
     await queue.score(unscored, [RUBRICS["accuracy"].unscored("failed", "prose", "judge-1")])
 
-    order = [(await queue.desk.next(name)).exchange.id for name in "abcd"]
+    order = [(await queue.reviews.next(name)).exchange.id for name in "abcd"]
     assert order == [disliked.id, worst.id, poor.id, checked.id]
     assert sorted(await queue.waiting()) == sorted(order)
 
@@ -43,7 +43,7 @@ async def test_an_exchange_flagged_twice_waits_once_and_moves_up(store, settings
     await queue.score(both, judged(2))
     await queue.stage.step()
     assert queue.metric(SIZE) == 2
-    assert (await queue.desk.next("ana")).exchange.id == both.id
+    assert (await queue.reviews.next("ana")).exchange.id == both.id
 
 
 async def test_500_copies_are_one_item_and_each_is_exported(store, settings):
@@ -55,22 +55,22 @@ async def test_500_copies_are_one_item_and_each_is_exported(store, settings):
     assert queue.metric(SIZE) == 2
     assert len(await queue.waiting()) == 501
 
-    turn = await queue.desk.next("ana")
-    assert turn.copies == 500
-    await queue.desk.score(turn.id, 1)
+    assignment = await queue.reviews.next("ana")
+    assert assignment.copies == 500
+    await queue.reviews.score(assignment.id, 1)
     assert await queue.waiting() == [other.id]
 
 
 async def test_a_failure_that_returns_after_its_review_waits_behind_new_ones(store, settings):
     queue = Queue(store, settings)
     await queue.add(failing("I cannot help with that."))
-    await queue.desk.score((await queue.desk.next("ana")).id, 1)
+    await queue.reviews.score((await queue.reviews.next("ana")).id, 1)
     again = [failing("I cannot help with that.") for _ in range(20)]
     await queue.add(*again[:10])
     await queue.add(*again[10:])
     new = await queue.add(failing())
-    assert (await queue.desk.next("ana")).exchange.id == new.id
-    assert (await queue.desk.next("bo")).copies == 20
+    assert (await queue.reviews.next("ana")).exchange.id == new.id
+    assert (await queue.reviews.next("bo")).copies == 20
 
 
 async def test_copies_that_reach_replicas_at_once_meet_in_one_item(store, settings):
@@ -104,8 +104,8 @@ async def test_a_flood_of_failures_leaves_room_for_audits_whatever_their_scores(
 async def test_old_items_expire_and_are_counted_but_not_one_that_is_open(store, settings):
     queue = Queue(store, settings)
     await queue.add(failing(), failing(), failing(), failing())
-    await queue.desk.score((await queue.desk.next("ana")).id, 2)
-    held = await queue.desk.next("ana")
+    await queue.reviews.score((await queue.reviews.next("ana")).id, 2)
+    held = await queue.reviews.next("ana")
     await age_items(store, 13)
     await queue.stage.step()
     assert queue.metric("llmguard_review_queue_oldest_seconds") == pytest.approx(13 * 86_400, abs=200)
@@ -127,12 +127,12 @@ async def test_erasing_an_exchange_passes_its_item_to_another_copy(store, settin
     queue = Queue(store, settings)
     await queue.add(failing("No."), failing("No."))
     for left in (1, 0):
-        turn = await queue.desk.next("ana")
+        assignment = await queue.reviews.next("ana")
         async with store.write() as connection:
-            await connection.execute(delete(exchanges).where(exchanges.c.id == turn.exchange.id))
+            await connection.execute(delete(exchanges).where(exchanges.c.id == assignment.exchange.id))
         await queue.stage.step()
         assert queue.metric(SIZE) == left
-    assert await queue.desk.next("ana") is None
+    assert await queue.reviews.next("ana") is None
 
 
 async def test_nothing_waits_when_there_is_no_text_to_read(store, settings):

@@ -40,7 +40,10 @@ async def test_piped_lines_score_skip_undo_correct_and_promote(store, settings, 
         [case] = await golden.cases(connection)
     assert (case.reference, case.origin.exchange) == ("Paris.\nIn France.", second.id)
     # Both are free for others: the input ended with the second one open.
-    assert {(await queue.desk.next(name)).exchange.id for name in ("bo", "cy")} == {skipped.id, unanswered.id}
+    assert {(await queue.reviews.next(name)).exchange.id for name in ("bo", "cy")} == {
+        skipped.id,
+        unanswered.id,
+    }
 
 
 async def test_a_bad_piped_line_stops_before_later_scores_land_on_the_wrong_items(store, settings, database):
@@ -49,7 +52,7 @@ async def test_a_bad_piped_line_stops_before_later_scores_land_on_the_wrong_item
     done = review(database, "2\n7\n5\n", "--reviewer", "bo")
     assert done.returncode == 2
     assert "from 1 to 5" in done.stderr
-    assert (await queue.desk.progress("bo")).today == 1
+    assert (await queue.reviews.progress("bo")).today == 1
 
 
 async def test_an_empty_queue_is_no_error(store, database):
@@ -73,4 +76,4 @@ async def test_at_a_terminal_a_typo_is_asked_again_and_ctrl_c_frees_the_item(sto
     _, errors = await process.communicate()
     os.close(keyboard), os.close(terminal)
     assert b"Traceback" not in errors
-    assert await queue.desk.next("bo") is not None
+    assert await queue.reviews.next("bo") is not None

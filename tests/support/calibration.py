@@ -36,7 +36,7 @@ async def judge(runtime, levels, *, audited=False, weight=1.0, model="judge-a", 
 
 async def review(runtime, points, note=""):
     """Works off the queue. `points` turns the judge's level into the reviewer's; flagged items get a 1."""
-    desk = ReviewService(runtime)
-    while turn := await desk.next("ana"):
-        level = int(turn.exchange.answer.removeprefix("Level "))
-        await desk.score(turn.id, points(level) if turn.kind == "audit" else 1, note)
+    reviews = ReviewService(runtime)
+    while assignment := await reviews.next("ana"):
+        level = int(assignment.exchange.answer.removeprefix("Level "))
+        await reviews.score(assignment.id, points(level) if assignment.kind == "audit" else 1, note)

@@ -52,7 +52,7 @@ class Queue:
         self.stage = ReviewQueue(self.runtime)
         self.stage.random.seed(0)
         self.runtime.stages = [self.stage]
-        self.desk = ReviewService(self.runtime, self.stage.metrics)
+        self.reviews = ReviewService(self.runtime, self.stage.metrics)
 
     async def add(self, *batch):
         async with self.store.write() as connection:
@@ -85,7 +85,7 @@ class Queue:
 
     def client(self, token=ADMIN_TOKEN):
         calibration = next((stage for stage in self.runtime.stages if isinstance(stage, Calibration)), None)
-        app = create_admin(self.runtime, ExchangeBatcher(self.runtime), None, self.desk, calibration)
+        app = create_admin(self.runtime, ExchangeBatcher(self.runtime), None, self.reviews, calibration)
         return httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
             base_url="http://127.0.0.1",
