@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.console import calibration, exchanges, feedback, golden, health, login, overview, review
-from llmguard.console.auth import Auth
+from llmguard.console.auth import Auth, admin_token
 from llmguard.console.guards import RequireAdmin, SafeResponses, explain
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
@@ -61,6 +61,6 @@ def login_path(runtime: Runtime) -> str:
     if runtime.settings.admin_token:
         return "/login"
     try:
-        return f"/login?{urlencode({'token': Auth(runtime.settings, runtime.store).token})}"
+        return f"/login?{urlencode({'token': admin_token(runtime.settings)})}"
     except (LlmguardError, OSError):
         return "/login"

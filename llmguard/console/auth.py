@@ -30,6 +30,12 @@ def bearer(request: Request) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
+def admin_token(settings: Settings) -> str:
+    # A secret mounted from a file often ends in a newline, which no client could send.
+    configured = settings.admin_token.get_secret_value().strip() if settings.admin_token else ""
+    return configured or kept_token(settings.data_dir, TOKEN_FILE)
+
+
 class Session(NamedTuple):
     expires: int
     id: str
@@ -42,10 +48,7 @@ class Auth:
 
     @cached_property
     def token(self) -> str:
-        # A secret mounted from a file often ends in a newline, which no client could send.
-        given = self._settings.admin_token
-        configured = given.get_secret_value().strip() if given else ""
-        return configured or kept_token(self._settings.data_dir, TOKEN_FILE)
+        return admin_token(self._settings)
 
     def accepts(self, token: str) -> bool:
         return bool(token) and same(token, self.token)

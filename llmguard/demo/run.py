@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from llmguard.console.auth import Auth
+from llmguard.console.auth import admin_token
 from llmguard.demo.history import write_history
 from llmguard.demo.provider import Provider
 from llmguard.demo.settings import demo_settings, forget_the_environment
@@ -77,7 +77,7 @@ async def _play(sidecar: Sidecar, provider: Provider, seconds: float | None, sto
         Store(sidecar.runtime.settings) as store,
         asyncio.TaskGroup() as tasks,
     ):
-        admin.headers["authorization"] = f"Bearer {Auth(sidecar.runtime.settings, store).token}"
+        admin.headers["authorization"] = f"Bearer {admin_token(sidecar.runtime.settings)}"
         playing = tasks.create_task(Story(provider, proxy, admin).play(store, seconds))
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), seconds)

@@ -93,8 +93,8 @@ class Replica(Queue):
         await self.stage._trim(time.time(), expired=time.time())
 
     async def review(self):
-        if turn := await self.desk.next("ana"):
-            await self.desk.score(turn.id, 1)
+        if assignment := await self.reviews.next("ana"):
+            await self.reviews.score(assignment.id, 1)
 
     async def prune(self):
         await stage_of(self.runtime, Retention)._batch(before=2.0)
