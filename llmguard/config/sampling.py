@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import ByteSize, Field, NonNegativeInt, PositiveInt
 
 from llmguard.config.section import Section
+from llmguard.environments import app_matches
 from llmguard.exchange import Exchange
 
 
@@ -23,7 +24,7 @@ class Rate(Section):
     def covers(self, exchange: Exchange) -> bool:
         if self.tag is not None and self.tag not in exchange.tags:
             return False
-        if self.app is not None and not fnmatchcase(exchange.app, self.app):
+        if self.app is not None and not app_matches(exchange.app, self.app):
             return False
         return (
             self.model is None

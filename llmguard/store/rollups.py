@@ -32,6 +32,7 @@ from llmguard.store.tables import metadata, upsert
 KEPT_FOR = {MINUTE: 26 * HOUR, HOUR: 15 * DAY, DAY: 400 * DAY, MONTH: math.inf}
 
 Field = Literal["source", "signal", "version", "app", "model", "prompt"]
+Wanted = str | Sequence[str] | None  # a field's value, any of several, or any at all
 
 
 class Series(NamedTuple):
@@ -96,6 +97,12 @@ def _finest(when: float) -> int:
     return next(span for span, kept in KEPT_FOR.items() if when >= time.time() - kept)
 
 
+def period_of(when: float) -> int:
+    """The start of the shortest period that holds this time and whose row is still kept."""
+    span = _finest(when)
+    return int(when // span) * span
+
+
 def _cover(start: int, end: int, spans: Sequence[int]) -> list[ColumnElement[bool]]:
     """The fewest rows that tile the period: whole coarse ones, and finer ones at each end."""
     if start >= end:
@@ -111,7 +118,11 @@ def _cover(start: int, end: int, spans: Sequence[int]) -> list[ColumnElement[boo
 async def _grouped(
     connection: AsyncConnection, parts: Sequence[ColumnElement[bool]], by: Sequence[str], only: dict[str, Any]
 ) -> dict[tuple[Any, ...], Sums]:
-    filters = [rollups.c[name] == value for name, value in only.items() if value is not None]
+    filters = [
+        rollups.c[name].in_([value] if isinstance(value, str) else value)
+        for name, value in only.items()
+        if value is not None
+    ]
     rows = union_all(*(select(rollups).where(part, *filters) for part in parts)).subquery()
     keys = [rows.c[name] for name in by]
     sums = [*(func.sum(rows.c[name]) for name in ADDED), *(func.max(rows.c[name]) for name in SCALE)]
@@ -125,14 +136,13 @@ async def totals(
     since: float,
     until: float | None = None,
     by: Sequence[Field] = ("source", "signal", "version"),
-    **only: str | None,
+    **only: Wanted,
 ) -> dict[tuple[str, ...], Sums]:
-    """Sums for each value of the fields `by`, among the rows whose fields equal `only`.
+    """Sums for each value of the fields `by`, among the rows whose fields match `only`.
 
     The period is widened to whole minutes, or to the hours or days that are left of an older time.
     """
-    span = _finest(since)
-    start = int(since // span) * span
+    start = period_of(since)
     if until is None:
         end = (int(time.time() // MONTH) + 2) * MONTH
     else:
@@ -147,7 +157,7 @@ async def over_time(
     since: float,
     by: Sequence[Field] = ("source", "signal", "version"),
     points: int = 200,
-    **only: str | None,
+    **only: Wanted,
 ) -> dict[tuple[str, ...], list[tuple[int, Sums]]]:
     """As `totals` up to now, for each minute, hour, day or month: the finest that gives at most `points`."""
     fitting = (span for span in KEPT_FOR if span >= _finest(since) and time.time() - since <= span * points)
