@@ -25,6 +25,7 @@ from llmguard.checks import (
     repetition,
     syntax,
     tool_calls,
+    tool_loop,
 )
 from llmguard.checks.answer import Answer
 from llmguard.checks.result import CheckResult
@@ -43,6 +44,7 @@ _DEFAULTS: tuple[Check, ...] = (
     repetition.repetition,
     json_answer.json,
     tool_calls.tool_calls,
+    tool_loop.tool_loop,
     links.links,
     leaks.pii,
     leaks.secrets,

@@ -63,6 +63,6 @@ class RuleSettings(Section):
 
 class ChecksSettings(Section):
     defaults: bool = True
-    """Whether the nine default checks run where no rule replaces them."""
+    """Whether the ten default checks run where no rule replaces them."""
     rules: list[RuleSettings] = Field(default_factory=list)
     """More checks, and options or enforcement for default ones: `- {check: secrets, action: block}`."""

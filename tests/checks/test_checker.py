@@ -15,7 +15,10 @@ from tests.support.checks import KEY, checker
 from tests.support.exchanges import make_exchange
 from tests.support.needs import ROOT
 
-DEFAULTS = ("empty", "truncated", "refusal", "repetition", "json", "tool_calls", "links", "pii", "secrets")
+DEFAULTS = (
+    *("empty", "truncated", "refusal", "repetition", "json"),
+    *("tool_calls", "tool_loop", "links", "pii", "secrets"),
+)
 REFUSAL = "I can't help with that."
 OWN_CHECKS = """
 from llmguard.checks import PASS, Answer, Verdict, fail
