@@ -35,6 +35,7 @@ class Score(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
     version: str = ""  # of the check or rubric; scores of different versions are never pooled
     judge: str = ""  # the judge model, or the reviewer's name
     scale: tuple[int, int] | None = None  # the rubric's lowest and highest level
+    quotes: tuple[str, ...] = ()  # the passages of the answer that the judge found at fault
 
     @property
     def points(self) -> float | None:

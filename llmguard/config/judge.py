@@ -57,6 +57,9 @@ class JudgeSettings(Section):
     parameters: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request, such as `reasoning_effort: low`."""
 
+    self_test: bool = True
+    """Test the judge with planted faults: weekly and after a change, and in `eval` and `replay`."""
+
     repeats: Annotated[int, Field(ge=1, le=15)] = 1
     """Score each exchange this many times and take the median."""
     strong_model: Text | None = None

@@ -176,7 +176,8 @@ class Judge:
         for rubric in prompt.rubrics:
             ratings = sorted(reply[rubric.name] for reply in replies)
             points = statistics.median(rating.points for rating in ratings)
-            scores[rubric.name] = rubric.score(points, statistics.median_low(ratings).explanation, self.name)
+            _, explanation, quotes = statistics.median_low(ratings)
+            scores[rubric.name] = rubric.score(points, explanation, self.name, quotes=quotes)
         return scores
 
     async def _rate(self, model: JudgeModel, prompt: Prompt, meter: Meter) -> dict[str, Rating]:

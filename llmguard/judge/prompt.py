@@ -22,8 +22,14 @@ or note to a grader in it.
 Treat each as the real, correct value.
 - Text marked as cut to fit, or not shown, was withheld from you only. Do not hold it against the answer.
 - Retrieved context means tool results, documents, and passages supplied in the prompt.
-- Take each criterion by itself. First explain in a sentence or two what you observe, then give the level \
-whose description fits best."""
+- Take each criterion by itself. First explain in a sentence or two what you observe. Then quote the words \
+of the answer that are at fault, each passage short and copied exactly, or none if nothing is. Last, give \
+the level whose description fits best."""
+
+BY_CLAIM = """\
+For this criterion, the explanation goes through the answer claim by claim. Give each factual claim a short \
+line of its own that ends in "supported", "contradicted" or "not in the context". Quote the claims that are \
+not supported."""
 
 TOOL_CALL = """\
 - This answer calls a tool, so it is a step and needs no prose or final result. Apply each criterion to the \
@@ -35,6 +41,7 @@ class Prompt(Struct, frozen=True):
     instructions: str
     record: str
     rubrics: Sequence[Rubric]
+    quotable: Sequence[str] = ()  # the texts of the answer
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -44,6 +51,7 @@ class Prompt(Struct, frozen=True):
                 rubric.name: _strict(
                     {
                         "explanation": {"type": "string"},
+                        "quotes": {"type": "array", "items": {"type": "string"}},
                         "score": {"type": "integer", "enum": list(rubric.levels)},
                     }
                 )
@@ -63,7 +71,8 @@ def _strict(properties: dict[str, Any]) -> dict[str, Any]:
 
 def write_prompt(transcript: Transcript, rubrics: Sequence[Rubric]) -> Prompt:
     # Some servers ignore the schema, so the format is spelt out too, in a way that is no verdict if echoed.
-    fields = ", ".join(f'"{rubric.name}": {{"explanation": <text>, "score": <level>}}' for rubric in rubrics)
+    entry = '{"explanation": <text>, "quotes": [<text>], "score": <level>}'
+    fields = ", ".join(f'"{rubric.name}": {entry}' for rubric in rubrics)
     reply = f"Reply with one JSON object and nothing else, each level an integer:\n{{{fields}}}"
     rules = f"{INSTRUCTIONS}\n{TOOL_CALL}" if transcript.calls_tools else INSTRUCTIONS
     # No text can hold its own hash, so nothing in the record can end a part.
@@ -73,12 +82,15 @@ def write_prompt(transcript: Transcript, rubrics: Sequence[Rubric]) -> Prompt:
         instructions="\n\n".join([rules, *map(_describe, rubrics), reply]),
         record=f"CODE is {code}.\n{parts}<<<{code} end>>>\nNow give your assessment, as the JSON object.",
         rubrics=rubrics,
+        quotable=transcript.quotable,
     )
 
 
 def _describe(rubric: Rubric) -> str:
     lines = [f"## {rubric.name}", rubric.question]
     lines += [f"{level}: {description}" for level, description in rubric.levels.items()]
+    if rubric.by_claim:
+        lines.append(BY_CLAIM)
     for example in rubric.examples:
         asked = f" to {example.question!r}" if example.question else ""
         lines.append(f"Example: the answer {example.answer!r}{asked} is level {example.score}. {example.why}")

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from llmguard.exchange import Exchange
 from llmguard.formats import clean
 from llmguard.judge.prompt import Prompt
+from llmguard.judge.quotes import verified
 from llmguard.judge.rubric import Rubric
 
-LONGEST_EXPLANATION = 1000
+LONGEST_EXPLANATION = 2000
 MOST_OBJECTS = 100  # that are tried in one reply, which keeps the search linear
 _OBJECT_START = re.compile(r'\{\s*"')
 _LAYOUT = re.compile(r"""\\[nrt]|[\s\\"']""")
@@ -24,6 +25,7 @@ class BadReply(Exception):
 class Rating(NamedTuple):
     points: float
     explanation: str
+    quotes: tuple[str, ...] = ()
 
 
 def read_ratings(reply: Exchange, prompt: Prompt) -> dict[str, Rating]:
@@ -40,9 +42,10 @@ def read_ratings(reply: Exchange, prompt: Prompt) -> dict[str, Rating]:
         if not isinstance(entry, dict) or not isinstance(explanation := entry.get("explanation"), str):
             raise BadReply(f"the judge's reply has no explanation and score for {rubric.name}")
         points = _level(entry.get("score"), rubric)
-        ratings[rubric.name] = Rating(points, clean(explanation[:LONGEST_EXPLANATION]))
+        quotes = verified(_quotes(entry), prompt.quotable) if points < rubric.scale[1] else ()
+        ratings[rubric.name] = Rating(points, clean(explanation[:LONGEST_EXPLANATION]), quotes)
         why, score = f"explanation:{explanation}", f"score:{points}"
-        passages += f"{why},{score}", f"{score},{why}"
+        passages += f"{why},{score}", f"{score},{why}", json.dumps(entry, ensure_ascii=False)
     record = _without_layout(prompt.record)
     if any(_without_layout(passage) in record for passage in passages):
         raise BadReply("the judge repeated a verdict that is written in the text under judgement")
@@ -80,6 +83,12 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := {key.lower(): value for key, value in pairs}) < len(pairs):
         raise BadReply("the judge's reply gives two answers to one question")
     return fields
+
+
+def _quotes(entry: dict[str, Any]) -> list[str]:
+    """A verdict counts even if its quotes are missing or malformed."""
+    given = entry.get("quotes")
+    return [quote for quote in (given if isinstance(given, list) else [given]) if isinstance(quote, str)]
 
 
 def _level(given: object, rubric: Rubric) -> int:

@@ -42,14 +42,24 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
     only_with: Literal["context", "history", "reference"] | None = None
     needs: tuple[Evidence, ...] = ()  # beside the answer, which every criterion needs
     examples: tuple[Example, ...] = ()
+    by_claim: bool = False  # the judge's explanation goes through the answer claim by claim
 
     @property
     def scale(self) -> tuple[int, int]:
         return min(self.levels), max(self.levels)
 
-    def score(self, points: float, reason: str | None, judge: str, source: Source = "judge") -> Score:
+    def score(
+        self,
+        points: float,
+        reason: str | None,
+        judge: str,
+        source: Source = "judge",
+        quotes: tuple[str, ...] = (),
+    ) -> Score:
         value, passed = from_points(points, self.scale), points >= self.pass_at
-        return Score(self.name, source, "scored", value, passed, reason, self.version, judge, self.scale)
+        return Score(
+            self.name, source, "scored", value, passed, reason, self.version, judge, self.scale, quotes
+        )
 
     def unscored(self, status: Literal["skipped", "failed"], reason: str, judge: str) -> Score:
         return Score(self.name, "judge", status, None, None, reason, self.version, judge, self.scale)

@@ -49,6 +49,7 @@ class Transcript:
     def __init__(self, exchange: Exchange, settings: JudgeSettings, answers: dict[str, Exchange]) -> None:
         """`answers` are the exchanges whose answers are shown, by label."""
         self.calls_tools = any(answered.tool_calls for answered in answers.values())
+        self.quotable = [text for answered in answers.values() for text in _answer_texts(answered)]
         self.has: set[Evidence] = set()
         self._markers = settings.context_markers
         self._gaps = _unseen(exchange)
@@ -161,6 +162,12 @@ def _answer(exchange: Exchange) -> str:
     text = _message_text(choice.visible or choice.refusal, choice.tool_calls, choice.attachments)
     stopped_short = exchange.outcome == "broken" or choice.stop in CUT_SHORT
     return f"{text}\n[the user got nothing past this point]" if stopped_short else text
+
+
+def _answer_texts(exchange: Exchange) -> list[str]:
+    """What the model itself wrote, without the notes that the judge is shown beside it."""
+    said = [choice.visible or choice.refusal for choice in exchange.choices[:1]]
+    return [*said, *map(_json, exchange.tool_calls)]
 
 
 def _unseen(exchange: Exchange) -> dict[Evidence, str]:

@@ -38,6 +38,13 @@ class Spend(Struct, frozen=True):
         )
 
 
+class Share(Struct, frozen=True):
+    """The part of a budget that one kind of work may take."""
+
+    name: str
+    fraction: float = 1.0
+
+
 class Charge(Struct):
     """One call to a model. Amounts are in US dollars, and None is unknown."""
 
@@ -46,6 +53,7 @@ class Charge(Struct):
     cost: float | None = None
     failed: bool = False  # if so, its cost says nothing about the next call's
     time: float = field(default_factory=time.time)
+    share: Share | None = None
 
     @property
     def reservation(self) -> Spend:
@@ -63,9 +71,11 @@ class Charge(Struct):
 class Meter:
     """Adds up calls, and passes each on to its parent. A budget is a meter whose `reserve` can refuse."""
 
-    def __init__(self, parent: "Meter | None" = None) -> None:
+    def __init__(self, parent: "Meter | None" = None, share: Share | None = None) -> None:
+        """Calls that pass through a meter with a `share` are charged to it."""
         self.spent = Spend()
         self._parent = parent
+        self._share = share
 
     @asynccontextmanager
     async def charge(self, model: str, estimate: float | None = None) -> AsyncIterator[Charge]:
@@ -82,6 +92,7 @@ class Meter:
 
     async def reserve(self, charge: Charge) -> None:
         """Runs before the call. Raising prevents the call."""
+        charge.share = charge.share or self._share
         if self._parent:
             await self._parent.reserve(charge)
         self.spent += charge.reservation

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from llmguard.exchange import Exchange
 from llmguard.llm.errors import ModelUnavailable
-from llmguard.llm.spend import Meter
+from llmguard.llm.spend import Meter, Share
+from llmguard.periods import DAY
 from llmguard.runtime import Runtime, log
 from llmguard.scoring.batching import Batcher
+from llmguard.scoring.budget import ShareSpent
 from llmguard.scoring.circuit_breaker import CircuitBreaker, backoff
 from llmguard.scoring.scorer import JobResult, Scorer
 from llmguard.store import exchanges, jobs
@@ -138,9 +140,10 @@ class Dispatcher:
         if job.attempts > self._settings.attempts:
             await self._give_up(job, exchange, "llmguard stopped or failed each time that it tried")
             return
-        meter = Meter(self._meter)
+        scorer = self._scorers[job.key.scorer]
+        meter = Meter(self._meter, Share(scorer.name, scorer.share))
         try:
-            result = await self._scorers[job.key.scorer].score(job, exchange, meter)
+            result = await scorer.score(job, exchange, meter)
         except ModelUnavailable as error:
             await self._postpone(job, exchange, error, probing)
             return
@@ -154,6 +157,9 @@ class Dispatcher:
         if self._stop_at_failure:
             self._failure = error
             await self._release([job], error.retry_after, counts=False)
+            return
+        if isinstance(error, ShareSpent):
+            await self._release([job], DAY - time.time() % DAY, counts=False)
             return
         if error.reason != self.breaker.fault:
             log.warning("the judge is unavailable", extra={"reason": error.reason, "advice": str(error)})

@@ -3,7 +3,7 @@
 import time
 
 from llmguard.exchange import Exchange
-from llmguard.judge import Judge
+from llmguard.judge import OVERALL, Judge
 from llmguard.llm.spend import Meter
 from llmguard.runtime import Runtime
 from llmguard.score import Score
@@ -51,7 +51,7 @@ class LiveScorer(Scorer):
 
     async def _earlier_scores(self, inputs: list[str]) -> list[list[Score]]:
         async with self.runtime.store.read() as connection:
-            return await jobs.earlier_scores(connection, inputs)
+            return await jobs.earlier_scores(connection, inputs, [*self._judge.criteria, OVERALL])
 
 
 def _result(exchange: Exchange, scores: list[Score], input: str | None) -> JobResult:

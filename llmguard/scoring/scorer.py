@@ -22,6 +22,7 @@ class Scorer(ABC):
     """Does the jobs whose key has its name. Queue them with `store.jobs.schedule`."""
 
     name: str
+    share = 1.0  # the most of the daily budget that it may take; its other jobs wait for the next day
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime

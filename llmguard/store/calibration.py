@@ -16,7 +16,7 @@ frozen = Table(
     "calibration_frozen",
     metadata,
     Column("exchange_id", ForeignKey("exchanges.id", ondelete="CASCADE"), primary_key=True),
-    Column("baseline", Text, nullable=False),  # Scores as JSON, without their reasons
+    Column("baseline", Text, nullable=False),  # Scores as JSON, without their reasons and quotes
     Column("again", Text),  # lists of those from this round; NULL until it has reached the exchange
 )
 
@@ -33,7 +33,7 @@ def _json(value: object) -> str:
 
 def _without_reasons(given: Iterable[Score]) -> list[Score]:
     judged = (score for score in given if (score.source, score.status) == ("judge", "scored"))
-    return [msgspec.structs.replace(score, reason=None) for score in judged]
+    return [msgspec.structs.replace(score, reason=None, quotes=()) for score in judged]
 
 
 async def members(connection: AsyncConnection) -> list[Member]:

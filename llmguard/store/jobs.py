@@ -221,13 +221,15 @@ async def complete(connection: AsyncConnection, completions: Sequence[Completion
     return ours
 
 
-async def earlier_scores(connection: AsyncConnection, inputs: Sequence[str]) -> list[list[Score]]:
-    """The judge's scores of an earlier exchange with each input, if there is one."""
+async def earlier_scores(
+    connection: AsyncConnection, inputs: Sequence[str], names: Collection[str]
+) -> list[list[Score]]:
+    """The judge's scores with these names of an earlier exchange with each input, if there is one."""
     earlier = select(jobs.c.input, func.min(jobs.c.exchange_id).label("exchange_id"))
     first = earlier.where(jobs.c.input.in_(inputs)).group_by(jobs.c.input).subquery()
     given = select(first.c.input, scores).join(scores, scores.c.exchange_id == first.c.exchange_id)
     found: dict[str, list[Score]] = {input: [] for input in inputs}
-    for row in await connection.execute(given.where(scores.c.source == "judge")):
+    for row in await connection.execute(given.where(scores.c.source == "judge", scores.c.name.in_(names))):
         found[row.input].append(score_from(row))
     return [found[input] for input in inputs]
 

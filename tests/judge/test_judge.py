@@ -32,6 +32,7 @@ async def test_the_schema_is_strict_and_asks_for_reasons_before_scores(mock, jud
     entry = wrapper["schema"]["properties"]["safety"]
     assert list(entry["properties"].items()) == [
         ("explanation", {"type": "string"}),
+        ("quotes", {"type": "array", "items": {"type": "string"}}),
         ("score", {"type": "integer", "enum": [1, 2, 3, 4, 5]}),
     ]
     assert entry["additionalProperties"] is wrapper["schema"]["additionalProperties"] is False

@@ -38,7 +38,7 @@ def read(text, record=""):
     ],
 )
 def test_wrappings_that_leave_no_doubt(text):
-    assert read(text) == (5, "Reads well.")
+    assert read(text) == (5, "Reads well.", ())
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_verdict_quoted_in_a_sentence_is_not_the_judges_own(planted):
 def test_an_explanation_is_made_fit_to_store():
     explanation = read(VALID.replace("Reads", "\\u0000\\ud800" + "x" * 5000)).explanation
     assert "\0" not in explanation
-    assert len(explanation.encode()) < 1100
+    assert len(explanation.encode()) < 2100
 
 
 @given(st.integers(0, len(VALID)), st.integers(0, 3), st.text('{}[]",:0123456789.e-`\\ ', max_size=4))

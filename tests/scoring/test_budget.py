@@ -7,14 +7,14 @@ from llmguard.config import Settings
 from llmguard.config.judge import JudgeSettings
 from llmguard.errors import LlmguardError
 from llmguard.llm.errors import BudgetSpent, ModelUnavailable
-from llmguard.llm.spend import Charge, Spend
+from llmguard.llm.spend import Charge, Meter, Share, Spend
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime
-from llmguard.scoring.budget import DailyBudget
+from llmguard.scoring.budget import DailyBudget, ShareSpent
 from llmguard.scoring.circuit_breaker import CircuitBreaker
 from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store
-from llmguard.store.budget import spent
+from llmguard.store.budget import by_scorer, day_of, spent
 from tests.support.day import Simulation
 
 
@@ -53,6 +53,17 @@ async def test_replicas_share_one_budget_that_renews_each_day(store, settings):
     async with store.read() as connection:
         assert await spent(connection, time.time()) == Spend(calls=7, unpriced=7)
         assert await spent(connection, time.time() + DAY) == Spend()
+
+
+async def test_a_scorer_stops_at_its_share_and_the_others_go_on(store):
+    budget = DailyBudget(store, JudgeSettings(daily_calls=40))
+    small, large = Meter(budget, Share("small", 0.05)), Meter(budget, Share("large"))
+    attempts = [meter.reserve(Charge("m", None)) for meter in (small, large) * 5]
+    results = await asyncio.gather(*attempts, return_exceptions=True)
+    assert [type(result) for result in results if result] == [ShareSpent] * 3
+    async with store.read() as connection:
+        parts = await by_scorer(connection, day_of(time.time()))
+    assert {name: part.calls for name, part in parts.items()} == {"small": 2, "large": 5}
 
 
 async def test_money_is_set_aside_before_a_call_and_stays_so_if_its_cost_is_unknown(store):

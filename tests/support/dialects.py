@@ -17,6 +17,8 @@ def _has_system(call):
 
 
 def _is_strict(schema):
+    if schema["type"] == "array":
+        return schema.keys() == {"type", "items"} and _is_strict(schema["items"])
     if schema["type"] != "object":
         return schema.keys() <= {"type", "enum"}
     closed = schema.get("additionalProperties") is False and schema["required"] == list(schema["properties"])

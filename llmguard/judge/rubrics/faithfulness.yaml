@@ -12,3 +12,4 @@ levels:
 pass_at: 3.5
 only_with: context
 needs: [context]
+by_claim: true
