@@ -1,25 +1,16 @@
 """`llmguard erase`, `backup` and `move`."""
 
-import re
 import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, Option, Typer
 
 from llmguard import display
 from llmguard.cli import options
-from llmguard.periods import DAY, HOUR, MINUTE
+from llmguard.cli.filters import parse_age
 
 commands = Typer()
-
-_SECONDS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
-
-
-def _age(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw]?)", text.strip())):
-        raise BadParameter("give days, or a number with a unit: 90s, 15m, 12h, 7d or 4w")
-    return float(match[1]) * _SECONDS[match[2] or "d"]
 
 
 @commands.command()
@@ -31,7 +22,7 @@ def erase(
     ids: Annotated[list[str] | None, Option("--id", help="An exchange's x-llmguard-id.")] = None,
     older_than: Annotated[
         float | None,
-        Option(parser=_age, metavar="AGE", help="Such as 7d or 12h. It narrows the other flags."),
+        Option(parser=parse_age, metavar="AGE", help="Such as 7d or 12h. It narrows the other flags."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and delete nothing.")] = False,
     as_json: options.AsJson = False,
