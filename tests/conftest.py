@@ -9,6 +9,8 @@ from llmguard.config import Settings
 from llmguard.store import Store
 from tests.support.postgres import Postgres
 
+pytest_plugins = ["tests.support.browser"]
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )

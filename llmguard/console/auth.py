@@ -1,23 +1,41 @@
-"""The admin token, and the browser sessions that are signed with it.
-
-A signature makes a session valid on every replica, and the store records those that were signed out of.
-"""
+"""Who a request is from: the holder of the admin token or a named user, by a bearer token or a session."""
 
 import hmac
 import secrets
-import time
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeVar
 
 from starlette.requests import Request
+from starlette.routing import Route
 
 from llmguard.config import Settings
 from llmguard.data_folder import kept_token
 from llmguard.periods import WEEK
-from llmguard.store import Store, sign_outs
+from llmguard.store import Store, users
+from llmguard.users import ADMIN, Role, User
+
+Endpoint = TypeVar("Endpoint")
 
 TOKEN_FILE = "admin-token"
 SESSION_SECONDS = WEEK
+READS = ("GET", "HEAD")
+
+
+def needs(role: Role) -> Callable[[Endpoint], Endpoint]:
+    """Declares the lowest role that may call an endpoint, by any method."""
+
+    def declare(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["role"] = role
+        return endpoint
+
+    return declare
+
+
+def role_needed(route: Route, method: str) -> Role:
+    """Unless its endpoint declares otherwise, anyone may read, and only an admin may change anything."""
+    role: Role = getattr(route.endpoint, "role", "viewer" if method in READS else "admin")
+    return role
 
 
 def same(given: str, expected: str) -> bool:
@@ -36,12 +54,13 @@ def admin_token(settings: Settings) -> str:
     return configured or kept_token(settings.data_dir, TOKEN_FILE)
 
 
-class Session(NamedTuple):
-    expires: int
-    id: str
+def _sign(key: str, text: str) -> str:
+    return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
 
 
 class Auth:
+    """Asks the store on every request, so that a user who is added or removed is so on all replicas."""
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
@@ -53,33 +72,40 @@ class Auth:
     def accepts(self, token: str) -> bool:
         return bool(token) and same(token, self.token)
 
+    async def user_with(self, token: str) -> User | None:
+        if self.accepts(token):
+            return ADMIN
+        if not token.startswith(users.TOKEN_PREFIX):
+            return None
+        async with self._store.read() as connection:
+            return await users.with_token(connection, token)
+
     @property
     def cookie(self) -> str:
         """Browsers share cookies between the ports of a host, so each console names its own."""
         return f"llmguard_session_{self._settings.admin_port}"
 
-    def new_cookie(self) -> str:
-        claim = f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
-        return f"{claim}.{self._sign('cookie', claim)}"
+    async def sign_in(self, user: User) -> str:
+        """Starts a session, and gives the value of its cookie."""
+        cookie = secrets.token_urlsafe(32)
+        named, admin = self._secrets(cookie)
+        async with self._store.write() as connection:
+            await users.start_session(connection, admin if user == ADMIN else named, user, SESSION_SECONDS)
+        return cookie
 
-    async def session(self, request: Request) -> Session | None:
-        """The request's session, if it is ours, has not run out and was not signed out of."""
-        claim, _, signature = request.cookies.get(self.cookie, "").rpartition(".")
-        if not same(signature, self._sign("cookie", claim)):
-            return None
-        expires, _, session_id = claim.partition(".")
-        if int(expires) <= time.time():
+    async def signed_in(self, request: Request) -> User | None:
+        if not (cookie := request.cookies.get(self.cookie)):
             return None
         async with self._store.read() as connection:
-            ended = await sign_outs.includes(connection, session_id)
-        return None if ended else Session(int(expires), session_id)
+            return await users.with_session(connection, *self._secrets(cookie))
 
-    async def sign_out(self, session: Session) -> None:
+    async def sign_out(self, request: Request) -> None:
         async with self._store.write() as connection:
-            await sign_outs.add(connection, session.id, session.expires)
+            await users.end_session(connection, *self._secrets(request.cookies.get(self.cookie, "")))
 
-    def csrf(self, session: Session) -> str:
-        return self._sign("csrf", session.id)
+    def csrf(self, request: Request) -> str:
+        return _sign(request.cookies.get(self.cookie, ""), "csrf")
 
-    def _sign(self, purpose: str, text: str) -> str:
-        return hmac.new(self.token.encode(), f"{purpose}:{text}".encode(), "sha256").hexdigest()
+    def _secrets(self, cookie: str) -> tuple[str, str]:
+        """A named user's, and the admin's, which depends on the admin token so that it ends with it."""
+        return _sign(cookie, "user"), _sign(cookie, f"admin {self.token}")

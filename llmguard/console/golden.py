@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from llmguard import golden
 from llmguard.console import web
+from llmguard.console.auth import needs
 from llmguard.console.exchanges import blind, named_in_path
 from llmguard.datasets import case_row
 from llmguard.errors import LlmguardError
@@ -20,7 +21,6 @@ from llmguard.exchange import Exchange, Message
 from llmguard.golden.editing import edits_needed
 from llmguard.golden.promotion import with_review
 from llmguard.golden.summary import in_category
-from llmguard.review.service import reviewer_name
 from llmguard.store import golden as stored
 
 PAGE = 50
@@ -28,7 +28,7 @@ RECENT_CHANGES = 8
 
 
 class Promotion(Struct, forbid_unknown_fields=True):
-    by: str
+    by: str | None = None
     reason: str | None = None
     reference: str | None = None
     keep_answer: bool = False
@@ -40,7 +40,7 @@ class Promotion(Struct, forbid_unknown_fields=True):
 
 class Removal(Struct, forbid_unknown_fields=True):
     id: str
-    by: str
+    by: str | None = None
     reason: str = ""
 
 
@@ -50,7 +50,7 @@ class Listing(Struct):
 
 
 async def _promote(request: Request, given: Promotion) -> golden.Draft:
-    given.by = reviewer_name(given.by)
+    given.by = web.name_of(request, given.by)
     async with web.runtime_of(request).store.write() as connection:
         exchange = await named_in_path(request, connection)
         return await golden.promote(connection, exchange, **msgspec.structs.asdict(given))
@@ -58,7 +58,7 @@ async def _promote(request: Request, given: Promotion) -> golden.Draft:
 
 async def _remove(request: Request, given: Removal) -> None:
     async with web.runtime_of(request).store.write() as connection:
-        await golden.remove(connection, given.id, by=reviewer_name(given.by), reason=given.reason)
+        await golden.remove(connection, given.id, by=web.name_of(request, given.by), reason=given.reason)
 
 
 async def _reviewed(request: Request) -> tuple[Exchange, str, list[str]]:
@@ -91,6 +91,7 @@ def _from_form(form: QueryParams, exchange: Exchange) -> Promotion:
     )
 
 
+@needs("reviewer")
 async def promotion_page(request: Request) -> Response:
     exchange, note, promoted = await _reviewed(request)
     draft, status = golden.draft(exchange), 200
@@ -150,6 +151,7 @@ def _draft_json(draft: golden.Draft, status: int) -> Response:
     return web.json({"case": case_row(draft.case), "edits": draft.edits}, status)
 
 
+@needs("reviewer")
 async def promotion_json(request: Request) -> Response:
     if request.method == "POST":
         return _draft_json(await _promote(request, await web.read_json(request, Promotion)), 201)

@@ -1,31 +1,36 @@
 """The middleware that every page and API route stands behind, so that no route can forget it."""
 
+from typing import cast
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Match, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from llmguard.console import web
-from llmguard.console.auth import bearer, same
+from llmguard.console.auth import READS, bearer, role_needed, same
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.golden import Duplicate
 from llmguard.review.service import AlreadyAnswered, NoSuchAssignment
 from llmguard.store.errors import is_outage
+from llmguard.store.users import TOKEN_PREFIX
+from llmguard.users import Role, User
 
 SAFE_HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
+    "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
 STATUSES = {NoSuchAssignment: 404, AlreadyAnswered: 409, Duplicate: 409, Unavailable: 503}
+STALE_FORM = "That page was opened in an earlier session, so nothing was changed. Go back and send it again."
 STORE_DOWN = (
     "The store is not answering: it may be unreachable, locked or full. "
     "Your app's traffic is still being served. Try again shortly, or run `llmguard doctor`."
@@ -77,10 +82,34 @@ def explain(request: Request, error: Exception) -> Response:
     return web.problem(request, 500, "This is a fault in llmguard. Its log says where.")
 
 
-class RequireAdmin:
-    """Lets in the admin token, or a browser's session. A session changes things only through our forms."""
+def _require_role(user: User, role: Role) -> None:
+    if not user.can(role):
+        raise HTTPException(403, f"This needs the {role} role, and {user.name} has the {user.role} role.")
 
-    def __init__(self, app: ASGIApp) -> None:
+
+def _unauthorized(hint: str) -> HTTPException:
+    return HTTPException(401, hint, {"www-authenticate": "Bearer"})
+
+
+async def require_token(request: Request, own: str, hint: str) -> None:
+    """For a route that programs call with a token of its own. An admin's token is accepted too."""
+    token = bearer(request)
+    if token and same(token, own):
+        return
+    user = await web.auth_of(request).user_with(token)
+    if user is None:
+        raise _unauthorized(hint)
+    _require_role(user, "admin")
+
+
+async def has_csrf_token(request: Request) -> bool:
+    return same((await web.read_form(request)).get("csrf", ""), web.auth_of(request).csrf(request))
+
+
+class RequireRole:
+    """Lets in a token or a session that has the route's role. A session changes things only by our forms."""
+
+    def __init__(self, app: Router) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -91,25 +120,31 @@ class RequireAdmin:
         auth = web.auth_of(request)
         if "\0" in scope["path"]:  # which PostgreSQL cannot even look for
             raise HTTPException(404)
-        reads = request.method in ("GET", "HEAD")
-        has_token = auth.accepts(bearer(request))
-        session = await auth.session(request)
+        reads, is_api, token = request.method in READS, web.is_api(request), bearer(request)
+        user = await auth.user_with(token)
+        by_session = user is None and (reads or not is_api)
+        if by_session:
+            user = await auth.signed_in(request)
 
-        if web.is_api(request):
-            if not has_token and not (session and reads):
-                raise HTTPException(
-                    401,
-                    "Send the admin token as `Authorization: Bearer TOKEN`.",
-                    {"www-authenticate": "Bearer"},
-                )
-        elif not has_token and not session:
-            wanted = f"{request.url.path}?{request.url.query}".removesuffix("?") if reads else "/"
+        if user is None:
+            if is_api or token.startswith(TOKEN_PREFIX):
+                raise _unauthorized("Send your token or the admin token as `Authorization: Bearer TOKEN`.")
+            here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+            wanted = here if reads else web.previous_page(request)
             await web.redirect(f"/login?{urlencode({'next': wanted})}")(scope, receive, send)
             return
 
-        request.state.csrf = auth.csrf(session) if session else ""
-        if not reads and not web.is_api(request):
-            form = await web.read_form(request)
-            if not has_token and not same(form.get("csrf", ""), request.state.csrf):
-                raise HTTPException(403, "This form is out of date. Go back, reload the page and try again.")
+        request.state.user = user
+        request.state.csrf = auth.csrf(request) if by_session else ""
+        if route := self._route(scope):
+            _require_role(user, role_needed(route, request.method))
+        if by_session and not reads and not await has_csrf_token(request):
+            raise HTTPException(403, STALE_FORM)
         await self.app(scope, receive, send)
+
+    def _route(self, scope: Scope) -> Route | None:
+        routes = cast(list[Route], self.app.routes)
+        return next((route for route in routes if route.matches(scope)[0] is Match.FULL), None)
+
+
+RequireAdmin = RequireRole

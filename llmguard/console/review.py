@@ -10,14 +10,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard.console import web
-from llmguard.review.service import AlreadyAnswered, Assignment, ReviewService, reviewer_name
+from llmguard.console.auth import needs
+from llmguard.review.service import AlreadyAnswered, Assignment, ReviewService
 from llmguard.store import review_queue
+from llmguard.users import checked_name
 
 NAME_SECONDS = 365 * 86_400
 
 
 class Reviewer(Struct, forbid_unknown_fields=True):
-    reviewer: str
+    reviewer: str | None = None
 
 
 class Scoring(Struct, forbid_unknown_fields=True):
@@ -35,6 +37,7 @@ def _reviews(request: Request) -> ReviewService:
     return reviews
 
 
+@needs("reviewer")
 async def page(request: Request) -> Response:
     reviews, reviewer = _reviews(request), web.reviewer_of(request)
     if not reviewer or "name" in request.query_params:
@@ -44,13 +47,15 @@ async def page(request: Request) -> Response:
     return web.page(request, "review.html", assignment=assignment, last=last, progress=progress)
 
 
+@needs("reviewer")
 async def name_form(request: Request) -> Response:
-    name = reviewer_name((await web.read_form(request)).get("reviewer", ""))
+    name = checked_name((await web.read_form(request)).get("reviewer", ""))
     response = web.redirect("/review")
     response.set_cookie(web.REVIEWER_COOKIE, quote(name, safe=""), NAME_SECONDS, httponly=True)
     return response
 
 
+@needs("reviewer")
 async def score_form(request: Request) -> Response:
     form = web.read_fields(await web.read_form(request), ScoringForm)
     # A key pressed twice sends the form twice.
@@ -61,12 +66,14 @@ async def score_form(request: Request) -> Response:
     )
 
 
+@needs("reviewer")
 async def skip_form(request: Request) -> Response:
     with suppress(AlreadyAnswered):
         await _reviews(request).skip(request.path_params["id"])
     return web.redirect("/review")
 
 
+@needs("reviewer")
 async def undo_form(request: Request) -> Response:
     await _reviews(request).undo(request.path_params["id"])
     return web.redirect("/review")
@@ -84,23 +91,30 @@ async def queue_json(request: Request) -> Response:
     return web.json({"size": size.items, "oldest": size.oldest, "progress": progress})
 
 
+@needs("reviewer")
 async def next_json(request: Request) -> Response:
-    reviews, reviewer = _reviews(request), (await web.read_json(request, Reviewer)).reviewer
+    reviews, reviewer = (
+        _reviews(request),
+        web.name_of(request, (await web.read_json(request, Reviewer)).reviewer),
+    )
     return web.json(
         {"item": _item(await reviews.next(reviewer)), "progress": await reviews.progress(reviewer)}
     )
 
 
+@needs("reviewer")
 async def score_json(request: Request) -> Response:
     given = await web.read_json(request, Scoring)
     assignment_id = request.path_params["id"]
     return web.json(await _reviews(request).score(assignment_id, given.score, given.note, given.corrected))
 
 
+@needs("reviewer")
 async def skip_json(request: Request) -> Response:
     return web.json(await _reviews(request).skip(request.path_params["id"]))
 
 
+@needs("reviewer")
 async def undo_json(request: Request) -> Response:
     return web.json({"item": _item(await _reviews(request).undo(request.path_params["id"]))})
 

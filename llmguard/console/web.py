@@ -15,11 +15,15 @@ from llmguard.console import filters
 from llmguard.console.auth import Auth
 from llmguard.errors import LlmguardError
 from llmguard.runtime import Runtime
+from llmguard.users import User, checked_name
 
 T = TypeVar("T")
 
 REVIEWER_COOKIE = "llmguard_reviewer"
+_LOCAL_PATH = re.compile(r"/(?![/\\])[ -~]*")
+_ORIGIN = re.compile(r"^https?://[^/]*")
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
+_TITLES = {401: "Sign in first", 403: "That is not allowed", 404: "There is no such page"}
 
 templates = Environment(
     loader=PackageLoader("llmguard.console"),
@@ -42,9 +46,42 @@ def auth_of(request: Request) -> Auth:
     return auth
 
 
-def reviewer_of(request: Request) -> str:
-    """The name that this browser reviews under, or an empty string."""
+def user_of(request: Request) -> User:
+    user: User = request.state.user
+    return user
+
+
+def typed_name(request: Request) -> str:
+    """The name that someone who signed in with the admin token gave, or an empty string."""
     return unquote(request.cookies.get(REVIEWER_COOKIE, "")).replace("\0", "")
+
+
+def reviewer_of(request: Request) -> str:
+    """The name that this request reviews under. It is empty for an admin token that has given none."""
+    return user_of(request).name or typed_name(request)
+
+
+def name_of(request: Request, given: str | None = None) -> str:
+    """The name that goes on a change. Only the admin token, which has no name, may give one."""
+    named = user_of(request).name
+    return named or checked_name(typed_name(request) or "admin" if given is None else given)
+
+
+def local_path(wanted: str) -> str:
+    """`wanted` if it is a page of the console, and otherwise the overview."""
+    return wanted if _LOCAL_PATH.fullmatch(wanted) else "/"
+
+
+def previous_page(request: Request) -> str:
+    """The page whose link or form made this request."""
+    return local_path(_ORIGIN.sub("", request.headers.get("referer", "")))
+
+
+def is_same_origin(request: Request) -> bool:
+    """Browsers send the first header only over HTTPS and to loopback. A proxy may rewrite the host."""
+    headers = request.headers
+    own_origin = headers.get("origin", "").partition("://")[2] == request.url.netloc
+    return headers.get("sec-fetch-site") == "same-origin" or own_origin
 
 
 def is_api(request: Request) -> bool:
@@ -82,12 +119,14 @@ def read_fields(fields: QueryParams, kind: type[T]) -> T:
 
 
 def page(request: Request, template: str, *, status: int = 200, **context: Any) -> Response:
+    user = getattr(request.state, "user", None)
     shared = {
         "path": request.scope["path"],
         "asked": request.query_params,
-        "signed_in": hasattr(request.state, "csrf"),
+        "signed_in": user is not None,
+        "user": user,
         "csrf": getattr(request.state, "csrf", ""),
-        "reviewer": reviewer_of(request),
+        "reviewer": reviewer_of(request) if user else "",
         "settings": runtime_of(request).settings,
     }
     return HTMLResponse(templates.get_template(template).render(shared | context), status)
@@ -113,4 +152,8 @@ def redirect(path: str) -> Response:
 def problem(request: Request, status: int, message: str) -> Response:
     if is_api(request):
         return json({"error": message}, status)
-    return page(request, "problem.html", status=status, title=HTTPStatus(status).phrase, message=message)
+    title = _TITLES.get(status, "That was not done" if status < 500 else "Something went wrong")
+    message = "" if message == HTTPStatus(status).phrase else message[:1].upper() + message[1:]
+    return page(
+        request, "problem.html", status=status, title=title, message=message, back=previous_page(request)
+    )

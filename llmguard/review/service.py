@@ -3,7 +3,6 @@
 Each call is one transaction: what it returns has been committed.
 """
 
-import math
 import time
 
 import msgspec
@@ -20,9 +19,9 @@ from llmguard.score import Score
 from llmguard.store import assignments, exchanges, review_queue
 from llmguard.store.assignments import AssignmentRow
 from llmguard.telemetry.review import ReviewMetrics
+from llmguard.users import checked_name
 
 AUDIT_EVERY = 3
-LONGEST_NAME = 60
 LONGEST_TEXT = 100_000
 
 
@@ -62,13 +61,6 @@ class Progress(Struct):
     left: int
 
 
-def reviewer_name(given: str) -> str:
-    name = " ".join(given.split())
-    if not name or len(name) > LONGEST_NAME or not name.isprintable():
-        raise LlmguardError(f"a reviewer's name must be 1 to {LONGEST_NAME} printable characters")
-    return name
-
-
 def _rubric(assignment: AssignmentRow) -> Rubric:
     return msgspec.json.decode(assignment.rubric, type=Rubric)
 
@@ -89,7 +81,7 @@ class ReviewService:
 
     async def next(self, reviewer: str) -> Assignment | None:
         """The item that the reviewer has open, or else a free one, which is then kept from the others."""
-        reviewer = reviewer_name(reviewer)
+        reviewer = checked_name(reviewer)
         async with self._store.write() as connection:
             await review_queue.lock(connection)
             now = time.time()
@@ -151,13 +143,12 @@ class ReviewService:
     async def leave(self, reviewer: str) -> None:
         """Frees what the reviewer has open."""
         async with self._store.write() as connection:
-            await review_queue.lock(connection)
-            await assignments.release(connection, reviewer_name(reviewer), before=math.inf)
+            await assignments.release(connection, checked_name(reviewer))
 
     async def last_answer(self, reviewer: str) -> Answer | None:
         """The reviewer's latest score or skip, if it is from the last 24 hours."""
         async with self._store.read() as connection:
-            assignment = await assignments.latest(connection, reviewer_name(reviewer), "scored", "skipped")
+            assignment = await assignments.latest(connection, checked_name(reviewer), "scored", "skipped")
             return (
                 await self._answer(connection, assignment)
                 if assignment and assignment.time > time.time() - DAY
@@ -165,7 +156,7 @@ class ReviewService:
             )
 
     async def progress(self, reviewer: str) -> Progress:
-        reviewer, now = reviewer_name(reviewer), time.time()
+        reviewer, now = checked_name(reviewer), time.time()
         async with self._store.read() as connection:
             return Progress(
                 today=await assignments.count(connection, reviewer, "scored", since=now - DAY),

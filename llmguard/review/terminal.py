@@ -14,9 +14,10 @@ from llmguard import golden
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Choice, Message
 from llmguard.review.queue import ReviewQueue
-from llmguard.review.service import Answer, Assignment, ReviewService, reviewer_name
+from llmguard.review.service import Answer, Assignment, ReviewService
 from llmguard.runtime import Runtime
 from llmguard.text import printable
+from llmguard.users import checked_name
 
 COMMANDS = """\
   SCORE [NOTE]   score it, as in: 2 wrong city
@@ -86,7 +87,7 @@ class TerminalSession:
         runtime.stages = [ReviewQueue(runtime)]
         self._store = runtime.store
         self._reviews = ReviewService(runtime)
-        self._reviewer = reviewer_name(reviewer or _login())
+        self._reviewer = checked_name(reviewer or _login())
         self._answers: list[Answer] = []
         self._assignment: Assignment | None = None
 

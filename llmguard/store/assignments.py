@@ -1,5 +1,6 @@
 """Handing the queue's items to reviewers, and recording what they did."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -7,7 +8,7 @@ from sqlalchemy import ColumnElement, Row, delete, exists, func, insert, select,
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store.exchanges import scores
-from llmguard.store.review_queue import held_since
+from llmguard.store.review_queue import held_since, lock
 from llmguard.store.reviews import assignments, has_members, is_open, items, members, usefulness
 
 AssignmentRow = Row[Any]
@@ -68,8 +69,9 @@ async def may_meet(connection: AsyncConnection, reviewer: str, exchange_id: str)
     return await connection.scalar(query.where(_unanswered_by(reviewer)).limit(1)) is not None
 
 
-async def release(connection: AsyncConnection, reviewer: str, before: float) -> None:
+async def release(connection: AsyncConnection, reviewer: str, before: float = math.inf) -> None:
     """Give back the items that the reviewer opened before a time and never answered."""
+    await lock(connection)
     await connection.execute(
         delete(assignments).where(
             _by(reviewer), assignments.c.state == "held", ~_labelled, assignments.c.time < before

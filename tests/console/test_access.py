@@ -6,16 +6,18 @@ import pytest
 
 from llmguard.config import Settings
 from llmguard.console import app, auth
-from llmguard.store import Store
+from llmguard.store import Store, users
+from llmguard.users import ROLES
 from tests.support.reviews import Queue, failing
 from tests.support.servers import ADMIN_TOKEN, free_port
 
-GUARDED = [
-    (method, re.sub(r"\{.*?\}", "1", route.path))
+ROUTES = [
+    (method, re.sub(r"\{.*?\}", "1", route.path), auth.role_needed(route, method))
     for module in app.GUARDED
     for route in module.routes
     for method in route.methods - {"HEAD"}
 ]
+GUARDED = [(method, path) for method, path, _ in ROUTES]
 
 
 @pytest.fixture
@@ -28,14 +30,14 @@ def queue(store, settings):
     return Queue(store, settings)
 
 
-async def signed_in(queue):
+async def signed_in(queue, token=ADMIN_TOKEN):
     browser = queue.client(token=None)
-    assert (await browser.post("/login", data={"token": ADMIN_TOKEN})).status_code == 303
+    assert (await browser.post("/login", data={"token": token})).status_code == 303
     return browser
 
 
 async def csrf_of(browser):
-    return re.search(r'name="csrf" value="(\w+)"', (await browser.get("/review")).text)[1]
+    return re.search(r'name="csrf" value="(\w+)"', (await browser.get("/exchanges")).text)[1]
 
 
 @pytest.mark.parametrize("token", [None, "wrong", ADMIN_TOKEN[:-1]])
@@ -50,6 +52,35 @@ async def test_no_guarded_route_answers_without_the_token(queue, token):
             assert response.headers["location"].startswith("/login?"), path
     for path in ("/metrics", "/healthz", "/login", "/static/base.css"):
         assert (await client.get(path)).status_code == 200
+
+
+@pytest.mark.parametrize("role", ROLES)
+async def test_every_route_lets_in_its_role_and_those_above(queue, role):
+    async with queue.store.write() as connection:
+        token = await users.add(connection, "Ana", role)
+    program, browser = queue.client(token), await signed_in(queue, token)
+    form = {"csrf": await csrf_of(browser)}
+    for method, path, needed in ROUTES:
+        responses = [await program.request(method, path)]
+        if method == "GET" or not path.startswith("/api/"):
+            responses.append(await browser.request(method, path, data=None if method == "GET" else form))
+        for response in responses:
+            assert response.status_code != 401 and "/login" not in response.headers.get("location", ""), path
+            assert (response.status_code == 403) == (ROLES.index(role) < ROLES.index(needed)), (method, path)
+
+    async with queue.store.write() as connection:
+        await users.remove(connection, "ana")
+    for method, path in GUARDED:
+        assert (await program.request(method, path)).status_code == 401, path
+    assert (await browser.get("/api/exchanges")).status_code == 401
+
+
+def test_a_viewer_changes_nothing_and_a_reviewer_only_reviews_and_cases():
+    changes = {path: needed for method, path, needed in ROUTES if method != "GET"}
+    assert "viewer" not in changes.values()
+    assert changes["/api/review/1/score"] == changes["/api/exchanges/1/promote"] == "reviewer"
+    for path in ("/api/alarms/1/accept", "/api/golden/remove", "/api/calibration/rejudge"):
+        assert changes[path] == "admin"
 
 
 async def test_a_session_changes_nothing_without_its_own_csrf_token(queue):
@@ -149,7 +180,9 @@ async def test_a_request_past_the_size_limit_is_refused(queue):
 async def test_a_store_that_is_down_gives_503_and_no_credentials(tmp_path, caplog):
     settings = Settings(database=f"postgresql://ana:hunter2@127.0.0.1:{free_port()}/x", data_dir=tmp_path)
     async with Store(settings) as store:
-        browser = await signed_in(queue := Queue(store, settings))
+        queue = Queue(store, settings)
+        browser = queue.client(token=None)
+        browser.cookies[f"llmguard_session_{settings.admin_port}"] = "from before the outage"
         answers = [await browser.get(path) for path in ("/", "/exchanges", "/golden", "/api/exchanges.csv")]
         answers.append(await queue.client().post("/api/review/1/score", json={"score": 3}))
     for response in answers:

@@ -5,31 +5,13 @@ import re
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.judge import MockJudge
-from tests.support.needs import program
 from tests.support.servers import ADMIN_TOKEN, Sidecar, eventually
 from tests.support.upstream import Upstream
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = '</textarea><script>document.title="ran"</script><img src="/pixel"> ![a](/pixel) {{ 7*7 }}'
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        chromium = program("chromium", "chromium-browser", "google-chrome")
-        page = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
-        expect.set_options(timeout=30_000)
-        yield page
 
 
 @pytest.fixture

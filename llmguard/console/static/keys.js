@@ -13,3 +13,13 @@ document.addEventListener("keydown", (event) => {
   if (control.matches(TAKES_TEXT)) control.focus();
   else control.click();
 });
+
+// A double click sends a form once. A page that is still here a while later, as after a download, may send again.
+const RESEND_MS = 5000;
+let sentAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post" || event.defaultPrevented) return;
+  if (event.timeStamp - sentAt < RESEND_MS) event.preventDefault();
+  else sentAt = event.timeStamp;
+});
+addEventListener("pageshow", () => (sentAt = -Infinity));
