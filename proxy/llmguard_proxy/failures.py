@@ -3,15 +3,14 @@
 import socket
 import ssl
 
-from aiohttp import ClientConnectorError, ClientHttpProxyError, ClientProxyConnectionError
-
+from llmguard_proxy.connector import ProxyFailed, Unreachable
 from llmguard_proxy.reply import Reply
 
 TIMED_OUT = Reply.error(504, "upstream_timeout", "the upstream did not answer in time")
 
 _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str, str]] = [
     (
-        (ClientProxyConnectionError, ClientHttpProxyError),
+        ProxyFailed,
         "outbound_proxy",
         "the proxy named by HTTPS_PROXY or HTTP_PROXY could not be reached, or refused",
     ),
@@ -23,7 +22,7 @@ _CAUSES: list[tuple[type[Exception] | tuple[type[Exception], ...], str, str]] = 
     (ssl.SSLError, "upstream_tls", "TLS with the upstream failed; check http:// or https:// in --upstream"),
     (socket.gaierror, "upstream_dns", "the upstream's host name was not found; check --upstream"),
     (
-        (ClientConnectorError, ConnectionRefusedError),
+        (Unreachable, ConnectionRefusedError),
         "upstream_unreachable",
         "could not connect to the upstream; check that it is running, and --upstream",
     ),

@@ -3,18 +3,17 @@
 import asyncio
 import ssl
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Literal, Self
 
-from aiohttp import ClientError
-from aiohttp.http import HttpProcessingError
 from starlette.types import Receive, Scope, Send
 
 from llmguard_proxy import failures
-from llmguard_proxy.hop import Hop, Pool
+from llmguard_proxy.connection import Connection
+from llmguard_proxy.pool import Pool
 from llmguard_proxy.reply import Reply
 from llmguard_proxy.upstreams import NO_ROUTE, Upstreams
 from llmguard_proxy.websocket import relay_websocket
+from llmguard_proxy.write_now import WRITE_NOW
 
 SWEEP_SECONDS = 0.2
 OVERLOADED = Reply.error(503, "overloaded", "too many requests are in flight; see proxy.max_connections")
@@ -48,7 +47,7 @@ class Relay:
     async def __aexit__(self, *_error: object) -> None:
         self._sweeper.cancel()
         for pool in self._pools.values():
-            await pool.close()
+            pool.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         upstream = self._upstreams.choose(scope["raw_path"])
@@ -72,22 +71,21 @@ class Relay:
     def sweep(self) -> None:
         """Watches for disconnects and silence. One timer for all is cheaper than a task for each request."""
         for forwarding in self._in_flight:
-            forwarding.listen()
-            forwarding.quiet_sweeps += 1
-            if (forwarding.quiet_sweeps - 1) * SWEEP_SECONDS >= self._idle_timeout:
-                forwarding.stop("idle")
+            forwarding.sweep(self._idle_timeout)
+        for pool in self._pools.values():
+            pool.sweep()
 
 
 class _Forwarding:
-    __slots__ = ("_hop", "_listener", "_receive", "_stopped", "_task", "quiet_sweeps")
+    __slots__ = ("_connection", "_listener", "_quiet_sweeps", "_receive", "_stopped", "_task")
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
         self._task = asyncio.current_task()
-        self._hop: Hop | None = None
+        self._connection: Connection | None = None
         self._listener: asyncio.Task[None] | None = None
         self._stopped: Literal["left", "idle"] | None = None
-        self.quiet_sweeps = 0
+        self._quiet_sweeps = 0
 
     async def run(self, pool: Pool, in_flight: set[Self], scope: Scope, send: Send) -> None:
         """Leaving a response unfinished makes the server drop the connection, as the upstream did."""
@@ -98,43 +96,51 @@ class _Forwarding:
         failure = None
         try:
             more_body = message.get("more_body", False)
-            if not more_body:  # else the listener must not take the body before there is a hop to write to
+            if not more_body:  # else the listener must not take the body before there is a connection
                 in_flight.add(self)
-            hop = self._hop = await pool.send(scope, message.get("body", b""), more_body)
+            connection = self._connection = await pool.send(scope, message.get("body", b""), more_body)
             del message
             if more_body:
                 in_flight.add(self)
                 self.listen()
-            status, headers, body = await hop.response()
+            status, headers = await connection.response()
             started = True
             await send({"type": "http.response.start", "status": status, "headers": headers})
             while True:
-                chunk = await body.readany()
-                self.quiet_sweeps = 0
-                if body.at_eof():
-                    break
-                if self._listener is None:
+                if not connection.complete:
                     self.listen()
+                chunk = await connection.read(scope.get(WRITE_NOW))
+                if connection.complete:
+                    break
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            self._hop = None
-            hop.end(complete=True)
+                self._quiet_sweeps = 0
+            self._connection = None
+            pool.release(connection)
             # Still in flight: this may release a whole held response to a client that does not read.
             await send({"type": "http.response.body", "body": chunk})
         except asyncio.CancelledError:
             if not self._stopped or (self._task and self._task.uncancel()):
                 raise
             failure = failures.TIMED_OUT if self._stopped == "idle" else None
-        except (ClientError, HttpProcessingError, OSError) as error:
+        except OSError as error:
             failure = failures.explain(error)
         finally:
             in_flight.discard(self)
             if self._listener:
                 self._listener.cancel()
                 self._listener = None  # its traceback points back here, and would keep the exchange in memory
-            if self._hop:
-                self._hop.end(complete=False)
+            if self._connection:
+                pool.release(self._connection)
         if failure and not started:
             await failure.send(send)
+
+    def sweep(self, idle_timeout: float) -> None:
+        self.listen()
+        if self._connection and self._connection.received:
+            self._connection.received, self._quiet_sweeps = False, 0
+        if self._quiet_sweeps * SWEEP_SECONDS >= idle_timeout:
+            self.stop("idle")
+        self._quiet_sweeps += 1
 
     def listen(self) -> None:
         if self._listener is None:
@@ -143,11 +149,9 @@ class _Forwarding:
     async def _listen(self) -> None:
         """Uploads the rest of the request, then waits for the client to leave: `send` never says so."""
         while (message := await self._receive())["type"] == "http.request":
-            self.quiet_sweeps = 0
-            if self._hop and self._hop.uploading:
-                # An upstream may answer, with a 413 say, and stop reading. That answer still counts.
-                with suppress(ClientError, OSError):
-                    await self._hop.upload(message.get("body", b""), message.get("more_body", False))
+            self._quiet_sweeps = 0
+            if self._connection and self._connection.uploading:
+                await self._connection.upload(message.get("body", b""), message.get("more_body", False))
         self.stop("left")
 
     def stop(self, why: Literal["left", "idle"]) -> None:

@@ -13,6 +13,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from llmguard_proxy.reply import Reply
 from llmguard_proxy.websocket import MAX_MESSAGE
+from llmguard_proxy.write_now import WRITE_NOW
 
 MAX_HEAD = 64 * 2**10
 # Longer than load balancers and SDKs keep an idle connection, so that the client is the one to close it.
@@ -55,8 +56,22 @@ class _Protocol(HttpToolsProtocol):
                 self.parser = httptools.HttpRequestParser(self)
                 self._feed(head + data[upgrade.args[0] :])
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, by `write_now`
+
+    def write_now(self, chunk: bytes) -> bool:
+        # With pipelined requests, `cycle` is a later one's.
+        if self.transport.is_closing() or self.flow.write_paused or self.pipeline:
+            return False
+        if not self.cycle.chunked_encoding:
+            return False
+        self.transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        return True
+
     def on_headers_complete(self) -> None:
         self._head_room = None
+        self.scope[WRITE_NOW] = self.write_now  # type: ignore[literal-required]
         if self.parser.should_upgrade() and not self._should_upgrade() and self._get_upgrade():
             # Java's client offers HTTP/2 on its first request, and the parser then skips the body.
             # So the request is read again without the offer.

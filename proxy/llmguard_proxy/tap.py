@@ -7,6 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from llmguard_proxy.headers import Headers
 from llmguard_proxy.observer import Blind, Ending, Flow, Observer, Retry, Watch
 from llmguard_proxy.reply import Reply
+from llmguard_proxy.write_now import WRITE_NOW, WriteNow
 
 UPLOAD_STALLED = Reply.error(408, "request_timeout", "the rest of the request did not arrive")
 
@@ -48,7 +49,9 @@ class _Attempt:
         "_retry",
         "_send",
         "_watch",
+        "_write_now",
     )
+    _write_now: WriteNow
 
     def __init__(
         self, observer: Observer, watch: Watch, receive: Receive, send: Send, replay: bytes | None = None
@@ -69,7 +72,10 @@ class _Attempt:
             if self._watch.holds_request and not await self._admit(idle_timeout):
                 return None
             # A copy, because routers write into the scope and a retry must start afresh.
-            await app(dict(scope), self.receive, self.send)
+            scope = dict(scope)
+            if WRITE_NOW in scope:
+                self._write_now, scope[WRITE_NOW] = scope[WRITE_NOW], self.write_now
+            await app(scope, self.receive, self.send)
         except asyncio.CancelledError:
             self._left = True
             raise
@@ -144,6 +150,15 @@ class _Attempt:
                 self._fail(error)
             if not message.get("more_body"):
                 await self._end("complete")
+
+    def write_now(self, chunk: bytes) -> bool:
+        if self._held or self._discarding or not self._write_now(chunk):
+            return False
+        try:
+            self._watch.passed(chunk)
+        except Exception as error:
+            self._fail(error)
+        return True
 
     async def _start(self, message: Message) -> None:
         message["headers"] = list(message.get("headers", ()))

@@ -24,6 +24,8 @@ class Upstream:
         self.origin = url.origin()
         self.prefix = prefix.rstrip("/").encode()
         self.proxy = self._proxy()
+        credentials = self.proxy and basic_auth(self.proxy)
+        self.proxy_headers = b"proxy-authorization: %b\r\n" % credentials if credentials else b""
         self._base = url.raw_path.rstrip("/").encode()
         self._query = url.raw_query_string.encode()
         self._authorization = basic_auth(url)

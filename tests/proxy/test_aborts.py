@@ -10,7 +10,7 @@ import uuid
 import aiohttp
 import pytest
 
-from llmguard_proxy import connections, relay
+from llmguard_proxy import relay
 from tests.support.raw import (
     CHAT,
     DONE,
@@ -133,26 +133,6 @@ def test_a_stream_that_breaks_neither_hangs_nor_ends_well(sidecar, upstream, app
 def test_a_status_that_http_does_not_have_is_a_502(sidecar, upstream):
     upstream.answer(b"{}", 999)
     assert fetch(sidecar.url, chat_request()).status == 502
-
-
-async def test_an_upstream_that_drops_idle_connections_early_is_not_raced_again(monkeypatch):
-    async with connections.Connector(ssl.create_default_context()) as connector:
-        ours, theirs = socket.socketpair()
-        _, handler = await asyncio.get_running_loop().create_connection(connector._factory, sock=ours)
-        handler.idle_since = 100
-        monkeypatch.setattr(connections, "monotonic", lambda: 102)
-        theirs.close()
-        await asyncio.to_thread(eventually, lambda: handler.transport is None)
-        assert connector._keepalive_timeout == 1.5
-
-
-async def test_one_early_close_is_not_held_against_an_upstream_for_ever(monkeypatch):
-    monkeypatch.setattr(connections, "REMEMBERED_SECONDS", 0)
-    async with connections.Connector(ssl.create_default_context()) as connector:
-        connector.closed_by_upstream(1)
-        assert connector._keepalive_timeout == 0.75
-        await asyncio.sleep(0.01)
-        assert connector._keepalive_timeout == connections.KEEP_ALIVE_SECONDS
 
 
 def test_an_error_event_under_status_200_is_an_error(sidecar, upstream, app):
