@@ -82,6 +82,8 @@ def _label(exchange: Exchange, name: bytes, value: str) -> None:
         exchange.session = value
     elif name == b"user":
         exchange.user = value
+    elif name == b"environment":
+        exchange.environment = value
     elif name == b"tags":
         tags = [tag.strip() for tag in value.split(",") if tag.strip()]
         exchange.tags = (*exchange.tags, *tags)[:MAX_TAGS]

@@ -43,6 +43,8 @@ class Settings(Section):
     """The folder of the SQLite store and generated tokens."""
     database: SecretStr | None = None
     """A `postgresql://` or `sqlite:///` URL, in place of the data folder's store."""
+    environment: str = ""
+    """The environment, such as `staging`, of requests that name none in `x-llmguard-environment`."""
     worker: bool = True
     """Whether this process also judges, watches for drift and prunes. Turn off in proxy-only replicas."""
     sample_rate: Annotated[float, Field(ge=0, le=1)] | None = None
