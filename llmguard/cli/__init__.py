@@ -22,6 +22,7 @@ from llmguard.cli import (
     init,
     review,
     serve,
+    users,
 )
 from llmguard.errors import LlmguardError, Unavailable
 
@@ -56,7 +57,21 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (serve, demo, init, diagnose, export, check, review, calibrate, golden, evals, drift, data):
+for module in (
+    serve,
+    demo,
+    init,
+    diagnose,
+    export,
+    check,
+    review,
+    calibrate,
+    golden,
+    evals,
+    drift,
+    data,
+    users,
+):
     app.add_typer(module.commands)
 
 

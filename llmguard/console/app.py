@@ -1,4 +1,4 @@
-"""The admin port: which routes are open, and which need the admin token."""
+"""The admin port: which routes are open, and which need a token or a session."""
 
 from urllib.parse import urlencode
 
@@ -13,7 +13,7 @@ from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.console import calibration, exchanges, feedback, golden, health, login, overview, review
 from llmguard.console.auth import Auth, admin_token
-from llmguard.console.guards import RequireAdmin, SafeResponses, explain
+from llmguard.console.guards import RequireRole, SafeResponses, explain
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
 from llmguard.review.service import ReviewService
@@ -21,7 +21,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (login, overview, exchanges, review, calibration, golden)
+GUARDED = (overview, exchanges, review, calibration, golden)
 
 
 def create_admin(
@@ -38,7 +38,7 @@ def create_admin(
             *login.open_routes,
             *feedback.routes,  # these check a token of their own
             Mount("/static", StaticFiles(packages=[("llmguard.console", "static")])),
-            Mount("", routes=guarded, middleware=[Middleware(RequireAdmin)]),
+            Mount("", routes=guarded, middleware=[Middleware(RequireRole)]),
         ],
         middleware=[Middleware(SafeResponses), Middleware(RequestBodyLimitMiddleware, MAX_REQUEST_BYTES)],
         exception_handlers={HTTPException: explain},
