@@ -44,6 +44,16 @@ class ToolUse(NamedTuple):
     result: Message | None  # None if the history has none
 
 
+class Step(NamedTuple):
+    """One turn of the assistant's, with what was said to it before and what its tools returned."""
+
+    number: int
+    start: int  # the place of its first turn in the transcript
+    prompts: list[Message]
+    turns: Sequence[Message]  # more than one where a format sends the parts of an answer apart
+    uses: list[ToolUse]
+
+
 def error_in(result: Message) -> str | None:
     """The start of a tool's result if it reports an error, and otherwise None."""
     text = result.content
@@ -66,6 +76,30 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[list[ToolUse]]:
 
     Ids are matched within a turn only, because servers use them again.
     """
+    return (uses for _, _, uses in _turns_backwards(messages))
+
+
+def steps_of(messages: Sequence[Message]) -> list[Step]:
+    """A transcript as steps, numbered alike for the judge and for people. The last may have only prompts."""
+    steps: list[Step] = []
+    done = 0
+
+    def prompts(end: int) -> list[Message]:
+        shown = {id(result) for _, result in steps[-1].uses} if steps else set()
+        return [
+            message for message in messages[done:end] if message.role != "tool" or id(message) not in shown
+        ]
+
+    for start, end, uses in reversed(list(_turns_backwards(messages))):
+        steps.append(Step(len(steps) + 1, start, prompts(start), messages[start:end], uses))
+        done = end
+    if rest := prompts(len(messages)):
+        steps.append(Step(len(steps) + 1, len(messages), rest, (), []))
+    return steps
+
+
+def _turns_backwards(messages: Sequence[Message]) -> Iterator[tuple[int, int, list[ToolUse]]]:
+    """Where each run of the assistant's messages starts and ends, and its tool uses."""
     end = len(messages)
     while end:
         results = []
@@ -77,7 +111,8 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[list[ToolUse]]:
         while start and messages[start - 1].role == "assistant":
             start -= 1
         if start < end:
-            yield paired([call for turn in messages[start:end] for call in turn.tool_calls], results[::-1])
+            calls = [call for turn in messages[start:end] for call in turn.tool_calls]
+            yield start, end, paired(calls, results[::-1])
         end = start
 
 
