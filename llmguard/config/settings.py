@@ -11,6 +11,7 @@ from llmguard.config.drift import DriftSettings
 from llmguard.config.evals import EvalSettings
 from llmguard.config.feedback import FeedbackSettings
 from llmguard.config.judge import JudgeSettings
+from llmguard.config.notify import NotifySettings
 from llmguard.config.prices import Price
 from llmguard.config.proxy import BaseUrl, HttpUrl, ProxySettings
 from llmguard.config.retention import RetentionSettings
@@ -66,6 +67,7 @@ class Settings(Section):
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
+    notify: NotifySettings = Field(default_factory=NotifySettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     feedback: FeedbackSettings = Field(default_factory=FeedbackSettings)
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
