@@ -82,16 +82,16 @@ class Feedback(Stage):
         self._flush = flush
         settings = runtime.settings.feedback
         self._metrics = FeedbackMetrics(runtime.metrics)
-        self._recent = RecentTraffic(settings.memory_minutes * 60, settings.memory_mb * 1e6)
+        self.recent = RecentTraffic(settings.memory_minutes * 60, settings.memory_mb * 1e6)
         self._sessions = SessionTracker(runtime, self._metrics)
-        self._metrics.memory.set_function(lambda: self._recent.reach(time.time()))
+        self._metrics.memory.set_function(lambda: self.recent.reach(time.time()))
         self._token = ""
         self._brought_in: set[str] = set()
         self._looking_since: float | None = None
 
     def observe(self, batch: Sequence[Exchange]) -> None:
         # The sampled ones are on their way to the store.
-        self._recent.add([exchange for exchange in batch if exchange.probability is None], time.time())
+        self.recent.add([exchange for exchange in batch if exchange.probability is None], time.time())
         self._sessions.follow(batch)
 
     async def token(self) -> str:
@@ -114,7 +114,7 @@ class Feedback(Stage):
         await self._flush()
         async with self.runtime.store.read() as connection:
             stored = await inbox.exchange_of(connection, target)
-        recent = self._recent.find(target)
+        recent = self.recent.find(target)
         if recent and (stored is None or stored.time < recent.time):
             self._keep(recent)
             await self._flush()
@@ -139,7 +139,7 @@ class Feedback(Stage):
 
         missing = {target for _, target, stored_id in waiting if stored_id is None}
         for target in missing - self._brought_in:
-            if exchange := self._recent.find(target):
+            if exchange := self.recent.find(target):
                 self._keep(exchange)
                 self._brought_in.add(target)
         if self._brought_in:
@@ -175,7 +175,7 @@ class Feedback(Stage):
         return news
 
     async def tidy(self, now: float) -> None:
-        self._recent.trim(now)
+        self.recent.trim(now)
         self._sessions.end_quiet(now)
         # After an outage of the store, every replica gets its full time to look.
         overdue = now - PATIENCE_SECONDS
