@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, StringConstraints
 
 from llmguard.config.calibration import CalibrationSettings
 from llmguard.config.checks import ChecksSettings
+from llmguard.config.conversations import ConversationsSettings
 from llmguard.config.drift import DriftSettings
 from llmguard.config.evals import EvalSettings
 from llmguard.config.feedback import FeedbackSettings
@@ -64,6 +65,7 @@ class Settings(Section):
 
     proxy: ProxySettings = Field(default_factory=ProxySettings)
     checks: ChecksSettings = Field(default_factory=ChecksSettings)
+    conversations: ConversationsSettings = Field(default_factory=ConversationsSettings)
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
