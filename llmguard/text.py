@@ -27,3 +27,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def ends(text: str, size: int) -> str:
+    """The first and last `size` characters, which is where a long text usually says what it is about."""
+    return text if len(text) <= 2 * size else f"{text[:size]} {text[-size:]}"

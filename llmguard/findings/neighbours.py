@@ -1,0 +1,65 @@
+"""Each request's nearest neighbours, in time that grows with the number of requests and not its square.
+
+Nothing here knows which requests failed, which the test of significance relies on.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llmguard.findings.vectors import Floats, Indices, Vectors, cosines, evenly, packed, unit
+
+NEIGHBOURS = 128
+BLOCK_ROWS = 3200  # neighbours are looked for within a block of similar requests
+BLENDED = 10
+OWN_SHARE = 0.5
+SPLIT_SAMPLE = 1500
+SPLIT_ROUNDS = 6
+
+Neighbours = NDArray[np.int32]  # a row for each request: itself, then the others, the nearest first
+
+
+def blend_and_link(vectors: Vectors) -> Neighbours:
+    """Blends each vector in place with its closest few, so that two wordings of one topic draw together."""
+    everything = np.arange(len(vectors))
+    usual = unit(vectors[evenly(everything, BLOCK_ROWS)]).mean(axis=0)
+    neighbours = np.empty((len(vectors), min(NEIGHBOURS, len(vectors))), np.int32)
+    # Among few requests, ten neighbours would reach into other topics.
+    blended = min(BLENDED, len(vectors) // 20 + 1)
+    for block in _blocks(vectors, everything):
+        own = unit(unit(vectors[block]) - usual)
+        blend = np.zeros_like(own)
+        for column in _nearest(own, blended).T:
+            blend += own[column]
+        blend = unit(unit(blend) + OWN_SHARE * own)
+        vectors[block] = packed(blend)
+        neighbours[block] = block[_nearest(blend, neighbours.shape[1])]
+    return neighbours
+
+
+def _nearest(directions: Floats, count: int) -> Indices:
+    similar = directions @ directions.T
+    np.fill_diagonal(similar, 2)
+    nearest = np.empty((len(similar), count), np.intp)
+    for number, row in enumerate(similar):
+        closest = np.argpartition(row, -count)[-count:]
+        nearest[number] = closest[np.argsort(-row[closest], kind="stable")]
+    return nearest
+
+
+def _blocks(vectors: Vectors, rows: Indices) -> Iterator[Indices]:
+    """Halves the rows between two centres, as k-means would, until each part is small enough."""
+    if len(rows) <= BLOCK_ROWS:
+        yield rows
+        return
+    sample = unit(vectors[evenly(rows, SPLIT_SAMPLE)])
+    sample -= sample.mean(axis=0)
+    axis = sample[0]
+    for _ in range(SPLIT_ROUNDS):
+        axis = np.sign(sample @ axis) @ sample
+    along = cosines(vectors, rows, axis)
+    middle = (along.min() + along.max()) / 2
+    cut = np.clip(np.count_nonzero(along < middle), len(rows) // 4, 3 * len(rows) // 4)
+    for part in np.split(rows[np.argsort(along, kind="stable")], [cut]):
+        yield from _blocks(vectors, np.sort(part))

@@ -1,0 +1,77 @@
+"""Topics: groups of similar requests that fail clearly more often than the rest. This imports numpy."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from llmguard.findings.keywords import keywords
+from llmguard.findings.scan import Outcomes, scan
+from llmguard.findings.vectors import Floats, Indices, Vectors, text_vectors
+from llmguard.text import ends, folded
+
+TEXT_ENDS = 200  # characters read from each end of a request
+UNTITLED = "similar requests"
+
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+Embed = Callable[[Sequence[str]], Vectors]
+
+
+class Topic(NamedTuple):
+    title: str  # made of users' words
+    members: list[int]  # positions in the input, failed or not, the most typical first
+    rate: float  # the weighted share of them that failed
+    other_rate: float  # the same for everything else
+
+
+def find_topics(
+    texts: Sequence[str],
+    failed: Sequence[bool],
+    weights: Sequence[float] | None = None,
+    conversations: Sequence[str] | None = None,
+    embed: Embed = text_vectors,
+) -> list[Topic]:
+    """The clearest first. If failures are spread evenly, fewer than 5% of calls return any.
+
+    A weight is the number of answers that a row stands for. The rows of one conversation count once, and so
+    do the copies of one request. A conversation of "" is none.
+    """
+    rows = np.array([number for number, text in enumerate(texts) if text.strip()], np.intp)
+    bad = np.array(failed, bool)[rows]
+    weight = np.ones(len(rows)) if weights is None else np.array(weights, float)[rows]
+    if bad.all() or not bad.any():
+        return []
+
+    conversation_of = _numbered([(conversations and conversations[row]) or row for row in rows.tolist()])
+    longest = [""] * (conversation_of.max() + 1)
+    for row, conversation in zip(rows, conversation_of, strict=True):
+        longest[conversation] = max(longest[conversation], ends(texts[row], TEXT_ENDS), key=len)
+    request_of = _numbered([_PUNCTUATION.sub("", folded(text)) or text for text in longest])
+    requests = [longest[first] for first in np.unique(request_of, return_index=True)[1]]
+    columns = (weight * bad, weight * ~bad, weight**2 * bad, weight**2 * ~bad)
+    outcomes = Outcomes(*(_means(_means(column, conversation_of), request_of) for column in columns))
+
+    topics = []
+    request_of_row = request_of[conversation_of]
+    for group in scan(embed(requests), outcomes, np.bincount(request_of_row)):
+        rank = np.full(len(requests), len(requests))
+        rank[group] = np.arange(len(group))
+        inside = rank[request_of_row] < len(requests)
+        members = rows[inside][np.argsort(rank[request_of_row[inside]], kind="stable")]
+        others = [requests[number] for number in np.flatnonzero(rank == len(requests))]
+        title = ", ".join(keywords([requests[number] for number in group], others)) or UNTITLED
+        rate, other_rate = (float(np.average(bad[part], weights=weight[part])) for part in (inside, ~inside))
+        if rate > other_rate:  # one much-repeated request can outweigh all the others
+            topics.append(Topic(title, members.tolist(), rate, other_rate))
+    return topics
+
+
+def _numbered(keys: Sequence[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+
+
+def _means(values: Floats, groups: Indices) -> Floats:
+    return np.bincount(groups, values) / np.bincount(groups)
