@@ -145,6 +145,3 @@ class RequireRole:
     def _route(self, scope: Scope) -> Route | None:
         routes = cast(list[Route], self.app.routes)
         return next((route for route in routes if route.matches(scope)[0] is Match.FULL), None)
-
-
-RequireAdmin = RequireRole

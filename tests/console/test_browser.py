@@ -66,7 +66,7 @@ def test_a_reviewer_signs_in_reviews_by_keyboard_and_promotes(sidecar, page):
     page.keyboard.press("Enter")  # on no button, it gives no score
     press_and_wait(page, "1")
 
-    expect(main).to_contain_text("Replace [EMAIL_1]")
+    expect(main).to_contain_text("stand-ins for [EMAIL_1]")
     asked = page.locator("[name=message-0]")
     asked.fill(asked.input_value().replace("[EMAIL_1]", "someone"))
     page.get_by_label("Category").fill("geography")

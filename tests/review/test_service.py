@@ -168,7 +168,7 @@ async def test_bad_answers_are_refused_and_change_nothing(store, settings):
     with pytest.raises(LlmguardError, match="100,000 characters"):
         await queue.reviews.score(assignment.id, 3, "x" * 100_001)
     for name in ("", "  ", "x" * 61, "a\x1b[2J"):
-        with pytest.raises(LlmguardError, match="reviewer's name"):
+        with pytest.raises(LlmguardError, match="a name must"):
             await queue.reviews.next(name)
     for unknown in (assignment.id + 1, 10**30):
         with pytest.raises(NoSuchAssignment):
