@@ -40,6 +40,7 @@ from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.stats.estimate import Sums
 from llmguard.store import Store, alarms, rollups
+from llmguard.store.conversations import conversations
 from llmguard.store.exchanges import exchanges, scores
 
 SEEDS = 1_000
@@ -105,6 +106,7 @@ async def _snapshot(connection: AsyncConnection, original: Table, where: str) ->
 async def _copy(connection: AsyncConnection, copies: int, seconds_apart: int) -> None:
     suffix, shift = bindparam("suffix", type_=Text), bindparam("shift", type_=BigInteger)
     e = (await _snapshot(connection, exchanges, "true")).c
+    c = (await _snapshot(connection, conversations, "true")).c
     s = (await _snapshot(connection, scores, "source != 'human'")).c
 
     def written(moment: Any) -> Any:
@@ -116,7 +118,8 @@ async def _copy(connection: AsyncConnection, copies: int, seconds_apart: int) ->
 
     body = func.replace(func.replace(e.body, e.id, e.id + suffix), written(e.time), written(e.time + shift))
     statements = (
-        copying(exchanges, e, id=e.id + suffix, time=e.time + shift, body=body),
+        copying(exchanges, e, id=e.id + suffix, conversation=e.id + suffix, time=e.time + shift, body=body),
+        copying(conversations, c, id=c.id + suffix, started=c.started + shift, ended=c.ended + shift),
         copying(scores, s, exchange_id=s.exchange_id + suffix, time=s.time + shift),
     )
     for copy in range(1, copies + 1):

@@ -54,6 +54,7 @@ class Message(Struct, gc=False, omit_defaults=True):
     tool_call_id: str = ""
     documents: tuple[str, ...] = ()  # the text of attached documents and search results
     attachments: tuple[str, ...] = ()  # the kind of each part that is not kept: image, audio, video, file
+    is_error: bool = False  # the client marked this tool result as an error
 
 
 class Tool(Struct, gc=False, omit_defaults=True):
@@ -121,10 +122,16 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     session: str = ""
     user: str = ""
     tags: tuple[str, ...] = ()
+    conversation: str = ""  # the id of the conversation's first call
+    parent: str = ""  # the id of the call that this one continues
+    previous_response: str = ""  # the provider's id of the response that holds the history
+    thread: str = ""  # the provider's id of the conversation
 
     requested_model: str = ""
     stream: bool = False
     messages: list[Message] = field(default_factory=list)  # the system prompt too
+    has_instructions: bool = False  # the first message is not carried over by `previous_response`
+    inherited: int = 0  # how many of the messages were not sent, but rebuilt from `previous_response`
     tools: tuple[Tool, ...] = ()
     wants_json: bool = False
     schema: Any = None  # the JSON schema that the request set for the answer

@@ -18,6 +18,9 @@ class Queue(StrEnum):
 @commands.command()
 def export(
     queue: Annotated[Queue | None, Option(help="Only the exchanges that wait in this queue.")] = None,
+    conversations: Annotated[
+        bool, Option("--conversations", help="One line for each conversation, with its whole transcript.")
+    ] = False,
     config: options.Config = None,
     data_dir: options.DataDir = None,
     database: options.Database = None,
@@ -27,10 +30,16 @@ def export(
     from sqlalchemy.ext.asyncio import AsyncConnection
 
     from llmguard.cli.stored import Stored
+    from llmguard.errors import LlmguardError
     from llmguard.store import exchanges, reviews
+    from llmguard.store.conversations import scan
+
+    if queue and conversations:
+        raise LlmguardError("give --queue or --conversations, not both")
 
     async def write(connection: AsyncConnection) -> None:
-        async for exchange in reviews.waiting(connection) if queue else exchanges.scan(connection):
-            sys.stdout.buffer.write(msgspec.json.encode(exchange.exported()) + b"\n")
+        read = scan if conversations else reviews.waiting if queue else exchanges.scan
+        async for row in read(connection):
+            sys.stdout.buffer.write(msgspec.json.encode(row.exported()) + b"\n")
 
     Stored(config, data_dir, database).read(write)

@@ -22,7 +22,7 @@ _CODES = frozenset(
 )
 _JSON = frozenset({"arguments", "parameters", "schema"})
 _KEPT = _CODES | LABELS
-_KEPT_AT_TOP = _KEPT | {"id"}  # ours, unlike a tool call's
+_KEPT_AT_TOP = _KEPT | {"id", "conversation", "parent"}  # ours, unlike a tool call's
 
 _Part = TypeVar("_Part")
 

@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.store import feedback, golden, reviews
 from llmguard.store.database import Store
-from llmguard.store.exchanges import exchanges
+from llmguard.store.exchanges import exchanges, remove
 from llmguard.store.locks import WAIT_SECONDS
 from llmguard.store.retention import BATCH_ROWS
 
@@ -62,13 +62,10 @@ async def survey(connection: AsyncConnection, selection: Selection) -> Erased:
 
 
 async def erase_batch(store: Store, selection: Selection) -> int:
-    batch = select(exchanges.c.id).where(*_conditions(selection)).limit(BATCH_ROWS).correlate(None)
-    deleting = (
-        delete(exchanges).where(exchanges.c.id.in_(batch)).returning(exchanges.c.id, exchanges.c.response_id)
-    )
-    async with store.write(alone=True) as connection:  # the deletion cascades into most tables
-        rows = (await connection.execute(deleting)).all()
-        await feedback.erase(connection, [name for row in rows for name in row if name])
+    batch = select(exchanges.c.id).where(*_conditions(selection)).limit(BATCH_ROWS)
+    async with store.write(alone=True) as connection:
+        rows = await remove(connection, list(await connection.scalars(batch)))
+        await feedback.erase(connection, [name for row in rows for name in (row.id, row.response_id) if name])
     return len(rows)
 
 

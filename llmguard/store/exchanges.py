@@ -1,6 +1,6 @@
 """Stored exchanges and their scores."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -14,15 +14,22 @@ from sqlalchemy import (
     Row,
     Table,
     Text,
+    bindparam,
+    delete,
+    exists,
     select,
+    update,
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.score import Score
+from llmguard.store import conversation_rows, messages, placeholders
+from llmguard.store.locks import hold_each
 from llmguard.store.tables import Serial, metadata, upsert
 
 PAGE = 200
+READ_ATTEMPTS = 3
 
 exchanges = Table(
     "exchanges",
@@ -38,6 +45,9 @@ exchanges = Table(
     Column("response_id", Text, index=True),
     Column("probability", Double),
     Column("body", Text, nullable=False),  # the Exchange as JSON, with the scores of its checks
+    Column("conversation", Text, nullable=False, server_default="", index=True),
+    Column("trace", Text, index=True),
+    Column("digests", Text),  # of its rows in `messages`; NULL if the body has its messages and tools
 )
 
 # Scores that arrive later, and a copy of each failed check so that failures can be searched.
@@ -77,26 +87,46 @@ def score_from(row: Row[Any]) -> Score:
     )
 
 
+def _text_columns(exchange: Exchange, shared: dict[messages.Key, bytes] | None) -> dict[str, str | None]:
+    """With `shared`, the messages and tools go there and not in the body."""
+    if shared is None:
+        return {"body": msgspec.json.encode(exchange).decode(), "digests": None}
+    body = msgspec.json.encode(msgspec.structs.replace(exchange, messages=[], tools=()))
+    return {"body": body.decode(), "digests": messages.split(exchange, shared)}
+
+
+def _row(exchange: Exchange, shared: dict[messages.Key, bytes]) -> dict[str, Any]:
+    return {
+        "id": exchange.id,
+        "time": exchange.time,
+        "app": exchange.app,
+        "model": exchange.model,
+        "prompt": exchange.prompt,
+        "session": exchange.session or None,
+        "user": exchange.user or None,
+        "response_id": exchange.response_id or None,
+        "probability": exchange.probability,
+        "conversation": exchange.conversation,
+        "trace": exchange.traceparent[3:35] or None,
+    } | _text_columns(exchange, None if exchange.conversation == exchange.id else shared)
+
+
 async def add(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[Exchange]:
     """Store exchanges that are already redacted, and return those that were not there before."""
-    rows = [
-        {
-            "id": exchange.id,
-            "time": exchange.time,
-            "app": exchange.app,
-            "model": exchange.model,
-            "prompt": exchange.prompt,
-            "session": exchange.session or None,
-            "user": exchange.user or None,
-            "response_id": exchange.response_id or None,
-            "probability": exchange.probability,
-            "body": msgspec.json.encode(exchange).decode(),
-        }
-        for exchange in batch
-    ]
+    for exchange in batch:
+        exchange.conversation = exchange.conversation or exchange.id
+    await hold_each(connection, {exchange.conversation for exchange in batch})
+    unique = {exchange.id: exchange for exchange in batch}
+    present = set(await connection.scalars(select(exchanges.c.id).where(exchanges.c.id.in_(unique))))
+    shared: dict[messages.Key, bytes] = {}
+    if not (rows := [_row(exchange, shared) for exchange in unique.values() if exchange.id not in present]):
+        return []
     insert = upsert(connection, exchanges).on_conflict_do_nothing().returning(exchanges.c.id)
     new_ids = set((await connection.execute(insert, rows)).scalars())
-    added = list({exchange.id: exchange for exchange in batch if exchange.id in new_ids}.values())
+    added = [exchange for exchange in unique.values() if exchange.id in new_ids]
+    await messages.add(connection, shared)
+    await conversation_rows.include(connection, added)
+    await _share_first_calls(connection, {exchange.conversation for exchange in added})
     failures = [
         _score_row(exchange, score, 1 / exchange.probability if exchange.probability else None)
         for exchange in added
@@ -120,14 +150,100 @@ async def put_scores(
     await connection.execute(replacing, [_score_row(exchange, score, weight) for score in given])
 
 
+async def _read(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> dict[str, Exchange]:
+    """As they were stored, without later scores. Exchanges of one conversation share Message objects."""
+    query = select(exchanges.c["conversation", "body", "digests"]).where(*conditions)
+    for _ in range(READ_ATTEMPTS):  # a message may be rewritten between the two queries
+        rows = (await connection.execute(query)).all()
+        parts = await messages.of(connection, {row.conversation for row in rows if row.digests})
+        found, is_whole = {}, True
+        for conversation, body, digests in rows:
+            exchange = _decode(body)
+            exchange.conversation = conversation
+            is_whole &= not digests or messages.join(exchange, digests, parts)
+            found[exchange.id] = exchange
+        if is_whole:
+            break
+    return found
+
+
+async def matching(connection: AsyncConnection, condition: ColumnElement[bool]) -> dict[str, Exchange]:
+    """The exchanges that meet the condition, with all their scores, by id."""
+    found = await _read(connection, condition)
+    ids = select(exchanges.c.id).where(condition)
+    later = select(scores).where(scores.c.exchange_id.in_(ids), scores.c.source != "check")
+    for row in await connection.execute(later.order_by(*scores.primary_key)):
+        if row.exchange_id in found:
+            found[row.exchange_id].scores.append(score_from(row))
+    return found
+
+
 async def get_many(connection: AsyncConnection, ids: Collection[str]) -> dict[str, Exchange]:
     """The exchanges that exist, with all their scores, by id. Meant for a page of ids at a time."""
-    bodies = await connection.scalars(select(exchanges.c.body).where(exchanges.c.id.in_(ids)))
-    found = {exchange.id: exchange for exchange in map(_decode, bodies)}
-    later = select(scores).where(scores.c.exchange_id.in_(found), scores.c.source != "check")
-    for row in await connection.execute(later.order_by(*scores.primary_key)):
-        found[row.exchange_id].scores.append(score_from(row))
-    return found
+    return await matching(connection, exchanges.c.id.in_(ids))
+
+
+def mentions(test: Callable[[Column[str]], ColumnElement[bool]]) -> ColumnElement[bool]:
+    """Whether the test holds for some of an exchange's JSON, or for that of its conversation's messages."""
+    shared = messages.messages.c
+    in_shared = exists().where(shared.conversation == exchanges.c.conversation, test(shared.body))
+    own = exchanges.c.digests.contains(shared.digest)
+    return test(exchanges.c.body) | (
+        exchanges.c.digests.is_not(None) & in_shared.where(own).correlate(exchanges)
+    )
+
+
+async def _share_first_calls(connection: AsyncConnection, ids: Collection[str]) -> None:
+    """A lone call keeps its messages in its body, until a second call joins it."""
+    summaries = conversation_rows.conversations.c
+    continued = select(summaries.id).where(summaries.id.in_(ids), summaries.calls > 1)
+    first_calls = await _read(connection, exchanges.c.id.in_(continued), exchanges.c.digests.is_(None))
+    await _write_texts(connection, first_calls.values())
+
+
+async def _write_texts(connection: AsyncConnection, changed: Collection[Exchange]) -> None:
+    shared: dict[messages.Key, bytes] = {}
+    if rows := [_text_columns(exchange, shared) | {"named": exchange.id} for exchange in changed]:
+        await connection.execute(update(exchanges).where(exchanges.c.id == bindparam("named")), rows)
+        await messages.add(connection, shared)
+
+
+async def rewrite(connection: AsyncConnection, changed: Collection[Exchange]) -> None:
+    """Replaces the text of stored exchanges. The caller holds their conversations' locks."""
+    if changed:
+        await _write_texts(connection, changed)
+        await _drop_unused_messages(connection, {exchange.conversation for exchange in changed})
+
+
+async def of_conversations(connection: AsyncConnection, ids: Collection[str]) -> list[Exchange]:
+    """In the form that `rewrite` takes: with no score that came later."""
+    return list((await _read(connection, exchanges.c.conversation.in_(ids))).values())
+
+
+async def _drop_unused_messages(connection: AsyncConnection, ids: Collection[str]) -> None:
+    query = select(exchanges.c["conversation", "digests"]).where(exchanges.c.conversation.in_(ids))
+    rows = await connection.execute(query.where(exchanges.c.digests.is_not(None)))
+    used = {(conversation, digest) for conversation, digests in rows for digest in digests.split()}
+    await messages.keep_only(connection, ids, used)
+
+
+async def remove(connection: AsyncConnection, ids: Collection[str]) -> list[Row[Any]]:
+    """Deletes exchanges and all that only they needed. Gives each one's `id` and `response_id`.
+
+    The deletion cascades into most tables, so the transaction must be the only one that writes.
+    """
+    deleting = delete(exchanges).where(exchanges.c.id.in_(ids))
+    rows = list(
+        await connection.execute(deleting.returning(*exchanges.c["id", "response_id", "conversation"]))
+    )
+    affected = {row.conversation for row in rows}
+    await _drop_unused_messages(connection, affected)
+    await placeholders.erase(connection, affected)
+    summaries = conversation_rows.conversations
+    await connection.execute(delete(summaries).where(summaries.c.id.in_(affected)))
+    left = await connection.scalars(select(exchanges.c.body).where(exchanges.c.conversation.in_(affected)))
+    await conversation_rows.include(connection, map(_decode, left))
+    return rows
 
 
 async def get(connection: AsyncConnection, exchange_id: str) -> Exchange | None:

@@ -4,6 +4,8 @@ Transactions deadlock when they lock the same rows in different orders. To chang
 either take their `Lock` first, or use `unlocked` to skip the rows that another transaction has locked.
 """
 
+import zlib
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -22,12 +24,14 @@ class Lock(IntEnum):
     GOLDEN_SET = WRITERS + 1
     FEEDBACK_INBOX = WRITERS + 2
     REVIEW_QUEUE = WRITERS + 3
+    LINK_LOG = WRITERS + 4
 
 
 _LIMIT_IDLE = "set_config('idle_in_transaction_session_timeout', :idle, true)"
 _WITH_OTHERS = text(f"SELECT {_LIMIT_IDLE}, pg_advisory_xact_lock_shared(:lock)")
 # Every later writer queues behind this one, so it must not wait long.
 _ALONE = text(f"SELECT {_LIMIT_IDLE}, set_config('lock_timeout', :wait, true), pg_advisory_xact_lock(:lock)")
+_EACH = text("SELECT pg_advisory_xact_lock(CAST(:lock AS int), key) FROM unnest(CAST(:keys AS int[])) key")
 
 
 async def begin_writing(connection: AsyncConnection, *, alone: bool) -> None:
@@ -39,6 +43,13 @@ async def begin_writing(connection: AsyncConnection, *, alone: bool) -> None:
 async def hold(connection: AsyncConnection, lock: Lock) -> None:
     if connection.dialect.name == "postgresql":
         await connection.execute(select(func.pg_advisory_xact_lock(lock.value)))
+
+
+async def hold_each(connection: AsyncConnection, conversations: Iterable[str]) -> None:
+    """Locks conversations, all at once, and before any `Lock` but WRITERS."""
+    if connection.dialect.name == "postgresql":
+        keys = sorted({zlib.crc32(name.encode()) >> 1 for name in conversations})
+        await connection.execute(_EACH, {"lock": Lock.WRITERS.value, "keys": keys})
 
 
 def unlocked(key: Column[Any], *conditions: ColumnElement[bool]) -> Select[Any]:

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, text
+from sqlalchemy import ColumnElement, case, exists, func, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.conversation_rows import conversations
 from llmguard.store.database import Store
-from llmguard.store.exchanges import exchanges, scores
+from llmguard.store.exchanges import exchanges, remove, scores
+from llmguard.store.messages import messages
 from llmguard.store.tables import metadata
 
 BATCH_ROWS = 200
@@ -24,8 +26,15 @@ class Pruned(NamedTuple):
 
 
 def _row_size(connection: AsyncConnection) -> ColumnElement[int]:
+    """With an equal share of its conversation's messages."""
     size = func.length if connection.dialect.name == "sqlite" else func.pg_column_size
-    return size(exchanges.c.body) + ROW_OVERHEAD
+    shared = select(func.sum(size(messages.c.body))).where(
+        messages.c.conversation == exchanges.c.conversation
+    )
+    calls = select(conversations.c.calls).where(conversations.c.id == exchanges.c.conversation)
+    share = size(exchanges.c.digests) + shared.scalar_subquery() // calls.scalar_subquery()
+    own = size(exchanges.c.body) + ROW_OVERHEAD
+    return own + case((exchanges.c.digests != "", func.coalesce(share, 0)), else_=0)
 
 
 async def _sqlite_size(connection: AsyncConnection) -> int:
@@ -43,7 +52,7 @@ async def size(connection: AsyncConnection, limit: int) -> int:
     on_disk = int(await connection.scalar(text(files), {"names": list(metadata.tables)}))
     if on_disk <= limit:
         return on_disk
-    return min(on_disk, await connection.scalar(select(func.sum(_row_size(connection)))) or 0)
+    return min(on_disk, int(await connection.scalar(select(func.sum(_row_size(connection)))) or 0))
 
 
 async def prune(store: Store, before: float, enough: int = BATCH_BYTES) -> Pruned:
@@ -56,11 +65,11 @@ async def prune(store: Store, before: float, enough: int = BATCH_BYTES) -> Prune
         for exchange_id, row_size in await connection.execute(oldest):
             if freed < min(enough, BATCH_BYTES):
                 ids.append(exchange_id)
-                freed += row_size
+                freed += int(row_size)
         sqlite = connection.dialect.name == "sqlite"
         size_before = await _sqlite_size(connection) if sqlite else 0
-        deleted = await connection.execute(delete(exchanges).where(exchanges.c.id.in_(ids)))
-        return Pruned(deleted.rowcount, size_before - await _sqlite_size(connection) if sqlite else freed)
+        deleted = await remove(connection, ids)
+        return Pruned(len(deleted), size_before - await _sqlite_size(connection) if sqlite else freed)
 
 
 async def shrink(connection: AsyncConnection) -> bool:

@@ -1,0 +1,65 @@
+"""A summary of each stored conversation, by which to list and filter them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Column, Double, Integer, Table, Text, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from llmguard.conversation import Conversation
+from llmguard.exchange import Exchange
+from llmguard.store.tables import metadata, upsert
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("app", Text, nullable=False),  # of its first call
+    Column("started", Double, nullable=False, index=True),
+    Column("ended", Double, nullable=False, index=True),
+    Column("calls", Integer, nullable=False),
+    Column("cost", Double),
+    Column("probability", Double),
+    Column("tools", Text, nullable=False),  # those that it called, with a line break on both sides of each
+)
+
+
+async def include(connection: AsyncConnection, added: Iterable[Exchange]) -> None:
+    """Brings the summaries up to date with exchanges that were not in them."""
+    groups: dict[str, list[Exchange]] = {}
+    for exchange in sorted(added, key=lambda exchange: exchange.time):
+        groups.setdefault(exchange.conversation, []).append(exchange)
+    if not groups:
+        return
+    rows = {name: _summary(name, group) for name, group in groups.items()}
+    for old in await connection.execute(select(conversations).where(conversations.c.id.in_(rows))):
+        new = rows[old.id]
+        costs = [cost for cost in (old.cost, new["cost"]) if cost is not None]
+        rows[old.id] = new | {
+            "app": old.app if old.started <= new["started"] else new["app"],
+            "started": min(old.started, new["started"]),
+            "ended": max(old.ended, new["ended"]),
+            "calls": old.calls + new["calls"],
+            "cost": sum(costs) if costs else None,
+            "probability": max(old.probability or 0, new["probability"] or 0) or None,
+            "tools": _lines((old.tools + new["tools"]).split("\n")),
+        }
+    insert = upsert(connection, conversations)
+    changes = {column.name: insert.excluded[column.name] for column in conversations.c[1:]}
+    await connection.execute(
+        insert.on_conflict_do_update(index_elements=["id"], set_=changes), list(rows.values())
+    )
+
+
+def _summary(name: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:
+    conversation = Conversation(name, list(exchanges))
+    fields = ("id", "app", "started", "ended", "cost", "probability")
+    tools = _lines(call.name for exchange in exchanges for call in exchange.tool_calls)
+    return {field: getattr(conversation, field) for field in fields} | {
+        "calls": len(exchanges),
+        "tools": tools,
+    }
+
+
+def _lines(names: Iterable[str]) -> str:
+    return "".join(f"\n{name}" for name in sorted(set(names)) if name) + "\n"
