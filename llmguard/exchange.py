@@ -117,7 +117,11 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     provider: str = ""
     path: str = ""  # never the query, which can hold a key
 
+    # Its scores are news to nobody, as in an import or a backfill: they teach baselines and raise no alarm.
+    past: bool = False
+
     app: str = ""
+    environment: str = ""  # such as staging; `ingest` adds it to the app's name
     prompt: str = ""  # the prompt's version
     session: str = ""
     user: str = ""

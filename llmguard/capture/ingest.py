@@ -5,6 +5,7 @@ from collections.abc import Callable
 from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
+from llmguard.environments import app_in
 from llmguard.exchange import Exchange
 from llmguard.llm.prices import Prices
 from llmguard.privacy import clean_label
@@ -56,6 +57,9 @@ class Ingest:
 def _clean_labels(exchange: Exchange) -> None:
     """Clients choose these names, and `/metrics` shows them without a token."""
     exchange.app = _label(exchange.app, MAX_LABEL)
+    if exchange.environment:
+        exchange.environment = _label(exchange.environment, MAX_LABEL)
+        exchange.app = app_in(exchange.app, exchange.environment)
     exchange.prompt = _label(exchange.prompt, MAX_LABEL)
     exchange.requested_model = _label(exchange.requested_model, MAX_MODEL)
     exchange.model = _label(exchange.model, MAX_MODEL)
