@@ -67,6 +67,7 @@ scores = Table(
     Column("judge", Text, nullable=False),
     Column("scale_low", Integer),
     Column("scale_high", Integer),
+    Column("quotes", Text),  # a JSON list
     Column("weight", Double),  # exchanges that it stands for; NULL keeps it out of every estimate
 )
 
@@ -76,15 +77,16 @@ _decode = msgspec.json.Decoder(Exchange).decode
 def _score_row(exchange: Exchange, score: Score, weight: float | None) -> dict[str, Any]:
     row = msgspec.structs.asdict(score)
     row["scale_low"], row["scale_high"] = row.pop("scale") or (None, None)
+    row["quotes"] = msgspec.json.encode(score.quotes).decode() if score.quotes else None
     reviewer = score.judge if score.source == "human" else ""
     return row | {"exchange_id": exchange.id, "reviewer": reviewer, "time": exchange.time, "weight": weight}
 
 
 def score_from(row: Row[Any]) -> Score:
     scale = None if row.scale_low is None else (row.scale_low, row.scale_high)
-    return Score(
-        row.name, row.source, row.status, row.value, row.passed, row.reason, row.version, row.judge, scale
-    )
+    quotes = msgspec.json.decode(row.quotes, type=tuple[str, ...]) if row.quotes else ()
+    verdict = (row.status, row.value, row.passed, row.reason)
+    return Score(row.name, row.source, *verdict, row.version, row.judge, scale, quotes)
 
 
 def _text_columns(exchange: Exchange, shared: dict[messages.Key, bytes] | None) -> dict[str, str | None]:
