@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, select, tuple_
+from sqlalchemy import ColumnElement, Row, exists, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import Conversation
@@ -11,7 +11,7 @@ from llmguard.exchange import Exchange
 from llmguard.store import exchanges
 from llmguard.store.conversation_rows import conversations
 
-__all__ = ["conversations", "get", "get_many", "newest", "scan"]
+__all__ = ["conversations", "get", "get_many", "newest", "scan", "scan_with"]
 
 PAGE = 20
 
@@ -58,3 +58,9 @@ async def scan(connection: AsyncConnection, *conditions: ColumnElement[bool]) ->
             if row.id in found:
                 yield found[row.id]
         page = query.where(tuple_(*order) > tuple_(*rows[-1]))
+
+
+def scan_with(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> AsyncIterator[Conversation]:
+    """Every conversation that has an exchange which meets the conditions."""
+    its_own = exchanges.exchanges.c.conversation == conversations.c.id
+    return scan(connection, exists().where(its_own, *conditions))

@@ -1,4 +1,4 @@
-"""Which placeholder numbers each recent conversation has given out, so that any replica can go on with them."""
+"""The placeholders that each recent conversation has given out, so that any replica can go on with them."""
 
 import time
 from collections.abc import Collection, Mapping
