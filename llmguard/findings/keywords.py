@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from llmguard.privacy.placeholder import PLACEHOLDER
 from llmguard.text import folded
@@ -19,10 +19,10 @@ WEAKEST = 0.3  # a phrase's score, as a share of the best one's
 # Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 # In other languages such words stay out only by being as common in the other texts.
-_FILLERS = frozenset(
-    "a about am an and any are as at be been but by can could did do does for from get had has have how i if "
-    "in is it me my not of on or please should so that the there this to was we what when where which why "
-    "will with would you your".split()
+_FILLER = re.compile(
+    "about|am|an|and|any|are|as|at|be|been|but|by|can|could|did|didn|do|does|doesn|don|for|from|get|had|has"
+    "|have|how|if|in|is|isn|it|like|me|my|not|of|on|or|please|should|so|that|the|there|this|to|was|we|what"
+    "|when|where|which|why|will|with|would|you|your"
 )
 
 Phrase = tuple[str, ...]
@@ -73,7 +73,7 @@ def _phrases(text: str) -> set[Phrase]:
             for telling, group in groupby(run.split(), _is_telling):
                 if telling:
                     words = list(group)
-                    found.update(zip(words, strict=True), zip(words, words[1:], strict=False))
+                    found.update(zip(words, strict=True), pairwise(words))
     return found
 
 
@@ -90,4 +90,4 @@ def _letters(run: str) -> list[str]:
 
 def _is_telling(word: str) -> bool:
     stem = re.split("['’]", word)[0]
-    return 1 < len(stem) <= LONGEST_WORD and stem not in _FILLERS and not stem.isdigit()
+    return 1 < len(stem) <= LONGEST_WORD and not _FILLER.fullmatch(stem) and not stem.isdigit()
