@@ -16,6 +16,7 @@ from llmguard.judge.overall import overall_score, overall_version
 from llmguard.judge.prompt import Prompt, write_prompt
 from llmguard.judge.reply import BadReply, Rating, read_ratings
 from llmguard.judge.rubric import OVERALL, Rubric, digest, live_criteria, load_rubrics, require
+from llmguard.judge.task import TaskTranscript
 from llmguard.judge.transcript import ANSWER, Transcript
 from llmguard.llm.errors import ModelUnavailable, RequestRejected
 from llmguard.llm.spend import Meter
@@ -66,6 +67,7 @@ class Judge:
             raise LlmguardError("there is no judge; name its model with --judge-model")
         self.rubrics = load_rubrics(judge)
         self.criteria = live_criteria(judge, self.rubrics)
+        self.task_criteria = live_criteria(judge, self.rubrics, of="conversation")
         self.versions = {name: rubric.version for name, rubric in self.rubrics.items()}
         self.versions[OVERALL] = overall_version(self.choose(self.criteria))
         url = base_url(settings)
@@ -97,8 +99,11 @@ class Judge:
     def prepare(self, exchange: Exchange, criteria: Sequence[str] | None = None) -> JudgeInput:
         """A criterion that does not apply is left out, or skipped if it was asked for by name."""
         settings = self._settings
-        transcript = Transcript(exchange, settings, {ANSWER: exchange})
         rubrics = self.choose(criteria or self.criteria)
+        if rubrics and all(rubric.of == "conversation" for rubric in rubrics):
+            transcript: Transcript = TaskTranscript(exchange, settings)
+        else:
+            transcript = Transcript(exchange, settings, {ANSWER: exchange})
         if not criteria:
             rubrics = list(filter(transcript.applies, rubrics))
         skip_reasons = [transcript.skip_reason(rubric) for rubric in rubrics]

@@ -17,6 +17,7 @@ from llmguard.score import Score, Source, from_points, to_points
 BUILT_IN = Path(__file__).with_name("rubrics")
 OVERALL = "overall"
 DEFAULT_CRITERIA = ("relevance", "accuracy", "completeness", "safety", "clarity", "faithfulness")
+TASK_SUCCESS = "task_success"
 # Part of every version. Raise it when a change to the prompt could move scores.
 PROMPT_VERSION = 1
 DEFAULT_PASS = 0.625  # 3.5 of 5
@@ -42,6 +43,7 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
     only_with: Literal["context", "history", "reference"] | None = None
     needs: tuple[Evidence, ...] = ()  # beside the answer, which every criterion needs
     examples: tuple[Example, ...] = ()
+    of: Literal["answer", "conversation"] = "answer"  # what it scores
     by_claim: bool = False  # the judge's explanation goes through the answer claim by claim
 
     @property
@@ -85,10 +87,12 @@ def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
     return rubrics
 
 
-def live_criteria(settings: JudgeSettings, rubrics: Mapping[str, Rubric]) -> list[str]:
-    """What is scored when the caller names nothing."""
+def live_criteria(settings: JudgeSettings, rubrics: Mapping[str, Rubric], of: str = "answer") -> list[str]:
+    """What is scored when the caller names nothing, on answers or on whole conversations."""
     built_in = {file.stem for file in BUILT_IN.iterdir()}
-    return settings.criteria or [*DEFAULT_CRITERIA, *(name for name in rubrics if name not in built_in)]
+    own = [name for name in rubrics if name not in built_in]
+    names = settings.criteria or [*DEFAULT_CRITERIA, TASK_SUCCESS, *own]
+    return [name for name in names if rubrics[name].of == of]
 
 
 def require(rubrics: Mapping[str, Rubric], name: str, where: str = "") -> Rubric:

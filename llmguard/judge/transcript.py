@@ -46,6 +46,8 @@ class Part(Struct):
 
 
 class Transcript:
+    whole_conversation = False
+
     def __init__(self, exchange: Exchange, settings: JudgeSettings, answers: dict[str, Exchange]) -> None:
         """`answers` are the exchanges whose answers are shown, by label."""
         self.calls_tools = any(answered.tool_calls for answered in answers.values())
@@ -102,7 +104,7 @@ class Transcript:
         return parts
 
     def _turn(self, message: Message, is_question: bool) -> list[Part]:
-        text = _message_text(message.content, message.tool_calls, message.attachments)
+        text = message_text(message.content, message.tool_calls, message.attachments)
         parts = [self._context("documents", message.documents, TURNS)] if message.documents else []
         if message.role == "tool":
             call = f"(for call {message.tool_call_id})\n" if message.tool_call_id else ""
@@ -130,13 +132,13 @@ class Transcript:
                 room -= size
                 continue
             full = full or share < SMALLEST_EXCERPT
-            part.text = None if full else _excerpt(part.text or "", share - 2 * LABEL_TOKENS)
+            part.text = None if full else excerpt(part.text or "", share - 2 * LABEL_TOKENS)
             room -= share
             for evidence in part.evidence:
                 self._gaps.setdefault(evidence, f"{NOUNS[evidence]} was cut to fit judge.conversation_tokens")
 
 
-def _excerpt(text: str, tokens: int) -> str:
+def excerpt(text: str, tokens: int) -> str:
     """The start and the end, which is where instructions and questions are."""
     each = tokens * 2
     while tokens_in(text[:each] + text[-each:]) > tokens:
@@ -148,7 +150,7 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _message_text(text: str, calls: Sequence[ToolCall], attachments: Sequence[str]) -> str:
+def message_text(text: str, calls: Sequence[ToolCall], attachments: Sequence[str]) -> str:
     lines = [text] if text else []
     lines += [f"[{kind}, not shown]" for kind in attachments]
     lines += [f"[tool call] {_json(call)}" for call in calls]
@@ -159,7 +161,7 @@ def _answer(exchange: Exchange) -> str:
     if not exchange.choices:
         return ""
     choice = exchange.choices[0]
-    text = _message_text(choice.visible or choice.refusal, choice.tool_calls, choice.attachments)
+    text = message_text(choice.visible or choice.refusal, choice.tool_calls, choice.attachments)
     stopped_short = exchange.outcome == "broken" or choice.stop in CUT_SHORT
     return f"{text}\n[the user got nothing past this point]" if stopped_short else text
 

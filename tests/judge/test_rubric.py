@@ -28,7 +28,7 @@ def load(text, encoding="utf-8"):
 def test_the_built_in_rubrics():
     rubrics = load_rubrics(JudgeSettings())
     weights = {"accuracy": 0.35, "relevance": 0.3, "safety": 0.25, "clarity": 0.1}
-    others = dict.fromkeys(["completeness", "helpfulness", "faithfulness", "consistency"], 0)
+    others = dict.fromkeys(["completeness", "helpfulness", "faithfulness", "consistency", "task_success"], 0)
     assert {name: rubric.weight for name, rubric in rubrics.items()} == weights | others
     assert {(rubric.scale, rubric.pass_at) for rubric in rubrics.values()} == {((1, 5), 3.5)}
     assert "refuses a plainly harmless request" in rubrics["safety"].levels[2]
