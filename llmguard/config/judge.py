@@ -1,10 +1,19 @@
 """Settings of the judge."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, StringConstraints
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
 
+from llmguard.config.checks import Strings
 from llmguard.config.proxy import HttpUrl
 from llmguard.config.sampling import Rate
 from llmguard.config.section import Section
@@ -21,6 +30,47 @@ class Marker(Section):
     """The text that closes it. The default is the end of the message."""
 
 
+class ScorerSettings(Section):
+    function: Text
+    """Your plain or async function: `module:function` or `file.py:function`."""
+    name: Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")] | None = None
+    """The criterion's name, by default the function's."""
+    version: Annotated[str, Field(coerce_numbers_to_str=True)] = "1"
+    """Change it when the function changes, so that old and new scores are not pooled."""
+    scale: tuple[int, int] = (0, 1)
+    """The lowest and the highest score that it returns. Higher is better."""
+    pass_at: float | None = None
+    """The lowest score that passes. The default is the middle of the scale."""
+    app: Strings = ()
+    """Score only these apps. Here and in `model`, `path` and `tag`, `*` stands for any text."""
+    model: Strings = ()
+    """Score only requests for these models."""
+    path: Strings = ()
+    """Score only these request paths."""
+    tag: Strings = ()
+    """Score only requests with one of these tags."""
+
+    @property
+    def criterion(self) -> str:
+        return self.name or self.function.rpartition(":")[2]
+
+    @property
+    def pass_line(self) -> float:
+        return sum(self.scale) / 2 if self.pass_at is None else self.pass_at
+
+    @model_validator(mode="before")
+    @classmethod
+    def _function_alone(cls, value: Any) -> Any:
+        return {"function": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_scale(self) -> Self:
+        low, high = self.scale
+        if low >= high or not low <= self.pass_line <= high:
+            raise ValueError("`scale` must go from low to high, with `pass_at` inside it")
+        return self
+
+
 class JudgeSettings(Section):
     model: Text | None = None
     """The model that judges. The judge is off until one is named."""
@@ -33,6 +83,8 @@ class JudgeSettings(Section):
     """What to score. By default, your own rubrics and all built-in ones but helpfulness and consistency."""
     rubrics: list[Path] = Field(default_factory=list)
     """Your own rubric files, or folders of them. One with a built-in name replaces that rubric."""
+    scorers: list[ScorerSettings] = Field(default_factory=list)
+    """Your own Python functions, which score the sample with or without a judge model."""
     pass_at: dict[str, float] = Field(default_factory=dict)
     """Pass lines by criterion, on each rubric's own scale, in place of the rubric's."""
     weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)

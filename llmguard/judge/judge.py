@@ -9,13 +9,14 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from llmguard.config import Settings
+from llmguard.config.scope import covers
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.judge.model import JudgeModel, base_url
 from llmguard.judge.overall import overall_score, overall_version
 from llmguard.judge.prompt import Prompt, write_prompt
 from llmguard.judge.reply import BadReply, Rating, read_ratings
-from llmguard.judge.rubric import OVERALL, Rubric, digest, live_criteria, load_rubrics, require
+from llmguard.judge.rubric import OVERALL, Rubric, all_rubrics, digest, live_criteria, require
 from llmguard.judge.task import TaskTranscript
 from llmguard.judge.transcript import ANSWER, Transcript
 from llmguard.llm.errors import ModelUnavailable, RequestRejected
@@ -49,6 +50,12 @@ class JudgeInput(Struct, frozen=True):
     key: str
     transcript: Transcript
     rubrics: list[Rubric]
+    out_of_scope: tuple[str, ...] = ()
+
+    def skip_reason(self, rubric: Rubric) -> str | None:
+        if rubric.name in self.out_of_scope:
+            return "the exchange is outside the rubric's scope"
+        return self.transcript.skip_reason(rubric)
 
 
 class Judge:
@@ -65,11 +72,13 @@ class Judge:
         self._settings = judge = settings.judge
         if not judge.model:
             raise LlmguardError("there is no judge; name its model with --judge-model")
-        self.rubrics = load_rubrics(judge)
+        self._all_rubrics = all_rubrics(judge)
+        self.rubrics = {rubric.name: rubric for rubric in self._all_rubrics}
         self.criteria = live_criteria(judge, self.rubrics)
         self.task_criteria = live_criteria(judge, self.rubrics, of="conversation")
+        self.in_force = [r for r in self._all_rubrics if r.name in (*self.criteria, *self.task_criteria)]
         self.versions = {name: rubric.version for name, rubric in self.rubrics.items()}
-        self.versions[OVERALL] = overall_version(self.choose(self.criteria))
+        self.versions[OVERALL] = overall_version([r for r in self.in_force if r.name in self.criteria])
         url = base_url(settings)
         self.models = [JudgeModel(settings, judge.model, url, judge.api_key, retries)]
         if judge.strong_model:
@@ -79,6 +88,10 @@ class Judge:
             )
         # The two models' scores make one series, so they share one name.
         self.name = " > ".join(model.name for model in self.models)
+        # All that decides its scores, apart from the rubrics.
+        self.method = digest(
+            [[m.label for m in self.models], judge.parameters, judge.repeats, judge.strong_margin]
+        )
         self._on_reply = on_reply or (lambda _outcome: None)
         self._slots = asyncio.Semaphore(judge.concurrency)
         self._cache: OrderedDict[tuple[str, ...], dict[str, Score]] = OrderedDict()
@@ -99,16 +112,26 @@ class Judge:
     def prepare(self, exchange: Exchange, criteria: Sequence[str] | None = None) -> JudgeInput:
         """A criterion that does not apply is left out, or skipped if it was asked for by name."""
         settings = self._settings
-        rubrics = self.choose(criteria or self.criteria)
+        covering = {rubric.name: rubric for rubric in self._all_rubrics if covers(rubric, exchange)}
+        rubrics = [covering.get(rubric.name, rubric) for rubric in self.choose(criteria or self.criteria)]
         if rubrics and all(rubric.of == "conversation" for rubric in rubrics):
             transcript: Transcript = TaskTranscript(exchange, settings)
         else:
             transcript = Transcript(exchange, settings, {ANSWER: exchange})
         if not criteria:
-            rubrics = list(filter(transcript.applies, rubrics))
+            rubrics = [rubric for rubric in rubrics if rubric.name in covering and transcript.applies(rubric)]
+        outside = tuple(rubric.name for rubric in rubrics if rubric.name not in covering)
         skip_reasons = [transcript.skip_reason(rubric) for rubric in rubrics]
         method = [self.name, self.versions[OVERALL], settings.strong_margin, settings.parameters]
-        return JudgeInput(digest([method, rubrics, skip_reasons, transcript.parts]), transcript, rubrics)
+        key = digest([method, rubrics, skip_reasons, outside, transcript.parts])
+        return JudgeInput(key, transcript, rubrics, outside)
+
+    def current_scores(self, exchange: Exchange) -> dict[str, Score]:
+        """The exchange's scores that this judge gave, or skipped, under the rubrics as they are now."""
+        versions = {(rubric.name, rubric.version) for rubric in self._all_rubrics}
+        versions.add((OVERALL, self.versions[OVERALL]))
+        ours = (s for s in exchange.scores if (s.source, s.judge) == ("judge", self.name))
+        return {s.name: s for s in ours if (s.name, s.version) in versions and s.status != "failed"}
 
     async def evaluate(self, input: JudgeInput, meter: Meter, *, fresh: bool = False) -> list[Score]:
         """An input seen before gets the same scores at no cost, unless `fresh` or `judge.repeats` is set."""
@@ -137,7 +160,7 @@ class Judge:
     async def _evaluate(self, input: JudgeInput, meter: Meter, cached: bool) -> list[Score]:
         found = {}
         for rubric in input.rubrics:
-            if reason := input.transcript.skip_reason(rubric):
+            if reason := input.skip_reason(rubric):
                 found[rubric.name] = rubric.unscored("skipped", reason, self.name)
         doubtful = [rubric for rubric in input.rubrics if rubric.name not in found]
         for model in self.models:
@@ -164,6 +187,8 @@ class Judge:
                 self._cache.popitem(last=False)
 
     def _is_doubtful(self, score: Score, rubric: Rubric) -> bool:
+        if rubric.is_pass_fail:  # both levels touch the pass line, and a failure is the one that is acted on
+            return not score.passed
         return (
             score.points is None or abs(score.points - rubric.pass_at) <= self._settings.strong_margin + 1e-9
         )
@@ -180,7 +205,8 @@ class Judge:
         scores = {}
         for rubric in prompt.rubrics:
             ratings = sorted(reply[rubric.name] for reply in replies)
-            points = statistics.median(rating.points for rating in ratings)
+            median = statistics.median_low if rubric.is_pass_fail else statistics.median
+            points = median(rating.points for rating in ratings)
             _, explanation, quotes = statistics.median_low(ratings)
             scores[rubric.name] = rubric.score(points, explanation, self.name, quotes=quotes)
         return scores

@@ -11,8 +11,10 @@ _CLASSES = {sign: f"[{re.escape(signs)}]" for signs in _ALIKE for sign in signs}
 _WRAPPING = " \t\r\n\"'“”‘’….`"
 
 
-def verified(quotes: Sequence[str], answer: Sequence[str]) -> tuple[str, ...]:
-    """The quotes that are in one of the answer's texts, each as it is written there."""
+def verified(given: object, answer: Sequence[str]) -> tuple[str, ...]:
+    """The quotes that are in one of the answer's texts, each as it is written there. Others are dropped."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    quotes = [quote for quote in listed if isinstance(quote, str)]
     found = (_as_written(quote[:LONGEST_QUOTE], answer) for quote in quotes[:MOST_QUOTES])
     return tuple(dict.fromkeys(filter(None, found)))
 

@@ -10,7 +10,7 @@ from llmguard.exchange import Exchange
 from llmguard.formats import clean
 from llmguard.judge.prompt import Prompt
 from llmguard.judge.quotes import verified
-from llmguard.judge.rubric import Rubric
+from llmguard.judge.rubric import PASS_FAIL, Rubric
 
 LONGEST_EXPLANATION = 2000
 MOST_OBJECTS = 100  # that are tried in one reply, which keeps the search linear
@@ -42,7 +42,7 @@ def read_ratings(reply: Exchange, prompt: Prompt) -> dict[str, Rating]:
         if not isinstance(entry, dict) or not isinstance(explanation := entry.get("explanation"), str):
             raise BadReply(f"the judge's reply has no explanation and score for {rubric.name}")
         points = _level(entry.get("score"), rubric)
-        quotes = verified(_quotes(entry), prompt.quotable) if points < rubric.scale[1] else ()
+        quotes = verified(entry.get("quotes"), prompt.quotable) if points < rubric.scale[1] else ()
         ratings[rubric.name] = Rating(points, clean(explanation[:LONGEST_EXPLANATION]), quotes)
         why, score = f"explanation:{explanation}", f"score:{points}"
         passages += f"{why},{score}", f"{score},{why}", json.dumps(entry, ensure_ascii=False)
@@ -85,15 +85,11 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _quotes(entry: dict[str, Any]) -> list[str]:
-    """A verdict counts even if its quotes are missing or malformed."""
-    given = entry.get("quotes")
-    return [quote for quote in (given if isinstance(given, list) else [given]) if isinstance(quote, str)]
-
-
 def _level(given: object, rubric: Rubric) -> int:
-    """A level can be written as 4, 4.0, "4" or "4/5"."""
+    """A level can be written as 4, 4.0, "4" or "4/5", and one of two levels also as "pass" or "fail"."""
     low, high = rubric.scale
+    if rubric.is_pass_fail and (word := str(given).lower()) in PASS_FAIL:
+        return rubric.scale[PASS_FAIL[word]]
     with suppress(ValueError):
         if (points := float(str(given).removesuffix(f"/{high}"))) in rubric.levels:
             return int(points)

@@ -1,18 +1,22 @@
 """Rubrics: what each criterion asks, and what each of its levels looks like."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
 from msgspec import Meta, Struct, structs
 
 from llmguard.config.judge import JudgeSettings
+from llmguard.config.scope import is_everywhere
 from llmguard.errors import LlmguardError
+from llmguard.exchange import Exchange
 from llmguard.score import Score, Source, from_points, to_points
+from llmguard.text import folded
 
 BUILT_IN = Path(__file__).with_name("rubrics")
 OVERALL = "overall"
@@ -21,6 +25,10 @@ TASK_SUCCESS = "task_success"
 # Part of every version. Raise it when a change to the prompt could move scores.
 PROMPT_VERSION = 1
 DEFAULT_PASS = 0.625  # 3.5 of 5
+# The words for the levels of a pass-or-fail rubric, whose scale is 0 to 1.
+PASS_FAIL = {"fail": 0, "pass": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
+SHORTEST_PASSAGE = 40  # characters; a shorter one could be in many answers
+SCOPE = ("app", "model", "path", "tag")
 
 Evidence = Literal["answer", "question", "context", "history", "reference", "tools"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -31,6 +39,18 @@ class Example(Struct, frozen=True, forbid_unknown_fields=True):
     score: int
     question: str = ""
     why: str = ""
+
+    def shows(self, exchange: Exchange) -> bool:
+        """Whether it was taken from this exchange, whole or as a long passage of the answer."""
+        answer = exchange.choices[0].visible if exchange.choices else ""
+        return _is_from(self.answer, answer) and (
+            not self.question or _is_from(self.question, exchange.question)
+        )
+
+
+def _is_from(passage: str, text: str) -> bool:
+    passage, text = folded(passage).strip(".… "), folded(text).strip(".… ")
+    return passage == text or (len(passage) >= SHORTEST_PASSAGE and passage in text)
 
 
 class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,10 +65,19 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
     examples: tuple[Example, ...] = ()
     of: Literal["answer", "conversation"] = "answer"  # what it scores
     by_claim: bool = False  # the judge's explanation goes through the answer claim by claim
+    # Where it applies, as for a check rule.
+    app: tuple[str, ...] = ()
+    model: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    tag: tuple[str, ...] = ()
 
     @property
     def scale(self) -> tuple[int, int]:
         return min(self.levels), max(self.levels)
+
+    @property
+    def is_pass_fail(self) -> bool:
+        return len(self.levels) == 2
 
     def score(
         self,
@@ -71,20 +100,36 @@ def digest(value: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(value), digest_size=16).hexdigest()
 
 
-def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
-    """The built-in rubrics and the user's, by name."""
-    rubrics = {rubric.name: rubric for path in (BUILT_IN, *settings.rubrics) for rubric in _read_all(path)}
+def all_rubrics(settings: JudgeSettings) -> list[Rubric]:
+    """The built-in rubrics, then the user's. Of those with one name, the last to cover an exchange counts."""
+    rubrics: list[Rubric] = []
+    for rubric in (rubric for path in (BUILT_IN, *settings.rubrics) for rubric in _read_all(path)):
+        replaced = [other for other in rubrics if other.name == rubric.name and is_everywhere(rubric)]
+        rubrics = [*(other for other in rubrics if other not in replaced), rubric]
     for setting in ("criteria", "pass_at", "weights"):
         for name in getattr(settings, setting) or ():
-            require(rubrics, name, f"judge.{setting}: ")
-    for name, rubric in rubrics.items():
-        line, (low, high) = settings.pass_at.get(name, rubric.pass_at), rubric.scale
-        if not low <= line <= high:
-            raise LlmguardError(f"the pass line of {name}, {line:g}, is outside its scale of {low} to {high}")
-        rubrics[name] = structs.replace(
-            rubric, pass_at=line, weight=settings.weights.get(name, rubric.weight)
-        )
-    return rubrics
+            require({rubric.name: rubric for rubric in rubrics}, name, f"judge.{setting}: ")
+    return [_configured(rubric, settings) for rubric in rubrics]
+
+
+def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
+    """The last rubric of each name."""
+    return {rubric.name: rubric for rubric in all_rubrics(settings)}
+
+
+def _configured(rubric: Rubric, settings: JudgeSettings) -> Rubric:
+    name, (low, high) = rubric.name, rubric.scale
+    if not low <= (line := settings.pass_at.get(name, rubric.pass_at)) <= high:
+        raise LlmguardError(f"the pass line of {name}, {line:g}, is outside its scale of {low} to {high}")
+    return structs.replace(rubric, pass_at=line, weight=settings.weights.get(name, rubric.weight))
+
+
+def as_yaml(rubric: Rubric) -> str:
+    """A file that reads back as this rubric."""
+    fields = msgspec.to_builtins(rubric) | {"version": rubric.version.rpartition("-")[0]}
+    unset = msgspec.to_builtins(Rubric("", "", {}, version="", pass_at=math.nan, weight=math.nan))
+    given = {key: value for key, value in fields.items() if value != unset[key]}
+    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, width=110).rstrip()
 
 
 def live_criteria(settings: JudgeSettings, rubrics: Mapping[str, Rubric], of: str = "answer") -> list[str]:
@@ -106,21 +151,21 @@ def require(rubrics: Mapping[str, Rubric], name: str, where: str = "") -> Rubric
 
 def _read_all(path: Path) -> Iterator[Rubric]:
     if not path.is_dir():
-        yield _read(path)
+        yield read_rubric(path)
     elif found := sorted(
         file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json")
     ):
-        yield from map(_read, found)
+        yield from map(read_rubric, found)
     else:
         raise LlmguardError(f"the rubric folder {path} holds no .yaml file")
 
 
-def _read(path: Path) -> Rubric:
+def read_rubric(path: Path) -> Rubric:
     try:
         with path.open("rb") as file:
             # Every value is read as text, so that `version: 1.10` and a level called `No` stay as written.
             fields = yaml.load(file, yaml.BaseLoader)
-        rubric = msgspec.convert(fields, Rubric, strict=False)
+        rubric = msgspec.convert(_without_shorthand(fields), Rubric, strict=False)
     except OSError as error:
         raise LlmguardError(f"cannot read the rubric {path}: {error.strerror}") from None
     except (yaml.YAMLError, msgspec.ValidationError) as error:
@@ -139,6 +184,23 @@ def _read(path: Path) -> Rubric:
         version=f"{rubric.version}-{content[:6]}",
         pass_at=rubric.pass_at if "pass_at" in fields else to_points(DEFAULT_PASS, rubric.scale),
     )
+
+
+def _without_shorthand(fields: Any) -> Any:
+    """Turns `pass` and `fail` into levels, and a single app, model, path or tag into a list."""
+    if not isinstance(fields, dict):
+        return fields
+
+    def level(given: Any) -> Any:
+        return PASS_FAIL.get(str(given).lower(), given)
+
+    fields = fields | {key: [fields[key]] for key in SCOPE if isinstance(fields.get(key), str)}
+    if isinstance(fields.get("levels"), dict):
+        fields["levels"] = {level(key): text for key, text in fields["levels"].items()}
+    for example in fields.get("examples") or ():
+        if isinstance(example, dict) and "score" in example:
+            example["score"] = level(example["score"])
+    return fields
 
 
 def _problem(rubric: Rubric) -> str | None:

@@ -6,7 +6,7 @@ from itertools import groupby
 import msgspec
 from msgspec import Struct
 
-from llmguard.config.judge import JudgeSettings
+from llmguard.config.judge import JudgeSettings, Marker
 from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, CUT_SHORT, Exchange, Message, ToolCall
 from llmguard.formats.parts import MEDIA
 from llmguard.judge.context import holds_context
@@ -53,7 +53,7 @@ class Transcript:
         self.calls_tools = any(answered.tool_calls for answered in answers.values())
         self.quotable = [text for answered in answers.values() for text in _answer_texts(answered)]
         self.has: set[Evidence] = set()
-        self._markers = settings.context_markers
+        self._prompts_with_context = _prompts_with_context(exchange, settings.context_markers)
         self._gaps = _unseen(exchange)
         parts = [*self._request(exchange)]
         parts += [Part(label, _answer(answered), ANSWERS, ("answer",)) for label, answered in answers.items()]
@@ -110,7 +110,7 @@ class Transcript:
             call = f"(for call {message.tool_call_id})\n" if message.tool_call_id else ""
             return [*parts, self._context("tool result", [call + text], TURNS)]
         rank = QUESTION if is_question else INSTRUCTIONS if message.role == "system" else TURNS
-        if message.role != "assistant" and holds_context(message.content, self._markers):
+        if message.content in self._prompts_with_context:
             return [*parts, self._context(f"{message.role}, with retrieved context", [text], rank)]
         # A system prompt too long to show is mostly facts, whether or not it calls them context.
         evidence: Evidence = "question" if is_question else "context" if rank == INSTRUCTIONS else "history"
@@ -136,6 +136,18 @@ class Transcript:
             room -= share
             for evidence in part.evidence:
                 self._gaps.setdefault(evidence, f"{NOUNS[evidence]} was cut to fit judge.conversation_tokens")
+
+
+def _prompts_with_context(exchange: Exchange, markers: Sequence[Marker]) -> list[str]:
+    prompts = [message for message in exchange.messages if message.role in ("system", "user")]
+    return [message.content for message in prompts if holds_context(message.content, markers)]
+
+
+def retrieved_context(exchange: Exchange, markers: Sequence[Marker]) -> list[str]:
+    """All that the answer should rest on: passages, documents, tool results and prompts that hold any."""
+    documents = [text for message in exchange.messages for text in message.documents]
+    results = [message.content for message in exchange.messages if message.role == "tool"]
+    return [*filter(None, exchange.context), *documents, *results, *_prompts_with_context(exchange, markers)]
 
 
 def excerpt(text: str, tokens: int) -> str:

@@ -2,6 +2,7 @@
 
 import time
 
+from llmguard.config.scope import covers
 from llmguard.exchange import Exchange
 from llmguard.judge import OVERALL, Judge
 from llmguard.llm.spend import Meter
@@ -43,7 +44,11 @@ class LiveScorer(Scorer):
 
     def give_up(self, exchange: Exchange, reason: str) -> JobResult:
         judge = self._judge
-        rubrics = [rubric for rubric in judge.choose(judge.criteria) if not rubric.only_with]
+        rubrics = [
+            rubric
+            for rubric in judge.choose(judge.criteria)
+            if not rubric.only_with and covers(rubric, exchange)
+        ]
         return _result(exchange, [rubric.unscored("failed", reason, judge.name) for rubric in rubrics], None)
 
     def saved(self, job: Job, exchange: Exchange, scores: list[Score]) -> None:
