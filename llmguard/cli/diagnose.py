@@ -17,6 +17,9 @@ def doctor(
     upstream: options.Upstream = None,
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
+    notify: Annotated[
+        bool, Option("--notify", help="Send each notification target a trial message.")
+    ] = False,
     config: options.Config = None,
     data_dir: options.DataDir = None,
     database: options.Database = None,
@@ -32,7 +35,7 @@ def doctor(
 
     async def count_problems() -> int:
         problems = 0
-        async for finding in examine(settings):
+        async for finding in examine(settings, notify):
             print(finding, flush=True)
             problems += finding.level == "problem"
         return problems

@@ -1,4 +1,4 @@
-"""`llmguard drift`: list and accept alarms, and try the detector on past scores."""
+"""`llmguard drift`: list and accept incidents, and try the detector on past scores."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 from llmguard.cli.options import AsJson, Config, Database, DataDir, FieldMap
 
 commands = Typer()
-drift = Typer(help="Drift alarms, and the detector over past scores.", no_args_is_help=True)
+drift = Typer(help="Incidents and their alarms, and the detector over past scores.", no_args_is_help=True)
 commands.add_typer(drift, name="drift")
 
 
@@ -32,28 +32,32 @@ def backtest(
 
 
 @drift.command("list")
-def list_alarms(
-    as_json: AsJson = False, config: Config = None, data_dir: DataDir = None, database: Database = None
+def list_incidents(
+    every: Annotated[bool, Option("--all", help="Show every past incident.")] = False,
+    as_json: AsJson = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+    database: Database = None,
 ) -> None:
-    """Show the alarms that are up, and those that ended lately."""
+    """Show the open incidents with their alarms, and the latest that have ended."""
     from llmguard.cli.stored import Stored
-    from llmguard.drift.commands import show_alarms
+    from llmguard.drift.commands import show_incidents
 
-    Stored(config, data_dir, database).use(lambda store: show_alarms(store, as_json))
+    Stored(config, data_dir, database).use(lambda store: show_incidents(store, every, as_json))
 
 
 @drift.command()
 def accept(
     ids: Annotated[
-        list[str] | None, Argument(help="From `drift list`; not needed if only one is up.")
+        list[str] | None, Argument(help="Incidents or alarms; not needed if one incident is open.")
     ] = None,
     every: Annotated[bool, Option("--all", help="Accept every alarm that is up.")] = False,
     config: Config = None,
     data_dir: DataDir = None,
     database: Database = None,
 ) -> None:
-    """End an alarm, and make today's quality the new baseline."""
+    """End an incident, and make today's quality the new baseline."""
     from llmguard.cli.stored import Stored
-    from llmguard.drift.commands import accept_alarms
+    from llmguard.drift.commands import accept_incidents
 
-    Stored(config, data_dir, database).use(lambda store: accept_alarms(store, ids or [], every))
+    Stored(config, data_dir, database).use(lambda store: accept_incidents(store, ids or [], every))

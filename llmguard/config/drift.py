@@ -23,6 +23,6 @@ class DriftSettings(Section):
     bucket_seconds: Annotated[float, Field(ge=0.05, le=300)] = 10
     """The longest that scores gather before the detector sees them. Heavy traffic is seen sooner."""
     webhook: Annotated[SecretStr, AfterValidator(_secret_url)] | None = None
-    """A URL that gets one POST when an alarm fires and one when it ends."""
+    """A URL that gets one POST when any incident opens and one when it ends. See also `notify.targets`."""
     webhook_format: Literal["auto", "generic", "slack"] = "auto"
     """The webhook's body. `auto` is `slack` for Slack's own URLs and `generic` for all others."""

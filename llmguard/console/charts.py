@@ -1,13 +1,14 @@
 """The geometry of the charts. Positions are percentages, so that one drawing fits any width."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from llmguard.periods import DAY, HOUR, MINUTE
 from llmguard.quality.signals import Signal
 from llmguard.stats.estimate import Estimate
+from llmguard.store.alarms import Alarm
 
 TIME_TICKS = [
     *(n * MINUTE for n in (1, 2, 5, 10, 15, 30)),
@@ -62,6 +63,24 @@ def value_axis(signal: Signal, levels: Sequence[Estimate], ticks: int = 4, outli
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     bottom = max(math.floor(low / step) * step, signal.scale[0])
     return Axis(bottom, max(min(math.ceil(high / step) * step, signal.scale[1]), bottom + 1e-6), step)
+
+
+def shortened(name: str, length: int) -> str:
+    """For a label. It keeps both ends, since names often differ only in their last characters."""
+    start = length // 3
+    return name if len(name) <= length else f"{name[:start]}…{name[start + 1 - length :]}"
+
+
+def shaded(signal: Signal, alarms: Iterable[Alarm], times: Axis) -> list[tuple[float, float]]:
+    """The stretches in which the signal had any alarm up. They never overlap, so the shade stays light."""
+    own = (a for a in alarms if (a.kind, a.source, a.signal) == ("quality", signal.source, signal.name))
+    stretches: list[tuple[float, float]] = []
+    for start, end in sorted((times.at(alarm.since), times.at(alarm.ended or times.high)) for alarm in own):
+        if stretches and start <= stretches[-1][1]:
+            stretches[-1] = stretches[-1][0], max(stretches[-1][1], end)
+        else:
+            stretches.append((start, end))
+    return stretches
 
 
 def over_time(signal: Signal, since: float, until: float, step: int, ticks: int) -> Chart:

@@ -1,4 +1,4 @@
-"""Tries the settings, each upstream, the store and the judge once."""
+"""Tries the settings, each upstream, the store, the judge and, if asked, each notification target once."""
 
 import os
 from collections.abc import AsyncIterator
@@ -12,13 +12,15 @@ from llmguard.diagnose.diagnosis import Diagnosis
 from llmguard.diagnose.trials import try_judge
 from llmguard.errors import LlmguardError
 from llmguard.llm.address import openai_root, public_url
+from llmguard.notify.message import Message
+from llmguard.notify.targets import Target, targets_of
 from llmguard.scoring import shared_state
 from llmguard.service.pipeline import Pipeline
 from llmguard.store import Store, search
 from llmguard.tls import trusting
 
 
-async def examine(settings: Settings) -> AsyncIterator[Diagnosis]:
+async def examine(settings: Settings, notify: bool = False) -> AsyncIterator[Diagnosis]:
     try:
         trusting(settings.proxy.ca_file)
         runtime = Pipeline(settings).runtime
@@ -45,6 +47,20 @@ async def examine(settings: Settings) -> AsyncIterator[Diagnosis]:
         yield Diagnosis("warning", "judge", f"{running_judge} is set up in another process only; {advice}")
     else:
         yield Diagnosis("ok", "judge", "off; turn it on with --judge-model")
+    targets = targets_of(settings)
+    for target in targets:
+        yield await _try_target(target, settings, notify)
+    if not targets:
+        advice = "nobody is told of an incident; list Slack, PagerDuty or others in notify.targets"
+        yield Diagnosis("problem" if notify else "ok", "notify", f"off, so {advice}")
+
+
+async def _try_target(target: Target, settings: Settings, notify: bool) -> Diagnosis:
+    if not notify:
+        return Diagnosis("ok", "notify", f"{target.name} is set up; --notify sends it a trial message")
+    if failure := await target.send(Message.trial(settings)):
+        return Diagnosis("problem", "notify", f"{target.name}: {failure.reason}; check its URL")
+    return Diagnosis("ok", "notify", f"{target.name} took a trial message")
 
 
 async def _try_upstream(url: str, settings: Settings) -> Diagnosis:

@@ -12,8 +12,10 @@ from llmguard.drift.backtest import read_history, replay
 from llmguard.drift.baseline import LEARNING_SCORES
 from llmguard.errors import LlmguardError
 from llmguard.notify import wording
-from llmguard.store import Store, alarms
+from llmguard.store import Store, alarms, incidents
 from llmguard.text import printable
+
+RECENT = 50  # incidents
 
 
 def _print_json(value: object) -> None:
@@ -57,37 +59,49 @@ def backtest_files(
     return all_read
 
 
-async def show_alarms(store: Store, as_json: bool) -> None:
+async def show_incidents(store: Store, every: bool, as_json: bool) -> None:
     async with store.read() as connection:
-        ended = [alarm for alarm in await alarms.recent(connection) if alarm.ended]
-        up = await alarms.active(connection)
-        examples = {alarm.id: await alarms.worst_examples(connection, alarm) for alarm in up}
+        up = await incidents.active(connection)
+        past = [one for one in await incidents.recent(connection, None if every else RECENT) if one.ended]
+        active = await alarms.active(connection)
+        examples = {alarm.id: await alarms.worst_examples(connection, alarm) for alarm in active}
     if as_json:
-        _print_json(
-            {"alarms": [wording.as_json(a) | {"examples": examples.get(a.id, [])} for a in up + ended]}
-        )
+        ended = [alarm for incident in up + past for alarm in incident.alarms if alarm.ended]
+        listed = [
+            wording.as_json(alarm) | {"examples": examples.get(alarm.id, [])} for alarm in active + ended
+        ]
+        _print_json({"alarms": listed, "incidents": [wording.incident_json(one) for one in up + past]})
         return
     if not up:
         print("No alarm is up.")
-    for alarm in up + ended:
-        state = "mix" if alarm.kind == "mix" else "ended" if alarm.ended else "UP"
-        print(f"{alarm.id}  {state:5}  {printable(wording.summary(alarm))}\n{'':17}{wording.timeline(alarm)}")
-        if worst := examples.get(alarm.id):
-            print(f"{'':17}worst examples: {printable(' '.join(worst))}")
+    for incident in up + past:
+        print(f"\nIncident {incident.id}: {printable(wording.headline(incident))}")
+        for alarm in incident.alarms:
+            state = "mix" if alarm.kind == "mix" else "ended" if alarm.ended else "UP"
+            print(f"{alarm.id}  {state:5}  {printable(wording.summary(alarm))}")
+            print(f"{'':17}{wording.timeline(alarm)}")
+            if worst := examples.get(alarm.id):
+                print(f"{'':17}worst examples: {printable(' '.join(worst))}")
 
 
-async def accept_alarms(store: Store, ids: Sequence[str], every: bool) -> None:
+async def accept_incidents(store: Store, ids: Sequence[str], every: bool) -> None:
+    """`ids` may name incidents and single alarms."""
     async with store.write() as connection:
-        up = {alarm.id: alarm for alarm in await alarms.active(connection)}
-        if unknown := [alarm_id for alarm_id in ids if alarm_id not in up]:
-            raise LlmguardError(f"no alarm {unknown[0]!r} is up; `llmguard drift list` shows those that are")
+        up = {incident.id: incident for incident in await incidents.active(connection)}
+        known = up.keys() | {alarm.id for alarm in await alarms.active(connection)}
+        if unknown := [any_id for any_id in ids if any_id not in known]:
+            raise LlmguardError(
+                f"no alarm or incident {unknown[0]!r} is up; `llmguard drift list` shows those that are"
+            )
         if len(up) > 1 and not (ids or every):
-            choices = "".join(f"\n  {alarm.id}  {printable(wording.summary(alarm))}" for alarm in up.values())
-            raise LlmguardError(f"{len(up)} alarms are up; name those to accept, or pass --all:{choices}")
-        accepted = [
-            await alarms.accept(connection, alarm_id) for alarm_id in (up if every or not ids else ids)
-        ]
-    for alarm in filter(None, accepted):
+            choices = "".join(f"\n  {one.id}  {printable(wording.headline(one))}" for one in up.values())
+            raise LlmguardError(
+                f"{len(up)} incidents are open; name those to accept, or pass --all:{choices}"
+            )
+        accepted = []
+        for any_id in up if every or not ids else ids:
+            accepted += await incidents.accept(connection, any_id)
+    for alarm in accepted:
         print(
             f"Accepted {printable(wording.summary(alarm))}. "
             f"The next {LEARNING_SCORES} scores start its new baseline."

@@ -8,12 +8,11 @@ from typing import Any
 import msgspec
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.drift import status
+from llmguard.drift import grouping, status
 from llmguard.drift.baseline import LEARNING_SCORES
 from llmguard.drift.detector import Detector
 from llmguard.drift.mix import Mix
 from llmguard.drift.monitor import Monitor
-from llmguard.notify.webhook import Webhook
 from llmguard.quality.buckets import Bucket, SessionCap, decode_batches
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.stats.sequential import add_loss
@@ -30,7 +29,7 @@ _decode_baseline = msgspec.msgpack.Decoder(Monitor | Mix).decode
 
 
 class DriftWatch(Stage):
-    """Taking buckets, saving the detector and queueing its notices are one transaction.
+    """Taking buckets, saving the detector and opening incidents are one transaction.
 
     One worker at a time holds a lease, only so that it can keep the detector in memory between steps.
     """
@@ -38,7 +37,6 @@ class DriftWatch(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._metrics = DriftMetrics(runtime.metrics.registry)
-        self.webhook = Webhook(runtime, self._metrics)
         self._id = secrets.token_hex(8)
         self._detector: Detector | None = None
         self._sessions = SessionCap()
@@ -46,10 +44,7 @@ class DriftWatch(Stage):
 
     async def run(self) -> None:
         pause = min(self.runtime.settings.drift.bucket_seconds, PAUSE_SECONDS)
-        async with asyncio.TaskGroup() as jobs:
-            jobs.create_task(self.runtime.every(pause, "drift", self.step))
-            if self.runtime.settings.worker and self.runtime.settings.drift.webhook:
-                jobs.create_task(self.runtime.every(pause, "webhook", self.webhook.send_due))
+        await self.runtime.every(pause, "drift", self.step)
 
     async def close(self) -> None:
         await self.step()
@@ -108,8 +103,10 @@ class DriftWatch(Stage):
                 changes += detector.retire(now)
             for alarm in changes:
                 await alarms.put(connection, alarm)
-                await self.webhook.queue(connection, alarm)
             await _save(connection, detector)
+            for alarm in changes:
+                if alarm.ending is None:
+                    await grouping.place(connection, alarm)
         self._detector = detector
         for alarm in changes:
             if alarm.kind == "quality":

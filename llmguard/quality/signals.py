@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -12,6 +12,8 @@ from llmguard.score import to_points
 from llmguard.stats import estimate
 from llmguard.stats.estimate import Estimate, Sums
 from llmguard.store import rollups
+from llmguard.store.alarms import IMPLICIT_FEEDBACK, Alarm
+from llmguard.store.rollups import Wanted
 
 STEPS = (MINUTE, 5 * MINUTE, HOUR, 3 * HOUR, DAY, 3 * DAY)
 MOST_POINTS = 60
@@ -42,6 +44,10 @@ class Version(Struct):
     answers: int
     levels: list[Estimate | None]  # one for each signal, in their order
 
+    def is_suspect_of(self, alarm: Alarm) -> bool:
+        names = {"model": self.model, "prompt": self.prompt}
+        return alarm.app == self.app and bool(alarm.cause) and alarm.cause.items() <= names.items()
+
     def has_any(self, places: list[int]) -> bool:
         return any(self.levels[place] for place in places)
 
@@ -50,7 +56,8 @@ class Quality(Struct):
     since: float
     step: int
     signals: list[Signal]  # the newest version of each comes before its older ones
-    versions: list[Version]  # the busiest
+    versions: list[Version]  # the busiest, and those that an alarm names
+    versions_left_out: int
 
     @property
     def failing(self) -> list[Signal]:
@@ -69,13 +76,13 @@ class Quality(Struct):
         return [self.signals.index(signal) for signal in signals]
 
 
-def _measure(source: str, name: str) -> str:
-    return (
-        "score" if source == "judge" else "positive" if (source, name) == ("user", "feedback") else "failing"
-    )
+def measure_of(source: str, name: str) -> str:
+    if source == "user" and name not in IMPLICIT_FEEDBACK:
+        return "positive"
+    return "score" if source == "judge" else "failing"
 
 
-def _level(measure: str, sums: Sums) -> Estimate:
+def level_of(measure: str, sums: Sums) -> Estimate:
     if measure == "failing":
         effective = sums.w**2 / sums.ww
         found = estimate.wilson(effective * min(sums.failed / sums.w, 1), effective)
@@ -96,11 +103,11 @@ def _added(parts: Iterable[Sums]) -> Sums:
 
 def _signal(key: tuple[str, ...], line: list[tuple[int, Sums]], step: int) -> Signal:
     source, name, version = key
-    measure, total = _measure(source, name), _added(sums for _, sums in line)
+    measure, total = measure_of(source, name), _added(sums for _, sums in line)
     steps: dict[int, Sums] = {}
     for start, sums in line:
         steps.setdefault(start - start % step, Sums()).merge(sums)
-    points = [(start, _level(measure, sums)) for start, sums in steps.items()]
+    points = [(start, level_of(measure, sums)) for start, sums in steps.items()]
     scale = total.scale if measure == "score" and total.scale else (0, 1)
     latest = Sums()
     for start in reversed(steps):
@@ -108,11 +115,19 @@ def _signal(key: tuple[str, ...], line: list[tuple[int, Sums]], step: int) -> Si
         if latest.count >= ENOUGH[measure]:
             break
     return Signal(
-        source, name, version, measure, scale, _level(measure, total), _level(measure, latest), start, points
+        source,
+        name,
+        version,
+        measure,
+        scale,
+        level_of(measure, total),
+        level_of(measure, latest),
+        start,
+        points,
     )
 
 
-async def _signals(connection: AsyncConnection, since: float, app: str | None) -> tuple[int, list[Signal]]:
+async def _signals(connection: AsyncConnection, since: float, app: Wanted) -> tuple[int, list[Signal]]:
     period = time.time() - since
     step = next((step for step in STEPS if period <= step * (MOST_POINTS + 1)), STEPS[-1])
     span = max(span for span in (MINUTE, HOUR, DAY) if span <= step)
@@ -122,26 +137,39 @@ async def _signals(connection: AsyncConnection, since: float, app: str | None) -
 
 
 async def _versions(
-    connection: AsyncConnection, since: float, app: str | None, signals: list[Signal]
+    connection: AsyncConnection, since: float, app: Wanted, signals: list[Signal]
 ) -> list[Version]:
     by: list[rollups.Field] = ["app", "model", "prompt", "source", "signal", "version"]
     slices: dict[tuple[str, ...], dict[tuple[str, ...], Sums]] = {}
     for key, sums in (await rollups.totals(connection, since, by=by, app=app)).items():
         slices.setdefault(key[:3], {})[key[3:]] = sums
-    answers = {key: round(max(sums.w for sums in found.values())) for key, found in slices.items()}
     versions = []
-    for key in sorted(sorted(answers, key=answers.__getitem__, reverse=True)[:MOST_VERSIONS]):
-        found = [slices[key].get((signal.source, signal.name, signal.version)) for signal in signals]
-        levels = [_level(s.measure, sums) if sums else None for s, sums in zip(signals, found, strict=True)]
-        versions.append(Version(key[0], key[1], key[2], answers[key], levels))
+    for key, totals in slices.items():
+        found = [totals.get((signal.source, signal.name, signal.version)) for signal in signals]
+        levels = [level_of(s.measure, sums) if sums else None for s, sums in zip(signals, found, strict=True)]
+        answers = round(max(sums.w for sums in totals.values()))
+        versions.append(Version(key[0], key[1], key[2], answers, levels))
     return versions
 
 
-async def read(connection: AsyncConnection, since: float, app: str | None) -> Quality:
+def _shown(versions: list[Version], alarms: Sequence[Alarm], most: int | None) -> list[Version]:
+    busiest = sorted(versions, key=lambda version: version.answers, reverse=True)[:most]
+    return [v for v in versions if v in busiest or any(map(v.is_suspect_of, alarms))]
+
+
+async def read(
+    connection: AsyncConnection,
+    since: float,
+    app: Wanted,
+    alarms: Sequence[Alarm] = (),
+    most_versions: int | None = MOST_VERSIONS,
+) -> Quality:
     """A store that is younger than the period is shown from its first score on, in finer steps."""
     step, signals = await _signals(connection, since, app)
     while signals and (first := min(signal.points[0][0] for signal in signals)) > since + step:
         since = first
         step, signals = await _signals(connection, since, app)
     since = min((signal.points[0][0] for signal in signals), default=since)
-    return Quality(since, step, signals, await _versions(connection, since, app, signals))
+    versions = await _versions(connection, since, app, signals)
+    shown = _shown(versions, alarms, most_versions)
+    return Quality(since, step, signals, shown, len(versions) - len(shown))

@@ -8,10 +8,11 @@ from msgspec import Struct, field
 from sqlalchemy import Column, ColumnElement, Double, Table, Text, exists, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store import exchanges, feedback, state
+from llmguard.store import exchanges, state
 from llmguard.store.tables import metadata, upsert
 
 LOCK = "drift"  # the state that whoever changes an alarm locks first
+IMPLICIT_FEEDBACK = ("regeneration", "abandonment")
 
 Ending = Literal[
     "recovered",
@@ -42,11 +43,12 @@ class Alarm(Struct, kw_only=True):
     latest_count: int = 0
     ended: float | None = None
     ending: Ending | None = None
+    accepted_by: str = ""
 
     @property
     def is_implicit_feedback(self) -> bool:
         """Whether the signal is something that users did, such as regenerating, rather than a rating."""
-        return self.source == "user" and self.signal != feedback.NAME
+        return self.source == "user" and self.signal in IMPLICIT_FEEDBACK
 
 
 alarms = Table(
@@ -56,6 +58,7 @@ alarms = Table(
     Column("time", Double, nullable=False, index=True),
     Column("ended", Double, index=True),
     Column("body", Text, nullable=False),
+    Column("incident", Text, index=True),
 )
 
 _decode = msgspec.json.Decoder(Alarm).decode
@@ -88,13 +91,13 @@ async def recent(connection: AsyncConnection, limit: int = 50) -> list[Alarm]:
     return await _find(connection, limit=limit)
 
 
-async def accept(connection: AsyncConnection, alarm_id: str) -> Alarm | None:
+async def accept(connection: AsyncConnection, alarm_id: str, by: str = "") -> Alarm | None:
     """Ends an alarm that is up. The detector then learns that signal's baseline afresh."""
     await state.lock(connection, LOCK)
     alarm = await get(connection, alarm_id)
     if alarm is None or alarm.ended is not None:
         return None
-    alarm.ended, alarm.ending = time.time(), "accepted"
+    alarm.ended, alarm.ending, alarm.accepted_by = time.time(), "accepted", by
     await put(connection, alarm)
     return alarm
 

@@ -1,12 +1,11 @@
-"""The drift detector's saved state, and the webhook messages that it has yet to send."""
+"""The drift detector's saved state."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from sqlalchemy import Column, Double, Integer, LargeBinary, Row, Table, Text, func, select, tuple_
+from sqlalchemy import Column, LargeBinary, Table, Text, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store.tables import Serial, metadata, upsert
+from llmguard.store.tables import metadata, upsert
 
 KEY = ("source", "signal", "version", "app")
 
@@ -16,16 +15,6 @@ baselines = Table(
     *(Column(name, Text, primary_key=True) for name in KEY),
     Column("brief", Text),  # a snapshot of what `status` and the metrics show
     Column("body", LargeBinary, nullable=False),
-)
-
-notices = Table(
-    "drift_notices",
-    metadata,
-    Column("seq", Serial, primary_key=True),
-    Column("time", Double, nullable=False),
-    Column("due", Double, nullable=False),
-    Column("attempts", Integer, nullable=False),
-    Column("body", Text, nullable=False),
 )
 
 
@@ -52,28 +41,3 @@ async def save_baselines(
 async def delete_baselines(connection: AsyncConnection, keys: Sequence[tuple[str, ...]]) -> None:
     if keys:
         await connection.execute(baselines.delete().where(tuple_(*baselines.primary_key).in_(keys)))
-
-
-async def add_notice(connection: AsyncConnection, time: float, body: str) -> None:
-    await connection.execute(notices.insert().values(time=time, due=time, attempts=0, body=body))
-
-
-async def next_notice(connection: AsyncConnection, now: float) -> Row[Any] | None:
-    """The oldest, if it is due. None overtakes it, so an alarm's end never arrives before its start."""
-    oldest = select(func.min(notices.c.seq)).scalar_subquery()
-    return (
-        await connection.execute(select(notices).where(notices.c.seq == oldest, notices.c.due <= now))
-    ).first()
-
-
-async def claim_notice(connection: AsyncConnection, notice: Row[Any], until: float) -> bool:
-    """False if another replica was first."""
-    same = notices.update().where(
-        notices.c.seq == notice.seq, notices.c.due == notice.due, notices.c.attempts == notice.attempts
-    )
-    return bool((await connection.execute(same.values(due=until, attempts=notice.attempts + 1))).rowcount)
-
-
-async def finish_notice(connection: AsyncConnection, notice: Row[Any], retry_at: float | None) -> None:
-    change = notices.delete() if retry_at is None else notices.update().values(due=retry_at)
-    await connection.execute(change.where(notices.c.seq == notice.seq))

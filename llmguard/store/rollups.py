@@ -128,7 +128,7 @@ async def _grouped(
     sums = [*(func.sum(rows.c[name]) for name in ADDED), *(func.max(rows.c[name]) for name in SCALE)]
     found = await connection.execute(select(*keys, *sums).group_by(*keys).order_by(*keys))
     n = len(by)
-    return {tuple(row[:n]): Sums(int(row[n]), *row[n + 1 :]) for row in found if row[n]}
+    return {tuple(row[:n]): Sums(int(row[n]), *row[n + 1 :]) for row in found if (row[n] or 0) > 0}
 
 
 async def totals(

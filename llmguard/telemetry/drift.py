@@ -20,14 +20,6 @@ class DriftMetrics(Collector):
         self.baselines: Samples = {}
         self.mix_changes: Samples = {}
         self.versions: Samples = {}
-        self.notifications = Counter(
-            "llmguard_drift_notifications",
-            "Calls of the drift webhook, by result: sent, retried or abandoned.",
-            ["result"],
-            registry=registry,
-        )
-        for result in ("sent", "retried", "abandoned"):
-            self.notifications.labels(result)
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -61,6 +53,18 @@ class DriftMetrics(Collector):
             ("kind", "app", "version"),
             self.versions,
         )
+
+
+def notification_counter(registry: CollectorRegistry) -> Counter:
+    counter = Counter(
+        "llmguard_drift_notifications",
+        "Attempts to tell a target about an incident, by result: sent, retried or abandoned.",
+        ["result"],
+        registry=registry,
+    )
+    for result in ("sent", "retried", "abandoned"):
+        counter.labels(result)
+    return counter
 
 
 def _gauge(name: str, meaning: str, labels: Sequence[str], samples: Samples) -> GaugeMetricFamily:

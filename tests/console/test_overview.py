@@ -10,8 +10,9 @@ from llmguard.notify import wording
 from llmguard.periods import DAY, HOUR
 from llmguard.quality.signals import Signal
 from llmguard.stats.estimate import Estimate, Sums
-from llmguard.store import alarms, rollups
+from llmguard.store import rollups
 from llmguard.store.rollups import Series
+from tests.support.incidents import make_alarm, raise_alarms
 from tests.support.reviews import Queue, failing
 
 
@@ -83,16 +84,16 @@ async def test_the_scores_of_two_judges_are_never_pooled(store, settings):
 
 
 async def test_an_alarm_shows_its_cause_and_examples_and_can_be_accepted(store, settings):
-    now, refusal = time.time(), Series("check", "refusal", "1", "default", "model-a", "v1")
+    refusal = Series("check", "refusal", "1", "default", "model-a", "v1")
     client = await client_with(store, settings, (HOUR, refusal, sums((1, 1))), (0, refusal, sums((0, 1))))
     example = await Queue(store, settings).add(failing())
-    where = {"source": "check", "signal": "refusal", "version": "1", "app": "default"}
-    change = {"time": now, "since": now - 60, "before": 0.98, "after": 0.7, "count": 40}
-    alarm = alarms.Alarm(id="a1", kind="quality", cause={"model": "model-a"}, **where, **change)
-    async with store.write() as connection:
-        await alarms.put(connection, alarm)
+    alarm = make_alarm(id="a1", app="default", cause={"model": "model-a"})
+    await raise_alarms(store, alarm)
 
-    assert "failures rose from 2.0% to 30.0% with model model-a" in (await client.get("/")).text
+    assert (
+        "with model model-a (refusal: failures rose from 2.0% to 30.0%); go back"
+        in (await client.get("/")).text
+    )
     page = (await client.get(wording.path(alarm))).text
     assert example.id in page and '<rect class="alarm"' in page
     since_the_change = re.search(r'href="([^"]+)">All since', page)[1].replace("&amp;", "&")
@@ -101,7 +102,41 @@ async def test_an_alarm_shows_its_cause_and_examples_and_can_be_accepted(store, 
     assert (await client.post("/api/alarms/a1/accept")).json()["ending"] == "accepted"
     assert (await client.post("/api/alarms/a1/accept")).status_code == 409
     assert (await client.get("/api/overview")).json()["alarms"] == []
-    assert "Accepted" in (await client.get(wording.path(alarm))).text
+    assert "Accepted by admin" in (await client.get(wording.path(alarm))).text
+
+
+async def test_every_past_incident_can_be_found(store, settings, monkeypatch):
+    monkeypatch.setattr("llmguard.console.incidents.PAGE", 4)
+    api, then = Queue(store, settings).client(), time.time() - 400 * DAY
+    past = [make_alarm(app=f"app-{n}", time=then, ended=then + 1, ending="recovered") for n in range(11)]
+    await raise_alarms(store, *past)
+    found, before = [], ""
+    while before is not None:
+        page = (await api.get(f"/api/incidents?before={before}")).json()
+        found, before = found + page["incidents"], page["next"]
+    assert sorted(incident["alarms"][0]["id"] for incident in found) == sorted(alarm.id for alarm in past)
+    assert (await api.get("/incidents?app=app-3")).text.count("it has recovered") == 1
+
+
+async def test_the_id_in_a_message_works_on_the_routes_of_alarms(store, settings):
+    api = Queue(store, settings).client()
+    incident = await raise_alarms(store, make_alarm("links", after=0.9), make_alarm())
+    assert (await api.get(f"/api/alarms/{incident.id}")).json()["signal"] == "refusal"
+    assert (await api.post(f"/api/alarms/{incident.id}/accept")).json()["ending"] == "accepted"
+    assert (await api.get("/api/overview")).json()["incidents"] == []
+    assert (await api.post(f"/api/incidents/{incident.id}/accept")).status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("source", "signal", "words"),
+    [
+        ("check", "tool:refund", "errors rose from 2.0% to 30.0%"),
+        ("user", "resolved", "successes fell from 98.0% to 70.0%"),
+        ("user", "abandonment", "the rate rose from 2.0% to 30.0%"),
+    ],
+)
+def test_each_kind_of_signal_has_its_own_words(source, signal, words):
+    assert wording.change(make_alarm(signal, source=source)) == words
 
 
 @given(

@@ -45,6 +45,7 @@ def test_a_replica_is_killed_and_the_database_restarted(load, together, postgres
             "sample_rate": 0.25,
             "judge": {"model": "j", "url": judge.url, "criteria": CRITERIA, "daily_calls": 10**6},
             "drift": {"bucket_seconds": 0.5, "webhook": webhook.url},
+            "notify": {"gather_seconds": 0},
         }
         doomed, *replicas, proxy, worker = together(
             *(Sidecar(tmp_path / name, load.url, config=config) for name in "abc"),
@@ -79,6 +80,7 @@ def test_a_replica_is_killed_and_the_database_restarted(load, together, postgres
             assert (offered, dropped) == (stored, 0)
         unfinished = "SELECT count(*) FROM scoring_jobs WHERE state <> 'done'"
         eventually(lambda: not ask_store(database, unfinished), 120)
+        eventually(lambda: webhook.requests, 60)
         eventually(lambda: not ask_store(database, "SELECT count(*) FROM drift_notices"), 60)
         assert [sidecar.stop() for sidecar in survivors] == [0] * 4
 
@@ -90,8 +92,8 @@ def test_a_replica_is_killed_and_the_database_restarted(load, together, postgres
     # A call is on record before it is made, so a fault can leave the record ahead, and never behind.
     assert 0 <= ask_store(database, "SELECT sum(calls) FROM judge_spend") - len(judge.calls) <= 16
     assert ask_store(database, "SELECT count(*) FROM alarms WHERE body::json->>'signal' = 'refusal'") == 1
-    notified = Counter((m["signal"], m["status"]) for m in (json.loads(r.body) for r in webhook.requests))
-    assert notified["refusal", "firing"] == 1 == max(notified.values())
+    notified = Counter((m["id"], m["status"]) for m in (json.loads(r.body) for r in webhook.requests))
+    assert max(notified.values()) == 1
     assert (
         ask_store(database, "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == 0
     )

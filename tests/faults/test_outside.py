@@ -82,7 +82,10 @@ def test_the_webhook(load, start):
         messages.append(await Request(scope, receive).body())
         await Response()(scope, receive, send)
 
-    sidecar = start(drift={"bucket_seconds": 0.2, "webhook": f"http://127.0.0.1:{port}/{SECRET}"})
+    sidecar = start(
+        drift={"bucket_seconds": 0.2, "webhook": f"http://127.0.0.1:{port}/{SECRET}"},
+        notify={"gather_seconds": 0},
+    )
 
     def notifications(result):
         return sidecar.metric("llmguard_drift_notifications_total", result=result)

@@ -24,7 +24,7 @@ ERASED_BY_NAME = {"exchanges", "feedback_inbox", "review_items"}
 REPORTED = {"golden_cases"}
 WITHOUT_USERS_TEXT = {
     *("alarms", "drift_baselines", "drift_buckets", "drift_notices", "golden_changes", "judge_spend"),
-    *("erasures", "prompt_templates", "rollups", "state", "versions"),
+    *("erasures", "incidents", "prompt_templates", "rollups", "state", "versions"),
 }
 
 
