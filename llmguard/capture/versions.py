@@ -25,6 +25,7 @@ class Versions(Stage):
         self._revision: str | None = None
 
     def identify(self, exchange: Exchange) -> None:
+        exchange.environment = exchange.environment or self.runtime.settings.environment
         if exchange.app and exchange.prompt:
             return
         text = exchange.system_prompt
