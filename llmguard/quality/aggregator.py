@@ -11,7 +11,15 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.periods import DAY, HOUR
-from llmguard.quality.buckets import Bucket, BucketBuilder, GroupCount, ScoreGroup, cells_of, session_id
+from llmguard.quality.buckets import (
+    Bucket,
+    BucketBuilder,
+    GroupCount,
+    PastBucketBuilder,
+    ScoreGroup,
+    cells_of,
+    session_id,
+)
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import buckets
@@ -28,6 +36,8 @@ class Aggregator(Stage):
         super().__init__(runtime)
         seconds = runtime.settings.drift.bucket_seconds
         self._checks, self._reactions = BucketBuilder(seconds), BucketBuilder(seconds)
+        self._past = PastBucketBuilder()
+        self._builders = (self._past, self._checks, self._reactions)
         self._lock = threading.Lock()
         self._slices: set[Slice] = set()
         self._places = LabelSet(MAX_SLICES)
@@ -38,7 +48,6 @@ class Aggregator(Stage):
             runtime.metrics.drop(reason, 0)
 
     def observe(self, batch: Sequence[Exchange]) -> None:
-        add = self._checks.add
         with self._lock:
             for exchange in batch:
                 if not exchange.scores or not exchange.generated:
@@ -46,12 +55,14 @@ class Aggregator(Stage):
                 app, model, prompt = self._slice(exchange)
                 group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
                 # Turns of a session are different questions; the same request again is only a repeat.
-                add(exchange.time, group, _session(exchange), not exchange.session)
+                builder = self._past if exchange.past else self._checks
+                builder.add(exchange.time, group, _session(exchange), not exchange.session)
 
     def signal(self, exchange: Exchange, score: Score) -> None:
         session = (exchange.app, exchange.session, score.name) if exchange.session else None
         with self._lock:
-            self._reactions.add(time.time(), ScoreGroup(*self._slice(exchange), (score,)), session)
+            builder, when = (self._past, exchange.time) if exchange.past else (self._reactions, time.time())
+            builder.add(when, ScoreGroup(*self._slice(exchange), (score,)), session)
 
     async def scored(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
@@ -77,7 +88,7 @@ class Aggregator(Stage):
                     ).scores -= 1
         if counts:
             now = time.time()
-            body = msgspec.msgpack.encode([Bucket(exchange.time, now, cells_of(counts))])
+            body = msgspec.msgpack.encode([Bucket(exchange.time, now, cells_of(counts), exchange.past)])
             await buckets.put(connection, secrets.token_hex(8), now, body)
 
     async def run(self) -> None:
@@ -85,8 +96,8 @@ class Aggregator(Stage):
 
     async def close(self) -> None:
         with self._lock:
-            self._checks.close(time.time())
-            self._reactions.close(time.time())
+            for builder in self._builders:
+                builder.close(time.time())
         await self._flush()
 
     def _slice(self, exchange: Exchange) -> Slice:
@@ -107,7 +118,7 @@ class Aggregator(Stage):
         now = time.time()
         closed: list[Bucket] = []
         with self._lock:
-            for builder in (self._checks, self._reactions):
+            for builder in self._builders:
                 builder.close_if_due(now)
                 closed += builder.closed
                 builder.closed.clear()

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from llmguard.score import Score
 from llmguard.stats.estimate import Sums
 from llmguard.stats.sequential import LEVELS, add_loss
-from llmguard.store.rollups import Series, version_of
+from llmguard.store.rollups import Series, period_of, version_of
 
 SESSION_SECONDS = 600
 SESSIONS_REMEMBERED = 30_000
@@ -37,6 +37,7 @@ class Bucket(Struct, gc=False, array_like=True):
     start: float
     end: float  # when the detector can see it
     cells: list[Cell]
+    past: bool = False  # as in `Exchange`
 
 
 _decode_batch = msgspec.msgpack.Decoder(list[Bucket]).decode
@@ -126,6 +127,15 @@ def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
     return list(cells.values())
 
 
+def _count_in(counts: dict[ScoreGroup, GroupCount], group: ScoreGroup) -> GroupCount:
+    count = counts.get(group)
+    if count is None:
+        failed = any(score.value is not None and score.value < 1 for score in group.scores)
+        count = counts[group] = GroupCount(failed)
+    count.scores += 1
+    return count
+
+
 class BucketBuilder:
     """A bucket closes when its time is up or it is full, so that a burst keeps its order."""
 
@@ -159,12 +169,7 @@ class BucketBuilder:
             self._start, self._due = time, time + self._seconds
             self._full_at = self._seen + min(max(self._seen // 50, SMALLEST_BUCKET), LARGEST_BUCKET)
         self._seen += 1
-        count = self._counts.get(group)
-        if count is None:
-            failed = any(score.value is not None and score.value < 1 for score in group.scores)
-            count = self._counts[group] = GroupCount(failed)
-        count.scores += 1
-        return count
+        return _count_in(self._counts, group)
 
     def close_if_due(self, now: float) -> None:
         if now >= self._due:
@@ -176,3 +181,18 @@ class BucketBuilder:
             self.closed.append(Bucket(self._start, end, cells_of(self._counts)))
             self._counts = {}
         self._due = 0.0
+
+
+class PastBucketBuilder(BucketBuilder):
+    """Takes exchanges in any order, and keeps a bucket for each period that the roll-ups tell apart."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        self._periods: dict[int, dict[ScoreGroup, GroupCount]] = {}
+
+    def _count(self, time: float, group: ScoreGroup) -> GroupCount:
+        return _count_in(self._periods.setdefault(period_of(time), {}), group)
+
+    def close(self, now: float) -> None:
+        periods, self._periods = sorted(self._periods.items()), {}
+        self.closed += [Bucket(start, now, cells_of(counts), past=True) for start, counts in periods]
