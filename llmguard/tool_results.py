@@ -9,6 +9,7 @@ import msgspec
 
 from llmguard.exchange import Message, ToolCall
 
+SIGNAL_PREFIX = "tool:"  # of the name under which a tool's errors are watched
 LONGEST_ERROR = 500  # characters of an error that are returned
 _OPENING = 200  # text announces an error within this many characters
 _LONGEST_LITERAL = 2_000  # Python's parser is too slow for more
@@ -57,7 +58,7 @@ class Step(NamedTuple):
 def error_in(result: Message) -> str | None:
     """The start of a tool's result if it reports an error, and otherwise None."""
     text = result.content
-    if _reports_error(text, _DEEPEST):
+    if result.is_error or _reports_error(text, _DEEPEST):
         return text[:LONGEST_ERROR].strip() or "error"
     return None
 
@@ -82,19 +83,24 @@ def steps_backwards(messages: Sequence[Message]) -> Iterator[list[ToolUse]]:
 def steps_of(messages: Sequence[Message]) -> list[Step]:
     """A transcript as steps, numbered alike for the judge and for people. The last may have only prompts."""
     steps: list[Step] = []
-    done = 0
-
-    def prompts(end: int) -> list[Message]:
+    unanswered: dict[str, tuple[list[ToolUse], int]] = {}
+    done, end_of_all = 0, len(messages)
+    for start, end, uses in [*reversed(list(_turns_backwards(messages))), (end_of_all, end_of_all, [])]:
         shown = {id(result) for _, result in steps[-1].uses} if steps else set()
-        return [
-            message for message in messages[done:end] if message.role != "tool" or id(message) not in shown
-        ]
-
-    for start, end, uses in reversed(list(_turns_backwards(messages))):
-        steps.append(Step(len(steps) + 1, start, prompts(start), messages[start:end], uses))
+        prompts = []
+        for message in messages[done:start]:
+            if message.role == "tool" and id(message) in shown:
+                continue
+            # The result of a call to a sub-agent comes after that agent's own steps.
+            if message.role == "tool" and message.tool_call_id in unanswered:
+                earlier, place = unanswered.pop(message.tool_call_id)
+                earlier[place] = ToolUse(earlier[place].call, message)
+            else:
+                prompts.append(message)
+        if prompts or start < end:
+            steps.append(Step(len(steps) + 1, start, prompts, messages[start:end], uses))
+        unanswered |= {use.call.id: (uses, place) for place, use in enumerate(uses) if use.result is None}
         done = end
-    if rest := prompts(len(messages)):
-        steps.append(Step(len(steps) + 1, len(messages), rest, (), []))
     return steps
 
 

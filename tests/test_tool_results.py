@@ -3,7 +3,7 @@ import json
 import pytest
 
 from llmguard.exchange import Message, ToolCall
-from llmguard.tool_results import error_in, steps_backwards
+from llmguard.tool_results import error_in, steps_backwards, steps_of
 
 ERRORS = [
     "Error: payment amount does not add up",
@@ -77,6 +77,24 @@ def test_an_error_is_recognised(text):
 @pytest.mark.parametrize("text", RESULTS, ids=lambda text: text[:30])
 def test_other_results_are_not_errors(text):
     assert error_in(Message("tool", text)) is None
+
+
+def test_the_clients_flag_is_believed():
+    assert error_in(Message("tool", "The card has expired", is_error=True)) == "The card has expired"
+
+
+def test_a_result_that_follows_a_sub_agents_steps_is_shown_with_its_call():
+    found = Message("tool", "Found it", tool_call_id="a")
+    asking, reporting = steps_of(
+        [
+            Message("assistant", "", (ToolCall("research", {}, "a"),)),
+            Message("user", "Look it up."),
+            Message("assistant", "Found it"),
+            found,
+        ]
+    )
+    assert asking.uses[0].result is found
+    assert (reporting.number, len(reporting.prompts)) == (2, 1)
 
 
 @pytest.mark.parametrize(

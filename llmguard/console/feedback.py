@@ -5,7 +5,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard.console import guards, web
-from llmguard.feedback.collector import Feedback, Given
+from llmguard.feedback.collector import Feedback
+from llmguard.feedback.given import Given
 
 MAX_BYTES = 128 * 2**10
 

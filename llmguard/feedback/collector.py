@@ -5,20 +5,20 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard import privacy
 from llmguard.config import Settings
 from llmguard.exchange import Exchange
+from llmguard.feedback.given import Given
 from llmguard.feedback.implicit import SessionTracker
+from llmguard.feedback.outcomes import admit_name, take_back_earlier
 from llmguard.feedback.recent import RecentTraffic
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage
-from llmguard.score import Score, from_points
-from llmguard.store import Store, exchanges, state
+from llmguard.score import Score
+from llmguard.store import Store, exchanges, outcomes, state
 from llmguard.store import feedback as inbox
 from llmguard.telemetry.feedback import FeedbackMetrics
 
@@ -30,34 +30,6 @@ MOST_UNMATCHED = 20_000
 UNKNOWN = "unknown"
 
 
-class Given(Struct, forbid_unknown_fields=True):
-    """Feedback as the app posts it."""
-
-    id: Annotated[str, Meta(min_length=1, max_length=512)]
-    thumb: Literal["up", "down"] | None = None
-    score: float | None = None
-    scale: tuple[float, float] = (1, 5)
-    comment: Annotated[str, Meta(max_length=10_000)] | None = None
-
-    def __post_init__(self) -> None:
-        low, high = self.scale
-        self.comment = (self.comment or "").strip() or None
-        if self.thumb and self.score is not None:
-            raise ValueError("give `thumb` or `score`, not both")
-        if not (self.thumb or self.comment) and self.score is None:
-            raise ValueError("give a `thumb`, a `score` or a `comment`")
-        if not -1e9 < low < high < 1e9:
-            raise ValueError("`scale` is the worst score and then the best, such as [0, 10]")
-        if self.score is not None and not low <= self.score <= high:
-            raise ValueError(f"`score` is outside [{low:g}, {high:g}]; give your own range as `scale`")
-
-    @property
-    def value(self) -> float | None:
-        if self.thumb:
-            return float(self.thumb == "up")
-        return None if self.score is None else from_points(self.score, self.scale)
-
-
 async def feedback_token(settings: Settings, store: Store) -> str:
     """The same on every replica, since feedback may arrive at any."""
     if settings.feedback.token and (configured := settings.feedback.token.get_secret_value().strip()):
@@ -66,10 +38,10 @@ async def feedback_token(settings: Settings, store: Store) -> str:
         return str(await state.lock(connection, "feedback_token", secrets.token_urlsafe(32)))
 
 
-def _score(value: float | None, comment: str | None) -> Score:
+def _score(name: str, value: float | None, comment: str | None) -> Score:
     if value is None:
-        return Score(inbox.NAME, "user", "skipped", None, None, comment)
-    return Score(inbox.NAME, "user", "scored", value, value >= 0.5, comment)
+        return Score(name, "user", "skipped", None, None, comment)
+    return Score(name, "user", "scored", value, value >= 0.5, comment)
 
 
 class Feedback(Stage):
@@ -101,14 +73,26 @@ class Feedback(Stage):
     async def receive(self, given: Given) -> None:
         """Returns once the feedback is committed, and with it the exchange, if this process has that."""
         runtime = self.runtime
-        exchange = await self._store_exchange(given.id)
+        target = given.id or await self._conversation(given.conversation)
+        exchange = await self._store_exchange(target)
         comment = given.comment if runtime.settings.keep_text else None
         if comment and runtime.settings.redact:
             comment = privacy.redact_text(comment, within=exchange)
-        entry = inbox.Entry(exchange.id if exchange else given.id, time.time(), given.value, comment)
+        entry = inbox.Entry(
+            exchange.id if exchange else target, time.time(), given.value, comment, given.name
+        )
         async with runtime.store.write() as connection:
+            if given.name != inbox.NAME:
+                await admit_name(connection, given.name)
             await inbox.add(connection, entry)
         self._metrics.received.inc()
+
+    async def _conversation(self, named: str) -> str:
+        """The id of the conversation's latest stored call, or else `named`, which some replica may know."""
+        await self._flush()
+        async with self.runtime.store.write() as connection:
+            key = await state.hash_key(connection, self.runtime.settings.hash_key)
+            return await outcomes.latest_call(connection, named, privacy.pseudonym(key, named)) or named
 
     async def _store_exchange(self, target: str) -> Exchange | None:
         await self._flush()
@@ -151,27 +135,33 @@ class Feedback(Stage):
             async with self.runtime.store.write() as connection:
                 attached = await self._attach(connection, dict(ready[start : start + ATTACHED_AT_ONCE]))
             for exchange, score in attached:
-                rating = {True: "up", False: "down", None: "comment"}[score.passed]
-                self._metrics.attached.labels(*self._metrics.version(exchange), rating).inc()
+                self._metrics.count(exchange, score)
 
     async def _attach(self, connection: AsyncConnection, ids: dict[int, str]) -> list[tuple[Exchange, Score]]:
-        """An exchange has one feedback Score. What is posted again replaces it, and is no second vote."""
-        entries = await inbox.take(connection, ids)
-        found = await exchanges.get_many(connection, {ids[number] for number in entries})
+        """An exchange has one rating, and a conversation one outcome of each name.
+
+        What is posted again replaces it, and is no second vote.
+        """
         news = []
-        for number, entry in entries.items():
-            if (exchange := found.get(ids[number])) is None:
+        for number, entry in (await inbox.take(connection, ids)).items():
+            name, target = entry.name, ids[number]
+            if name != inbox.NAME:
+                target = await outcomes.latest_call(connection, target) or target
+            if (exchange := await exchanges.get(connection, target)) is None:
                 continue
-            before = next((score for score in exchange.scores if score.source == "user"), _score(None, None))
-            value = before.value if entry.value is None else entry.value
-            score = _score(value, entry.comment or before.reason)
+            unrated = _score(name, None, None)
+            before = next((s for s in exchange.scores if (s.source, s.name) == ("user", name)), unrated)
+            earlier = before
+            if name != inbox.NAME:
+                earlier = await take_back_earlier(self.runtime, connection, exchange, unrated) or before
+            value = earlier.value if entry.value is None else entry.value
+            score = _score(name, value, entry.comment or earlier.reason)
             if score.value != before.value:
                 await self.runtime.add_scores(connection, exchange, [score], None)
                 news.append((exchange, score))
             elif score != before:
                 await exchanges.put_scores(connection, exchange, [score], None)
-                news.append((exchange, _score(None, None)))
-            exchange.scores = [*(other for other in exchange.scores if other is not before), score]
+                news.append((exchange, unrated))
         return news
 
     async def tidy(self, now: float) -> None:
@@ -190,4 +180,4 @@ class Feedback(Stage):
                 exchange = Exchange(
                     time=now, app=UNKNOWN, model=UNKNOWN, prompt=UNKNOWN, session=entry.target
                 )
-                self.runtime.signal(exchange, _score(entry.value, None))
+                self.runtime.signal(exchange, _score(entry.name, entry.value, None))

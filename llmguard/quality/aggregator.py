@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.conversation import is_outcome
 from llmguard.exchange import Exchange
 from llmguard.periods import DAY, HOUR
 from llmguard.quality.buckets import (
@@ -56,10 +57,10 @@ class Aggregator(Stage):
                 group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
                 # Turns of a session are different questions; the same request again is only a repeat.
                 builder = self._past if exchange.past else self._checks
-                builder.add(exchange.time, group, _session(exchange), not exchange.session)
+                builder.add(exchange.time, group, _session(exchange), not _ongoing(exchange))
 
     def signal(self, exchange: Exchange, score: Score) -> None:
-        session = (exchange.app, exchange.session, score.name) if exchange.session else None
+        session = (exchange.app, ongoing, score.name) if (ongoing := _ongoing(exchange)) else None
         with self._lock:
             builder, when = (self._past, exchange.time) if exchange.past else (self._reactions, time.time())
             builder.add(when, ScoreGroup(*self._slice(exchange), (score,)), session)
@@ -73,10 +74,12 @@ class Aggregator(Stage):
         counts: dict[ScoreGroup, GroupCount] = {}
         for score in scores:
             stands_for = 1.0 if score.source == "user" else weight if score.source == "judge" else None
-            if not stands_for or score.value is None:
+            if not stands_for:
                 continue
-            group = ScoreGroup(app, model, prompt, (score,), stands_for)
-            count = counts[group] = _late_count(exchange, score)
+            count = _late_count(exchange, score)
+            if score.value is not None:
+                group = ScoreGroup(app, model, prompt, (score,), stands_for)
+                counts[group] = count
             for earlier in exchange.scores:
                 replaced = (earlier.source, earlier.name) == (score.source, score.name)
                 if replaced and earlier is not score and earlier.value is not None:
@@ -141,10 +144,15 @@ class Aggregator(Stage):
             self._backlog_bytes -= len(body)
 
 
+def _ongoing(exchange: Exchange) -> str:
+    """The session or conversation of which this is one call, if there may be others before it."""
+    return exchange.session or (exchange.conversation if exchange.conversation != exchange.id else "")
+
+
 def _session(exchange: Exchange) -> tuple[str, ...] | None:
     """What a retry has in common with its first try: the session, or else the end of the request."""
-    if exchange.session:
-        return exchange.app, exchange.session
+    if ongoing := _ongoing(exchange):
+        return exchange.app, ongoing
     messages = exchange.messages
     if not messages or not (last := messages[-1]).content or last.attachments:
         return None
@@ -156,6 +164,6 @@ def _late_count(exchange: Exchange, score: Score) -> GroupCount:
     """Any replica may get a session's next verdict or rating, so the detector caps the session's weight."""
     if (session := _session(exchange)) is None:
         return GroupCount(False, scores=1, counted=1)
-    if exchange.session and score.source == "judge":
+    if _ongoing(exchange) and score.source == "judge" and not is_outcome(score):
         return GroupCount(False, scores=1, sessions=[session_id(session)])
     return GroupCount(False, scores=1, counted=1, claims=[(session_id(session), 1.0)])

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from sqlalchemy import Boolean, Column, Double, Index, Table, Text, delete, func, insert, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -23,6 +23,7 @@ inbox = Table(
     Column("value", Double),
     Column("comment", Text),
     Column("waiting", Boolean, nullable=False, default=True),  # False: no replica had the exchange
+    Column("name", Text, nullable=False, server_default=NAME),  # of the Score
     Index(None, "waiting", "time"),
 )
 
@@ -32,6 +33,7 @@ class Entry(Struct, frozen=True):
     time: float
     value: float | None
     comment: str | None
+    name: str = NAME
 
 
 _entry = inbox.c[Entry.__struct_fields__]
@@ -52,8 +54,7 @@ async def exchange_of(connection: AsyncConnection, target: str) -> Exchange | No
 
 
 async def add(connection: AsyncConnection, entry: Entry) -> None:
-    row = {"target": entry.target, "time": entry.time, "value": entry.value, "comment": entry.comment}
-    await connection.execute(insert(inbox), row)
+    await connection.execute(insert(inbox), structs.asdict(entry))
 
 
 async def waiting(connection: AsyncConnection) -> list[tuple[int, str, str | None]]:

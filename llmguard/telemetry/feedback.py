@@ -2,7 +2,9 @@
 
 from prometheus_client import Counter, Gauge
 
+from llmguard.conversation import is_outcome
 from llmguard.exchange import Exchange
+from llmguard.score import Score
 from llmguard.telemetry.metrics import Metrics
 
 VERSION = ("app", "model", "prompt")
@@ -19,6 +21,12 @@ class FeedbackMetrics:
             "llmguard_feedback",
             "Feedback that was attached to its exchange, by rating: up, down, or comment for one without.",
             [*VERSION, "rating"],
+            registry=registry,
+        )
+        self.outcomes = Counter(
+            "llmguard_outcomes",
+            "Named outcomes that the app posted for conversations, by rating, as for feedback.",
+            [*VERSION, "name", "rating"],
             registry=registry,
         )
         self.unmatched = Counter(
@@ -43,6 +51,13 @@ class FeedbackMetrics:
             [*VERSION, "ending"],
             registry=registry,
         )
+
+    def count(self, exchange: Exchange, score: Score) -> None:
+        rating = {True: "up", False: "down", None: "comment"}[score.passed]
+        if is_outcome(score):
+            self.outcomes.labels(*self.version(exchange), score.name, rating).inc()
+        else:
+            self.attached.labels(*self.version(exchange), rating).inc()
 
     def version(self, exchange: Exchange) -> tuple[str, str, str]:
         labels = self._labels

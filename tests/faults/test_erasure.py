@@ -6,7 +6,8 @@ import time
 import pytest
 from pydantic import SecretStr
 
-from llmguard.feedback.collector import Feedback, Given
+from llmguard.feedback.collector import Feedback
+from llmguard.feedback.given import Given
 from llmguard.privacy import pseudonym
 from llmguard.runtime import Runtime, Stage
 from llmguard.sampling.erasure import erase

@@ -5,7 +5,8 @@ import pytest
 
 from llmguard.exchange import Message
 from llmguard.feedback import implicit
-from llmguard.feedback.collector import Feedback, Given
+from llmguard.feedback.collector import Feedback
+from llmguard.feedback.given import Given
 from llmguard.quality.aggregator import Aggregator
 from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue

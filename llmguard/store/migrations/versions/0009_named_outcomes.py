@@ -1,0 +1,11 @@
+"""Feedback that waits for its exchange has a name, since it may be an outcome such as `resolved`."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    op.add_column("feedback_inbox", sa.Column("name", sa.Text(), server_default="feedback", nullable=False))
