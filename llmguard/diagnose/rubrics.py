@@ -11,9 +11,10 @@ from llmguard.text import table
 def listing(settings: JudgeSettings) -> str:
     rows = [("name", "version", "scale", "passes at", "weight", "judged")]
     rubrics = load_rubrics(settings)
-    live = live_criteria(settings, rubrics)
+    live = [*live_criteria(settings, rubrics), *live_criteria(settings, rubrics, of="conversation")]
     for name, rubric in rubrics.items():
         when = f"with {rubric.only_with}" if rubric.only_with else "always"
+        when = "on conversations" if rubric.of == "conversation" else when
         scale = "{} to {}".format(*rubric.scale)
         judged = when if name in live else "no"
         rows.append((name, rubric.version, scale, f"{rubric.pass_at:g}", f"{rubric.weight:g}", judged))
