@@ -1,6 +1,7 @@
 """Searching the stored exchanges, and reading one."""
 
 import math
+import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -17,17 +18,24 @@ from starlette.routing import Route
 from llmguard.console import spreadsheet, web
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
+from llmguard.periods import DAY, HOUR, WEEK
 from llmguard.store import assignments, exchanges, reviews, search
 
 CSV_PAGE = 200
+COUNT_SECONDS = 5
+PAGES_BACK = 30  # that a link remembers
+SHORTCUTS = {"1h": ("Last hour", HOUR), "24h": ("Last 24 hours", DAY), "7d": ("Last 7 days", WEEK)}
 
 
 class Paging(Struct):
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
     cursor: str = ""
+    back: str = ""  # the cursors of the pages before, with spaces between
 
 
 def _seconds(name: str, written: str) -> float:
+    if written in SHORTCUTS:
+        return time.time() - SHORTCUTS[written][1]
     try:
         is_number = written.replace(".", "", 1).isdigit()
         moment = datetime.fromtimestamp(float(written), UTC) if is_number else datetime.fromisoformat(written)
@@ -61,21 +69,30 @@ def _cursor(place: search.Place | None) -> str | None:
     return f"{place.time!r}_{place.id}" if place else None
 
 
-async def blind(request: Request, connection: AsyncConnection, shown: list[Exchange]) -> set[str]:
-    """Takes others' scores off the exchanges that this browser's reviewer has open, and gives their ids."""
+def _blinded(request: Request) -> str | None:
+    """The name from which open audits are hidden. A viewer never reviews, and a script has no name."""
     reviewer = web.reviewer_of(request)
-    held = await assignments.held(connection, reviewer, [e.id for e in shown]) if reviewer else set()
+    return reviewer if web.user_of(request).can("reviewer") and (reviewer or request.state.csrf) else None
+
+
+async def blind(request: Request, connection: AsyncConnection, shown: list[Exchange]) -> set[str]:
+    """Takes others' scores off the exchanges that this person may yet review blind, and gives their ids."""
+    reviewer = _blinded(request)
+    held = (
+        set() if reviewer is None else await assignments.hidden(connection, reviewer, [e.id for e in shown])
+    )
     for exchange in shown:
         if exchange.id in held:
             exchange.scores = [score for score in exchange.scores if score.source in ("check", "user")]
     return held
 
 
-async def _find(request: Request, connection: AsyncConnection) -> tuple[search.Found, Paging]:
+async def _find(request: Request, connection: AsyncConnection) -> tuple[search.Found, Paging, set[str]]:
     paging = web.read_fields(request.query_params, Paging)
-    found = await search.find(connection, read_filter(request), paging.limit, _place(paging.cursor))
-    await blind(request, connection, found.exchanges)
-    return found, paging
+    found = await search.find(
+        connection, read_filter(request), paging.limit, _place(paging.cursor), _blinded(request)
+    )
+    return found, paging, await blind(request, connection, found.exchanges)
 
 
 async def named_in_path(request: Request, connection: AsyncConnection) -> Exchange:
@@ -85,26 +102,62 @@ async def named_in_path(request: Request, connection: AsyncConnection) -> Exchan
     return exchange
 
 
+def _page_links(filters: dict[str, str], paging: Paging, more: search.Place | None) -> dict[str, str]:
+    def link(cursors: list[str]) -> str:
+        place = {"cursor": cursors[-1], "back": " ".join(cursors[-PAGES_BACK:-1])} if cursors else {}
+        return f"/exchanges?{urlencode(filters | place)}"
+
+    trail = [*paging.back.split(), paging.cursor] if paging.cursor else []
+    return {
+        "newer": link(trail[:-1]) if trail else "",
+        "older": link([*trail, _cursor(more) or ""]) if more else "",
+    }
+
+
 async def list_page(request: Request) -> Response:
+    wanted = read_filter(request)
     async with web.runtime_of(request).store.read() as connection:
-        found, paging = await _find(request, connection)
+        found, paging, hidden = await _find(request, connection)
         choices = await search.choices(connection)
-    filters = {name: value for name, value in request.query_params.items() if value and name != "cursor"}
+        if found.more or paging.cursor:
+            count = await search.count(connection, wanted, blinded=_blinded(request))
+        else:
+            count = search.Count(
+                len(found.exchanges), sum(1 / e.probability for e in found.exchanges if e.probability)
+            )
+    filters = {
+        name: value
+        for name, value in request.query_params.items()
+        if value and name not in ("cursor", "back")
+    }
     context: dict[str, Any] = {
         "found": found,
+        "hidden": hidden,
+        "blinded": _blinded(request) is not None,
+        "count": count,
         "choices": choices,
-        "wanted": read_filter(request),
-        "query": urlencode(filters),
-        "continued": bool(paging.cursor),
-        "next_query": urlencode(filters | {"cursor": _cursor(found.more)}),
+        "wanted": wanted,
+        "filters": filters,
+        "shortcuts": SHORTCUTS,
         "out_of_time": found.more is not None and len(found.exchanges) < paging.limit,
     }
-    return web.page(request, "exchanges.html", **context)
+    return web.page(request, "exchanges.html", **context, **_page_links(filters, paging, found.more))
+
+
+async def count_part(request: Request) -> Response:
+    """A longer count, which the page fetches when its own ran out of time. Others get turns in between."""
+    wanted, deadline, total = read_filter(request), time.monotonic() + COUNT_SECONDS, search.Count()
+    while True:
+        async with web.runtime_of(request).store.read() as connection:
+            part = await search.count(connection, wanted, total.more, _blinded(request))
+        total = search.Count(total.stored + part.stored, total.traffic + part.traffic, part.more)
+        if not total.more or time.monotonic() > deadline:
+            return web.page(request, "exchanges_count.html", count=total, wanted=wanted, again="")
 
 
 async def list_json(request: Request) -> Response:
     async with web.runtime_of(request).store.read() as connection:
-        found, _ = await _find(request, connection)
+        found, _, _ = await _find(request, connection)
     return web.json(
         {
             "exchanges": [exchange.exported() for exchange in found.exchanges],
@@ -120,7 +173,7 @@ async def list_csv(request: Request) -> Response:
 
     async def find(start: search.Place | None) -> search.Found:
         async with store.read() as connection:
-            found = await search.find(connection, wanted, CSV_PAGE, start)
+            found = await search.find(connection, wanted, CSV_PAGE, start, _blinded(request))
             await blind(request, connection, found.exchanges)
             return found
 
@@ -150,6 +203,7 @@ async def one_json(request: Request) -> Response:
 
 routes = [
     Route("/exchanges", list_page),
+    Route("/exchanges/count", count_part),
     Route("/exchanges/{id}", one_page),
     Route("/api/exchanges", list_json),
     Route("/api/exchanges.csv", list_csv),

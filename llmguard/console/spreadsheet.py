@@ -26,7 +26,7 @@ COLUMNS: dict[str, Callable[[Exchange], object]] = {
     "model": lambda e: e.model,
     "prompt_version": lambda e: e.prompt,
     "question": lambda e: e.question,
-    "answer": lambda e: e.answer,
+    "answer": lambda e: e.answer or (e.choices[0].refusal if e.choices else ""),
     "tool_calls": lambda e: msgspec.json.encode(e.tool_calls).decode() if e.tool_calls else "",
     "finish": lambda e: e.finish,
     "failed_checks": lambda e: ", ".join(e.failed_checks),

@@ -6,7 +6,8 @@ up, it says where it stopped, and the next search goes on from there.
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Sequence
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -27,14 +28,19 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.exchange import Choice, Exchange, Message
-from llmguard.store.exchanges import exchanges, get_many, scores
+from llmguard.exchange import Exchange
+from llmguard.store import terms
+from llmguard.store.assignments import hidden_from
+from llmguard.store.exchanges import exchanges, get_many, mentions, scores
+from llmguard.store.reviews import members
 
 SECONDS = 0.09
 FIRST_STRETCH = 200
 LONGEST_STRETCH = 800  # any one may be the first to leave the cache for the disk
+COUNTED_WITH_TEXT = 200
 MOST_CHOICES = 200
 ANY_CHECK = "any"
+_ID_START = re.compile(r"[0-9a-f]{8,}")  # too long to be a word or a number by chance
 
 Index(None, exchanges.c.app, exchanges.c.time)
 Index(None, exchanges.c.model, exchanges.c.time)
@@ -52,6 +58,8 @@ class Filter(Struct, kw_only=True):
     app: str = ""
     model: str = ""
     prompt: str = ""
+    tag: str = ""
+    group: Annotated[int, Meta(ge=0, lt=2**62)] | None = None  # an item of the review queue
     check: str = ""  # one that failed, or ANY_CHECK
     source: Literal["", "judge", "human", "user"] = ""
     criterion: str = ""
@@ -59,8 +67,16 @@ class Filter(Struct, kw_only=True):
     max_score: float | None = None
 
     @property
-    def terms(self) -> list[str]:
-        return [phrase or word for phrase, word in re.findall(r'"([^"]+)"|(\S+)', self.q)]
+    def by_score(self) -> bool:
+        return bool(self.source or self.criterion) or (self.min_score, self.max_score) != (None, None)
+
+    @property
+    def reads_text(self) -> bool:
+        """If so, SQL only narrows the candidates down, and `keeps` decides."""
+        return bool(self.q or self.tag)
+
+    def keeps(self, exchange: Exchange) -> bool:
+        return self.tag in ("", *exchange.tags) and terms.all_in(exchange, terms.parse(self.q))
 
 
 class Place(NamedTuple):
@@ -75,6 +91,12 @@ class Found(NamedTuple):
     more: Place | None  # None once every stored exchange has been looked at
 
 
+class Count(NamedTuple):
+    stored: int = 0
+    traffic: float = 0.0  # the exchanges that those stand for, once the sampling is undone
+    more: Place | None = None  # as in Found
+
+
 class _Walk(NamedTuple):
     """An index that is ordered by time: its conditions, and its table's time and exchange id."""
 
@@ -84,10 +106,10 @@ class _Walk(NamedTuple):
     tests: list[Condition]
 
 
-def _score_named(table: FromClause, wanted: Filter) -> list[Condition]:
-    source = wanted.source or "judge"
-    name = wanted.criterion or ("feedback" if source == "user" else "overall")
-    return [table.c.source == source, table.c.name == name]
+async def _score_names(connection: AsyncConnection, wanted: Filter) -> Sequence[str]:
+    if wanted.criterion or wanted.source != "human":
+        return [wanted.criterion or ("feedback" if wanted.source == "user" else "overall")]
+    return (await connection.scalars(_distinct(scores.c.name))).all()  # an audit may ask about any criterion
 
 
 def _score_in_range(table: FromClause, wanted: Filter) -> list[Condition]:
@@ -103,30 +125,51 @@ def _holds(term: str, dialect: str) -> Condition:
     spellings = (
         {term} if term.isascii() else {term, term.lower(), term.upper(), term.title(), term.capitalize()}
     )
-    contains = exchanges.c.body.contains if dialect == "sqlite" else exchanges.c.body.icontains
-    return or_(*(contains(msgspec.json.encode(s).decode()[1:-1], autoescape=True) for s in spellings))
+    escaped = [msgspec.json.encode(spelling).decode()[1:-1] for spelling in spellings]
+
+    def is_in(column: Column[str]) -> Condition:
+        contains = column.contains if dialect == "sqlite" else column.icontains
+        return or_(*(contains(spelling, autoescape=True) for spelling in escaped))
+
+    return mentions(is_in)
 
 
-def _plan(wanted: Filter, dialect: str) -> _Walk:
+async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None) -> _Walk:
     labels = {"prompt": wanted.prompt, "model": wanted.model, "app": wanted.app}
     labelled = [exchanges.c[name] == value for name, value in labels.items() if value]
-    worded = [_holds(term, dialect) for term in wanted.terms]
-    by_score = wanted.source or wanted.criterion or (wanted.min_score, wanted.max_score) != (None, None)
+    fragments = [*terms.fragments(terms.parse(wanted.q)), wanted.tag]
+    worded = [_holds(fragment, connection.dialect.name) for fragment in fragments if fragment]
+    names = await _score_names(connection, wanted)
     other = scores.alias()
 
     def has(exchange_id: ColumnElement[str], *conditions: Condition) -> Condition:
         return exists().where(other.c.exchange_id == exchange_id, *conditions)
 
+    def scored(table: FromClause) -> tuple[list[Condition], list[Condition]]:
+        tests = _score_in_range(table, wanted)
+        if blinded is not None and wanted.source != "user":
+            tests.append(~hidden_from(blinded, table.c.exchange_id))
+        return [table.c.source == (wanted.source or "judge"), table.c.name.in_(names)], tests
+
+    also_scored = [*chain(*scored(other))]
+    failed = [
+        other.c.source == "check",
+        *([] if wanted.check == ANY_CHECK else [other.c.name == wanted.check]),
+    ]
+    if wanted.group is not None:
+        group = select(members.c.exchange_id).where(members.c.item_id == wanted.group)
+        tests = [has(exchanges.c.id, *failed)] if wanted.check else []
+        tests += [has(exchanges.c.id, *also_scored)] if wanted.by_score else []
+        return _Walk(exchanges.c.time, exchanges.c.id, [exchanges.c.id.in_(group)], tests + labelled + worded)
     if wanted.check not in ("", ANY_CHECK):
         within = [scores.c.source == "check", scores.c.name == wanted.check]
-        scored = [*_score_named(other, wanted), *_score_in_range(other, wanted)]
-        tests = [has(scores.c.exchange_id, *scored)] if by_score else []
-    elif by_score:
-        within, tests = _score_named(scores, wanted), _score_in_range(scores, wanted)
-        tests += [has(scores.c.exchange_id, other.c.source == "check")] if wanted.check else []
+        tests = [has(scores.c.exchange_id, *also_scored)] if wanted.by_score else []
+    elif wanted.by_score:
+        within, tests = scored(scores)
+        tests += [has(scores.c.exchange_id, *failed)] if wanted.check else []
     else:
-        failed = [has(exchanges.c.id, other.c.source == "check")] if wanted.check else []
-        return _Walk(exchanges.c.time, exchanges.c.id, labelled[:1], labelled[1:] + failed + worded)
+        tests = [has(exchanges.c.id, *failed)] if wanted.check else []
+        return _Walk(exchanges.c.time, exchanges.c.id, labelled[:1], labelled[1:] + tests + worded)
     if labelled or worded:
         tests.append(exists().where(exchanges.c.id == scores.c.exchange_id, _unindexed(labelled + worded)))
     return _Walk(scores.c.time, scores.c.exchange_id, within, tests)
@@ -137,65 +180,94 @@ def _unindexed(tests: list[Condition]) -> Condition:
     return case((and_(true(), *tests), 1), else_=0) == 1
 
 
-def _texts(exchange: Exchange) -> Iterator[str]:
-    yield from (*exchange.tags, *exchange.context)
-    for message in exchange.messages:
-        yield from (message.content, *message.documents)
-    for choice in exchange.choices:
-        yield from (choice.text, choice.reasoning, choice.refusal, choice.transcript)
-    turns: list[Message | Choice] = [*exchange.messages, *exchange.choices]
-    for turn in turns:
-        for call in turn.tool_calls:
-            yield from (call.name, str(call.arguments))
-
-
-def _says(exchange: Exchange, terms: list[str]) -> bool:
-    text = "\n".join(_texts(exchange)).lower() if terms else ""
-    return all(term.lower() in text for term in terms)
-
-
-async def find(connection: AsyncConnection, wanted: Filter, limit: int, start: Place | None = None) -> Found:
-    """Up to `limit` matches. There are fewer, with `more` set, when the time ran out first."""
-    deadline = time.monotonic() + SECONDS
-    if wanted.q and start is None and (named := await _with_id(connection, wanted.q.strip(), limit)):
-        return Found(named, None)
-
-    walk = _plan(wanted, connection.dialect.name)
+async def _candidates(
+    connection: AsyncConnection, walk: _Walk, wanted: Filter, start: Place | None, most: int
+) -> AsyncIterator[tuple[list[Place], Place | None]]:
+    """A few candidates at a time, each time with the place to go on from. That is None at the end."""
     period = [] if wanted.since is None else [walk.time >= wanted.since]
-    place = start or Place(float("inf") if wanted.until is None else wanted.until)
-    matches: list[Exchange] = []
+    place: Place | None = start or Place(float("inf") if wanted.until is None else wanted.until)
     stretch = FIRST_STRETCH
-    while True:
+    while place:
         began = time.monotonic()
         earlier = select(walk.time).where(*walk.within, *period, walk.time < place.time)
         floor = await connection.scalar(earlier.order_by(walk.time.desc()).offset(stretch).limit(1))
         tests = [(walk.time < place.time) | (walk.id < place.id), *walk.tests]
         query = select(walk.time, walk.id).where(*walk.within, walk.time <= place.time, _unindexed(tests))
         query = query.where(*(period if floor is None else [walk.time >= floor]))
-        rows = await connection.execute(query.order_by(walk.time.desc(), walk.id.desc()).limit(limit + 1))
+        rows = await connection.execute(query.order_by(walk.time.desc(), walk.id.desc()).limit(most))
         places = [Place(*row) for row in rows]
-        loaded = await get_many(connection, [candidate.id for candidate in places]) if places else {}
-        for candidate in dict.fromkeys(places):  # two reviewers of one exchange are two rows
-            if candidate.id in loaded and _says(loaded[candidate.id], wanted.terms):
+        if len(places) == most:
+            place = places[-1]
+        else:
+            place = None if floor is None else Place(floor)
+            if time.monotonic() - began < SECONDS / 8:
+                stretch = min(2 * stretch, LONGEST_STRETCH)
+        yield list(dict.fromkeys(places)), place  # two reviewers of one exchange are two rows
+
+
+async def find(
+    connection: AsyncConnection,
+    wanted: Filter,
+    limit: int,
+    start: Place | None = None,
+    blinded: str | None = None,
+) -> Found:
+    """Up to `limit` matches. There are fewer, with `more` set, when the time ran out first.
+
+    Scores that are hidden from the reviewer `blinded` match nothing.
+    """
+    deadline = time.monotonic() + SECONDS
+    if start is None and (named := await _with_id(connection, wanted.q.strip(), limit)):
+        return Found(named, None)
+    matches: list[Exchange] = []
+    walk, reached = await _plan(connection, wanted, blinded), start
+    async for places, more in _candidates(connection, walk, wanted, start, limit + 1):
+        loaded = await get_many(connection, [place.id for place in places]) if places else {}
+        for place in places:
+            if place.id in loaded and wanted.keeps(loaded[place.id]):
                 if len(matches) == limit:
-                    return Found(matches, place)
-                matches.append(loaded[candidate.id])
-            place = candidate
-        if len(places) <= limit:
-            if floor is None:
-                return Found(matches, None)
-            place = Place(floor)
-        now = time.monotonic()
-        if now > deadline:
-            return Found(matches, place)
-        if len(places) <= limit and now - began < SECONDS / 8:
-            stretch = min(2 * stretch, LONGEST_STRETCH)
+                    return Found(matches, reached)
+                matches.append(loaded[place.id])
+            reached = place
+        reached = more
+        if time.monotonic() > deadline:
+            break
+    return Found(matches, reached)
+
+
+async def count(
+    connection: AsyncConnection, wanted: Filter, start: Place | None = None, blinded: str | None = None
+) -> Count:
+    """Counts the matches, as far back as the time allows."""
+    deadline, found = time.monotonic() + SECONDS, Count()
+    walk = await _plan(connection, wanted, blinded)
+    most = COUNTED_WITH_TEXT if wanted.reads_text else LONGEST_STRETCH
+    async for places, more in _candidates(connection, walk, wanted, start, most):
+        ids = [place.id for place in places]
+        if wanted.reads_text:
+            chances = [e.probability for e in (await get_many(connection, ids)).values() if wanted.keeps(e)]
+        else:
+            chances = list(
+                await connection.scalars(select(exchanges.c.probability).where(exchanges.c.id.in_(ids)))
+            )
+        traffic = sum(1 / chance for chance in chances if chance)
+        found = Count(found.stored + len(chances), found.traffic + traffic, more)
+        if time.monotonic() > deadline:
+            break
+    return found
 
 
 async def _with_id(connection: AsyncConnection, given: str, limit: int) -> list[Exchange]:
-    query = select(exchanges.c.id).where((exchanges.c.id == given) | (exchanges.c.response_id == given))
-    ids = (await connection.scalars(query.limit(limit))).all()
-    return list((await get_many(connection, ids)).values()) if ids else []
+    """The exchanges that have this id or response id, or the few whose ids start so."""
+    if not given:
+        return []
+    named = select(exchanges.c.id).where((exchanges.c.id == given) | (exchanges.c.response_id == given))
+    ids = (await connection.scalars(named.limit(limit))).all()
+    if not ids and _ID_START.fullmatch(start := given.lower()):
+        near = exchanges.c.id.between(start, f"{start}g")  # a range uses the index, whatever the collation
+        begun = select(exchanges.c.id).where(near, exchanges.c.id.startswith(start)).limit(limit + 1)
+        ids = (await connection.scalars(begun)).all()
+    return list((await get_many(connection, ids)).values()) if 0 < len(ids) <= limit else []
 
 
 def _distinct(column: Column[Any]) -> Select[Any]:
