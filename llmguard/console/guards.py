@@ -15,7 +15,7 @@ from llmguard.console import web
 from llmguard.console.auth import READS, bearer, role_needed, same
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.golden import Duplicate
-from llmguard.review.service import AlreadyAnswered, NoSuchAssignment
+from llmguard.review.service import AlreadyAnswered, NoSuchAssignment, NotYours, Taken
 from llmguard.store.errors import is_outage
 from llmguard.store.users import TOKEN_PREFIX
 from llmguard.users import Role, User
@@ -29,7 +29,14 @@ SAFE_HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
-STATUSES = {NoSuchAssignment: 404, AlreadyAnswered: 409, Duplicate: 409, Unavailable: 503}
+STATUSES = {
+    NotYours: 403,
+    NoSuchAssignment: 404,
+    Taken: 409,
+    AlreadyAnswered: 409,
+    Duplicate: 409,
+    Unavailable: 503,
+}
 STALE_FORM = "That page was opened in an earlier session, so nothing was changed. Go back and send it again."
 STORE_DOWN = (
     "The store is not answering: it may be unreachable, locked or full. "
@@ -67,13 +74,17 @@ class SafeResponses:
                 await response(scope, receive, send_safely)
 
 
+def status_of(error: LlmguardError) -> int:
+    return STATUSES.get(type(error), 400)
+
+
 def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         response = web.problem(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, LlmguardError):
-        return web.problem(request, STATUSES.get(type(error), 400), str(error))
+        return web.problem(request, status_of(error), str(error))
     web.runtime_of(request).metrics.fault("console", error)
     if is_outage(error):
         response = web.problem(request, 503, STORE_DOWN)

@@ -3,7 +3,7 @@
 import re
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,12 +14,14 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from llmguard.console import filters
 from llmguard.console.auth import Auth
 from llmguard.errors import LlmguardError
+from llmguard.periods import MINUTE
 from llmguard.runtime import Runtime
 from llmguard.users import User, checked_name
 
 T = TypeVar("T")
 
 REVIEWER_COOKIE = "llmguard_reviewer"
+SAVED_COOKIE = "llmguard_saved"  # read by drafts.js
 _LOCAL_PATH = re.compile(r"/(?![/\\])[ -~]*")
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
@@ -111,7 +113,11 @@ async def read_json(request: Request, kind: type[T]) -> T:
 
 def read_fields(fields: QueryParams, kind: type[T]) -> T:
     """A query string or a form as a Struct. Empty fields take their defaults."""
-    given = {name: value.replace("\0", "") for name, value in fields.items() if value and name != "csrf"}
+    given = {
+        name: value.replace("\0", "")
+        for name, value in fields.items()
+        if value and name not in ("csrf", "draft")
+    }
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -147,6 +153,13 @@ def download(name: str, content_type: str) -> dict[str, str]:
 
 def redirect(path: str) -> Response:
     return RedirectResponse(path, 303)
+
+
+def saved(path: str, draft: str) -> Response:
+    """A redirect that also tells the browser that it can forget a form's draft."""
+    response = redirect(path)
+    response.set_cookie(SAVED_COOKIE, quote(draft, safe=""), MINUTE)
+    return response
 
 
 def problem(request: Request, status: int, message: str) -> Response:

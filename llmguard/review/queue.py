@@ -15,7 +15,7 @@ from llmguard.periods import DAY
 from llmguard.review.duplicates import Group, Groups, family
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
-from llmguard.store import review_queue
+from llmguard.store import complaints, review_queue
 from llmguard.telemetry.review import ReviewMetrics
 
 AUDIT_SHARE = 0.25  # of the places in a full queue
@@ -47,6 +47,10 @@ def severity(scores: Sequence[Score]) -> float:
     return sum(worst.values())
 
 
+def _complained(scores: Sequence[Score]) -> bool:
+    return any((score.source, score.passed) == ("user", False) for score in scores)
+
+
 class ReviewQueue(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
@@ -75,11 +79,16 @@ class ReviewQueue(Stage):
     ) -> None:
         if not self._readable(exchange):
             return
+        replaced = {(score.source, score.name) for score in scores}
+        current = [*(s for s in exchange.scores if (s.source, s.name) not in replaced), *scores]
         if severity(scores):
             await review_queue.lock(connection)
-            total = severity([*exchange.scores, *scores])
-            if not await review_queue.worsen(connection, exchange.id, total):
-                await self._flag(connection, [(exchange, total)])
+            if not await review_queue.worsen(connection, exchange.id, severity(current)):
+                await self._flag(connection, [(exchange, severity(current))])
+        if _complained(scores):
+            await complaints.renew(connection, exchange.id)
+        elif any(score.source == "user" for score in scores) and not _complained(current):
+            await complaints.withdraw(connection, exchange.id, severity(current))
         judged = [score for score in scores if (score.source, score.status) == ("judge", "scored")]
         if judged and weight is not None and self.random.random() < self._settings.audit_rate:
             await self._audit(connection, exchange, judged, weight)

@@ -4,6 +4,7 @@ Each call is one transaction: what it returns has been committed.
 """
 
 import time
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +17,7 @@ from llmguard.judge.rubric import Rubric
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import assignments, exchanges, review_queue
+from llmguard.store import assignments, complaints, exchanges, review_queue
 from llmguard.store.assignments import AssignmentRow
 from llmguard.telemetry.review import ReviewMetrics
 from llmguard.users import checked_name
@@ -27,12 +28,26 @@ LONGEST_TEXT = 100_000
 
 class NoSuchAssignment(LlmguardError):
     def __init__(self) -> None:
-        super().__init__("that item is gone: its hold ran out, or its exchange was erased")
+        super().__init__(
+            "that item is no longer yours: your hold ran out and another reviewer took it, "
+            "its user took their complaint back, or its exchange was erased"
+        )
 
 
 class AlreadyAnswered(LlmguardError):
-    def __init__(self) -> None:
+    def __init__(self, *, repeated: bool) -> None:
         super().__init__("that item has been answered already; undo the answer to change it")
+        self.repeated = repeated  # with the very same answer, as by a double click
+
+
+class NotYours(LlmguardError):
+    def __init__(self) -> None:
+        super().__init__("that item was given to another reviewer")
+
+
+class Taken(LlmguardError):
+    def __init__(self) -> None:
+        super().__init__("that item has gone to another reviewer, or left the queue, since you skipped it")
 
 
 class Assignment(Struct):
@@ -45,7 +60,10 @@ class Assignment(Struct):
     copies: int
     note: str  # what was written before an undo
     corrected: str
-    labelled: bool  # an audit that was undone, whose first score still stands for calibration
+    labelled: bool  # an audit that was undone after the judge's score was shown, so that its score stands
+    points: int | None  # that score
+    group: int | None  # the item, whose exchanges are the copies
+    complaints: complaints.Complaints  # of all the copies
 
 
 class Answer(Struct):
@@ -53,6 +71,7 @@ class Answer(Struct):
     exchange_id: str
     score: Score | None  # None for a skip
     judge: Score | None  # on the same question; withheld while the reviewer may meet this exchange again
+    held_back: float = 0.0  # seconds until the judge's score is shown, in which an audit can be corrected
 
 
 class Progress(Struct):
@@ -79,66 +98,102 @@ class ReviewService:
         self._metrics = metrics
         self._store = runtime.store
 
+    def _held_since(self) -> float:
+        """A hold that is older than this has run out."""
+        return time.time() - self._runtime.settings.review.hold_minutes * 60
+
     async def next(self, reviewer: str) -> Assignment | None:
         """The item that the reviewer has open, or else a free one, which is then kept from the others."""
         reviewer = checked_name(reviewer)
         async with self._store.write() as connection:
             await review_queue.lock(connection)
-            now = time.time()
-            held = now - self._runtime.settings.review.hold_minutes * 60
-            await assignments.release(connection, reviewer, before=held)
+            now, held = time.time(), self._held_since()
             if assignment := await assignments.latest(connection, reviewer, "held"):
                 return await self._shown(
                     connection, await assignments.change(connection, assignment, time=now)
                 )
-            answered = await assignments.count(connection, reviewer, "scored", "skipped")
-            audit_due = (answered + 1) % AUDIT_EVERY == 0
+            # An audit that is due lets one complaint go first. More would starve calibration.
+            audit_after = AUDIT_EVERY - 1 + await assignments.complaint_waits(connection, reviewer, held)
+            audit_due = await assignments.since_audit(connection, reviewer) >= audit_after
             for kind in ("audit", "flagged") if audit_due else ("flagged", "audit"):
                 if assignment := await assignments.take(connection, reviewer, kind, now, held):
                     return await self._shown(connection, assignment)
         return None
 
-    async def score(self, assignment_id: int, points: int, note: str = "", corrected: str = "") -> Answer:
+    async def score(
+        self,
+        assignment_id: int,
+        points: int,
+        note: str = "",
+        corrected: str = "",
+        *,
+        by: str = "",
+        hold_back: float = 0.0,
+    ) -> Answer:
+        """`by` refuses other reviewers' items. An audit's judge's score stays hidden `hold_back` seconds."""
         async with self._store.write() as connection:
-            assignment = await self._assignment(connection, assignment_id, unanswered=True)
+            assignment = await self._assignment(connection, assignment_id, by)
             exchange = await self._exchange(connection, assignment)
             note, corrected = self._cleaned(exchange, note, corrected)
-            score = _label(assignment, points, note)
-            if assignment.criterion is None:
-                weight = (
-                    assignment.weight / assignment.audit_probability if assignment.kind == "audit" else None
-                )
+            score, now = _label(assignment, points, note), time.time()
+            if assignment.state != "held":
+                given = (assignment.points, assignment.note, assignment.corrected)
+                raise AlreadyAnswered(repeated=given == (points, note, corrected))
+            written = {"state": "scored", "time": now, "note": note, "corrected": corrected}
+            is_new = assignment.criterion is None
+            if is_new:
+                audit = assignment.kind == "audit"
+                weight = assignment.weight / assignment.audit_probability if audit else None
                 await self._runtime.add_scores(connection, exchange, [score], weight)
-            written = {"criterion": score.name, "points": points, "note": note, "corrected": corrected}
-            assignment = await assignments.change(
-                connection, assignment, state="scored", time=time.time(), **written
+                await complaints.keep_unseen(connection, assignment.item_id, assignment.id)
+                revealed = now + hold_back if audit and hold_back else 0.0
+                written |= {"criterion": score.name, "points": points, "revealed": revealed}
+            else:
+                await assignments.annotate_label(connection, assignment, note)
+            answer = await self._answer(
+                connection, await assignments.change(connection, assignment, **written)
             )
-            answer = await self._answer(connection, assignment)
-        if self._metrics:
+        if self._metrics and is_new:
             self._metrics.reviews.labels(assignment.kind).inc()
         return answer
 
-    async def skip(self, assignment_id: int) -> Answer:
-        """Leaves the item to the other reviewers."""
+    async def skip(self, assignment_id: int, note: str = "", corrected: str = "", *, by: str = "") -> Answer:
+        """Leaves the item to the other reviewers. What was written is kept, for an undo."""
         async with self._store.write() as connection:
-            assignment = await self._assignment(connection, assignment_id, unanswered=True)
-            assignment = await assignments.change(connection, assignment, state="skipped", time=time.time())
-            return await self._answer(connection, assignment)
+            assignment = await self._assignment(connection, assignment_id, by)
+            if assignment.state != "held":
+                raise AlreadyAnswered(repeated=assignment.state == "skipped")
+            written: dict[str, Any] = {"state": "scored", "time": time.time()}
+            if assignment.criterion is None:
+                note, corrected = self._cleaned(await self._exchange(connection, assignment), note, corrected)
+                written |= {"state": "skipped", "note": note, "corrected": corrected}
+            return await self._answer(connection, await assignments.change(connection, assignment, **written))
 
-    async def undo(self, assignment_id: int) -> Assignment:
+    async def undo(self, assignment_id: int, *, by: str = "") -> Assignment:
         """Takes back a score or a skip, and makes that item the reviewer's next.
 
-        An audit's label stays. The reviewer has seen the judge's score by now, and both changing the labels
-        that disagree with it and dropping them would flatter the judge.
+        An audit's label stays once the judge's score has been shown: both changing the labels that disagree
+        with it and dropping them would flatter the judge.
         """
         async with self._store.write() as connection:
-            assignment = await self._assignment(connection, assignment_id, unanswered=False)
-            if assignment.state == "scored" and assignment.kind != "audit":
-                assignment = await assignments.remove_label(connection, assignment)
-            assignment = await assignments.change(
-                connection, assignment, state="held", time=time.time(), points=None
-            )
+            assignment, now = await self._assignment(connection, assignment_id, by), time.time()
+            if assignment.state == "skipped":
+                if not await assignments.claim(connection, assignment.item_id, self._held_since()):
+                    raise Taken
+            elif assignment.state == "scored" and (assignment.kind != "audit" or now < assignment.revealed):
+                assignment = await self._remove_label(connection, assignment)
+            assignment = await assignments.change(connection, assignment, state="held", time=now)
             return await self._shown(connection, assignment)
+
+    async def _remove_label(self, connection: AsyncConnection, assignment: AssignmentRow) -> AssignmentRow:
+        earlier = await assignments.earlier_review(connection, assignment)
+        assignment = await assignments.remove_label(connection, assignment)
+        if earlier:
+            replaced = _label(earlier, earlier.points, earlier.note)
+            await exchanges.put_scores(
+                connection, await self._exchange(connection, earlier), [replaced], None
+            )
+        return assignment
 
     async def leave(self, reviewer: str) -> None:
         """Frees what the reviewer has open."""
@@ -172,15 +227,13 @@ class ReviewService:
             return note, corrected
         return privacy.redact_text(note, exchange), privacy.redact_text(corrected, exchange)
 
-    async def _assignment(
-        self, connection: AsyncConnection, assignment_id: int, *, unanswered: bool
-    ) -> AssignmentRow:
+    async def _assignment(self, connection: AsyncConnection, assignment_id: int, by: str) -> AssignmentRow:
         await review_queue.lock(connection)
         assignment = await assignments.get(connection, assignment_id) if 0 < assignment_id < 2**63 else None
         if assignment is None:
             raise NoSuchAssignment
-        if unanswered and assignment.state != "held":
-            raise AlreadyAnswered
+        if by and by.casefold() != assignment.reviewer.casefold():
+            raise NotYours
         return assignment
 
     async def _exchange(self, connection: AsyncConnection, assignment: AssignmentRow) -> Exchange:
@@ -205,12 +258,17 @@ class ReviewService:
             assignment.note,
             assignment.corrected,
             labelled,
+            assignment.points,
+            assignment.item_id,
+            await complaints.show(connection, assignment.item_id, assignment.id),
         )
 
     async def _answer(self, connection: AsyncConnection, assignment: AssignmentRow) -> Answer:
         if assignment.state != "scored":
             return Answer(assignment.id, assignment.exchange_id, None, None)
         score = _label(assignment, assignment.points, assignment.note)
+        if (wait := assignment.revealed - time.time()) > 0:
+            return Answer(assignment.id, assignment.exchange_id, score, None, wait)
         if await assignments.may_meet(connection, assignment.reviewer, assignment.exchange_id):
             return Answer(assignment.id, assignment.exchange_id, score, None)
         given = (await self._exchange(connection, assignment)).scores

@@ -51,11 +51,14 @@ def show(assignment: Assignment, left: int) -> None:
         sign = f"failed check {score.name}" if score.source == "check" else "the user's feedback"
         sign += " (negative)" if (score.source, score.passed) == ("user", False) else ""
         say(f"{sign}: {' '.join(score.reason.split())}" if score.reason else sign)
+    for comment in assignment.complaints.comments:
+        if comment.exchange_id != exchange.id:
+            say(f"a user's comment on {comment.exchange_id}: {' '.join(comment.text.split())}")
     say(f"\n{assignment.rubric.name}: {assignment.rubric.question}")
     for points, meaning in assignment.rubric.levels.items():
         say(f"  {points}  {meaning}")
     if assignment.labelled:
-        say("Calibration keeps your first score, which you gave before you could see the judge's.")
+        say(f"Your score of {assignment.points} stands, as you have seen the judge's. The note can change.")
 
 
 async def _lines() -> AsyncIterator[str]:
@@ -131,7 +134,9 @@ class TerminalSession:
                 await self._reviews.score(assignment.id, int(command), text, assignment.corrected)
             )
         elif command in ("s", "skip"):
-            await self._answered(await self._reviews.skip(assignment.id))
+            await self._answered(
+                await self._reviews.skip(assignment.id, assignment.note, assignment.corrected)
+            )
         elif command in ("u", "undo"):
             if not self._answers:
                 raise LlmguardError("there is nothing to undo")

@@ -1,18 +1,27 @@
 """Handing the queue's items to reviewers, and recording what they did."""
 
-import math
+import time
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Row, Select, and_, delete, exists, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.store.exchanges import scores
+from llmguard.store.exchanges import exchanges, scores
 from llmguard.store.review_queue import held_since, lock
-from llmguard.store.reviews import assignments, has_members, is_open, items, members, usefulness
+from llmguard.store.reviews import (
+    assignments,
+    has_members,
+    is_open,
+    items,
+    last_complaint,
+    members,
+    usefulness,
+)
 
 AssignmentRow = Row[Any]
 
+_LAPSED = 0.0  # the time of a hold that was given up
 _labelled = assignments.c.criterion.is_not(None)
 
 
@@ -57,10 +66,30 @@ async def copies(connection: AsyncConnection, assignment: AssignmentRow) -> int:
     return await connection.scalar(select(func.count()).where(members.c.item_id == assignment.item_id)) or 1
 
 
-async def held(connection: AsyncConnection, reviewer: str, exchange_ids: Collection[str]) -> set[str]:
-    """Those of the exchanges that the reviewer has open."""
-    query = select(assignments.c.exchange_id).where(assignments.c.exchange_id.in_(exchange_ids))
-    return set(await connection.scalars(query.where(_by(reviewer), assignments.c.state == "held")))
+def hidden_from(reviewer: str, exchange_id: ColumnElement[str]) -> ColumnElement[bool]:
+    """True of the exchanges that the reviewer has open, may yet audit, or may still change an audit of."""
+    audited = exists().where(assignments.c.item_id == items.c.id, _by(reviewer), _labelled)
+    audits = select(members.c.exchange_id).join(items).where(items.c.kind == "audit", is_open, ~audited)
+    holding = (assignments.c.state == "held") & ~_labelled & (assignments.c.time > _LAPSED)
+    own = select(assignments.c.exchange_id).where(
+        _by(reviewer), holding | (assignments.c.revealed > time.time())
+    )
+    return exchange_id.in_(audits.union(own))
+
+
+async def hidden(connection: AsyncConnection, reviewer: str, exchange_ids: Collection[str]) -> set[str]:
+    """Those of the exchanges whose scores the reviewer must not see."""
+    query = select(exchanges.c.id).where(exchanges.c.id.in_(exchange_ids))
+    return set(await connection.scalars(query.where(hidden_from(reviewer, exchanges.c.id))))
+
+
+async def since_audit(connection: AsyncConnection, reviewer: str) -> int:
+    """The number of flagged items that the reviewer has answered since their last audit."""
+    answered = (_by(reviewer), assignments.c.state != "held")
+    last = await connection.scalar(
+        select(func.max(assignments.c.id)).where(*answered, assignments.c.kind == "audit")
+    )
+    return await connection.scalar(select(func.count()).where(*answered, assignments.c.id > (last or 0))) or 0
 
 
 async def may_meet(connection: AsyncConnection, reviewer: str, exchange_id: str) -> bool:
@@ -69,36 +98,57 @@ async def may_meet(connection: AsyncConnection, reviewer: str, exchange_id: str)
     return await connection.scalar(query.where(_unanswered_by(reviewer)).limit(1)) is not None
 
 
-async def release(connection: AsyncConnection, reviewer: str, before: float = math.inf) -> None:
-    """Give back the items that the reviewer opened before a time and never answered."""
+async def release(connection: AsyncConnection, reviewer: str) -> None:
+    """Frees the items that the reviewer has open. They come back to those that nobody else takes."""
     await lock(connection)
-    await connection.execute(
-        delete(assignments).where(
-            _by(reviewer), assignments.c.state == "held", ~_labelled, assignments.c.time < before
-        )
+    own = update(assignments).where(_by(reviewer), assignments.c.state == "held")
+    await connection.execute(own.where(_labelled).values(state="scored"))
+    await connection.execute(own.values(time=_LAPSED))
+
+
+def _free(reviewer: str, kind: str, held: float) -> Select[Any]:
+    return select(items).where(items.c.kind == kind, _unanswered_by(reviewer), has_members, ~held_since(held))
+
+
+async def complaint_waits(connection: AsyncConnection, reviewer: str, held: float) -> bool:
+    return (
+        await connection.scalar(_free(reviewer, "flagged", held).where(last_complaint > 0).limit(1))
+        is not None
     )
+
+
+async def claim(connection: AsyncConnection, item_id: int | None, held: float) -> bool:
+    """Whether an item is free. If so, whoever let a hold on it run out has lost it now."""
+    if not await connection.scalar(
+        select(items.c.id).where(items.c.id == item_id, is_open, ~held_since(held))
+    ):
+        return False
+    lapsed = (assignments.c.item_id == item_id, assignments.c.state == "held")
+    await connection.execute(update(assignments).where(*lapsed, _labelled).values(state="scored"))
+    await connection.execute(delete(assignments).where(*lapsed))
+    return True
 
 
 async def take(
     connection: AsyncConnection, reviewer: str, kind: str, now: float, held: float
 ) -> AssignmentRow | None:
-    """Assign the next free item of a kind, showing the worst exchange in it.
+    """Assign the next free item of a kind, showing its latest complaint, or else its worst exchange.
 
     Audits come at random, since any order that followed their scores would bias calibration; those that
     wait for a second opinion come first.
     """
     has_opinion = exists().where(assignments.c.item_id == items.c.id, _labelled)
-    order: tuple[Any, ...] = (usefulness.desc(), items.c.id)
+    order: tuple[Any, ...] = (last_complaint.desc(), usefulness.desc(), items.c.id)
     if kind == "audit":
         order = (has_opinion.desc(), func.random())
-    free = select(items).where(items.c.kind == kind, _unanswered_by(reviewer), has_members, ~held_since(held))
-    item = (await connection.execute(free.order_by(*order).limit(1))).first()
-    if item is None:
+    item = (await connection.execute(_free(reviewer, kind, held).order_by(*order).limit(1))).first()
+    if item is None or not await claim(connection, item.id, held):
         return None
     worst = select(members.c.exchange_id).where(members.c.item_id == item.id)
+    worst = worst.order_by(members.c.complained.desc().nulls_last(), members.c.severity.desc())
     started = insert(assignments).values(
         item_id=item.id,
-        exchange_id=worst.order_by(members.c.severity.desc()).limit(1).scalar_subquery(),
+        exchange_id=worst.limit(1).scalar_subquery(),
         reviewer=reviewer,
         state="held",
         time=now,
@@ -120,11 +170,30 @@ async def change(connection: AsyncConnection, assignment: AssignmentRow, **value
     return changed
 
 
-async def remove_label(connection: AsyncConnection, assignment: AssignmentRow) -> AssignmentRow:
-    label = (scores.c.exchange_id == assignment.exchange_id, scores.c.source == "human")
-    await connection.execute(
-        delete(scores).where(
-            *label, scores.c.name == assignment.criterion, scores.c.reviewer == assignment.reviewer
-        )
+def _label_of(assignment: AssignmentRow) -> ColumnElement[bool]:
+    return and_(
+        scores.c.exchange_id == assignment.exchange_id,
+        scores.c.source == "human",
+        scores.c.name == assignment.criterion,
+        scores.c.reviewer == assignment.reviewer,
     )
-    return await change(connection, assignment, criterion=None)
+
+
+async def annotate_label(connection: AsyncConnection, assignment: AssignmentRow, note: str) -> None:
+    await connection.execute(update(scores).where(_label_of(assignment)).values(reason=note or None))
+
+
+async def remove_label(connection: AsyncConnection, assignment: AssignmentRow) -> AssignmentRow:
+    await connection.execute(delete(scores).where(_label_of(assignment)))
+    return await change(connection, assignment, criterion=None, points=None, revealed=0.0)
+
+
+async def earlier_review(connection: AsyncConnection, assignment: AssignmentRow) -> AssignmentRow | None:
+    """The same reviewer's score on the same question, from before a complaint brought the exchange back."""
+    query = select(assignments).where(
+        assignments.c.exchange_id == assignment.exchange_id,
+        assignments.c.criterion == assignment.criterion,
+        assignments.c.id != assignment.id,
+        _by(assignment.reviewer),
+    )
+    return (await connection.execute(query.order_by(assignments.c.time.desc()).limit(1))).first()

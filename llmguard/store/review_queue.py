@@ -7,7 +7,15 @@ from sqlalchemy import ColumnElement, Row, case, delete, exists, func, select, u
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store import locks
-from llmguard.store.reviews import assignments, has_members, is_open, items, members, usefulness
+from llmguard.store.reviews import (
+    assignments,
+    has_members,
+    is_open,
+    items,
+    last_complaint,
+    members,
+    usefulness,
+)
 from llmguard.store.tables import upsert
 
 DROPPED_AT_ONCE = 5_000
@@ -87,7 +95,8 @@ async def _drop(connection: AsyncConnection, ids: Sequence[int]) -> int:
 
 async def expire(connection: AsyncConnection, before: float, held: float) -> int:
     """Remove old or emptied items, and count the exchanges in them that still waited."""
-    stale = select(items.c.id).where((items.c.added < before) | ~has_members, ~held_since(held))
+    old = (items.c.added < before) & (last_complaint < before)
+    stale = select(items.c.id).where(old | ~has_members, ~held_since(held))
     return await _drop(connection, (await connection.scalars(stale)).all())
 
 
@@ -98,7 +107,9 @@ async def cap(connection: AsyncConnection, most: int, audits: int, held: float) 
     and only as far as they take more than their `audits` places.
     """
     ranked = select(items.c.id).where(is_open, has_members)
-    ranked = ranked.order_by(held_since(held).desc(), usefulness.desc(), items.c.id.desc())
+    ranked = ranked.order_by(
+        held_since(held).desc(), last_complaint.desc(), usefulness.desc(), items.c.id.desc()
+    )
     drawn = (await connection.scalars(ranked.where(items.c.kind == "audit"))).all()
     flagged = (await connection.scalars(ranked.where(items.c.kind == "flagged"))).all()
     audits_kept = min(len(drawn), max(audits, most - len(flagged)))

@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import (
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -16,6 +17,8 @@ from sqlalchemy import (
     UniqueConstraint,
     case,
     exists,
+    false,
+    func,
     select,
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -51,6 +54,9 @@ members = Table(
     Column("kind", Text, primary_key=True),
     Column("item_id", ForeignKey("review_items.id", ondelete="CASCADE"), nullable=False),
     Column("severity", Double, nullable=False),
+    Column("complained", Double),  # when its user last complained; NULL if they have not, or took it back
+    Column("shown_in", Serial),  # the assignment that has shown that complaint
+    Column("reviewed", Boolean, nullable=False, server_default=false()),  # it is back for the complaint alone
     Index(None, "item_id", "severity"),
 )
 
@@ -72,6 +78,7 @@ assignments = Table(
     Column("points", Integer),
     Column("note", Text, nullable=False, default=""),
     Column("corrected", Text, nullable=False, default=""),
+    Column("revealed", Double, nullable=False, server_default="0"),  # from when the judge's score is shown
     UniqueConstraint("item_id", "reviewer"),
     sqlite_autoincrement=True,
 )
@@ -79,6 +86,13 @@ assignments = Table(
 is_open = items.c.wanted > 0
 # Erasing or pruning exchanges can leave an item with nothing in it.
 has_members = exists().where(members.c.item_id == items.c.id).correlate(items)
+last_complaint = func.coalesce(
+    select(func.max(members.c.complained))
+    .where(members.c.item_id == items.c.id)
+    .correlate(items)
+    .scalar_subquery(),
+    0.0,
+)
 # Many copies count for up to 2, which is as much as the worst judge's score.
 usefulness = (items.c.severity + 2.0 * items.c.copies / (items.c.copies + 10.0)) * case(
     (items.c.repeat, 0.25), else_=1.0
@@ -147,10 +161,11 @@ async def correction(connection: AsyncConnection, exchange_id: str) -> Correctio
 async def open_audits(connection: AsyncConnection) -> set[str]:
     """The exchanges that a reviewer is yet to audit, whose scores and notes no page may give away."""
     waiting = select(members.c.exchange_id).join(items).where(items.c.kind == "audit", is_open)
-    return set(await connection.scalars(waiting))
+    changeable = select(assignments.c.exchange_id).where(assignments.c.revealed > time.time())
+    return set(await connection.scalars(waiting.union(changeable)))
 
 
-def waiting(connection: AsyncConnection) -> AsyncIterator[Exchange]:
+def waiting(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> AsyncIterator[Exchange]:
     """Every exchange that waits for review, each member of a group included, and each only once."""
     queued = select(members.c.exchange_id).join(items).where(is_open)
-    return exchanges.scan(connection, exchanges.exchanges.c.id.in_(queued))
+    return exchanges.scan(connection, exchanges.exchanges.c.id.in_(queued), *conditions)

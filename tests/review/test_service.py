@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from llmguard.errors import LlmguardError
-from llmguard.review.service import AlreadyAnswered, NoSuchAssignment, Progress
+from llmguard.review.service import AlreadyAnswered, NoSuchAssignment, NotYours, Progress, Taken
 from llmguard.store import Store, reviews
 from tests.support.reviews import JUDGE_REASON, RUBRICS, Queue, failing, judged
 
@@ -89,18 +89,39 @@ async def test_reviewers_on_different_replicas_never_get_the_same_item(store, se
         assert (await replicas[1].reviews.next(f"reviewer {holder}")).id == turns[holder].id
 
 
-async def test_an_abandoned_item_is_freed_and_a_late_score_is_still_kept(store, settings):
-    queue = Queue(store, settings)
-    exchange = await queue.add(failing())
-    late = await queue.reviews.next("ana")
-    assert await queue.reviews.next("bo") is None
+async def let_holds_run_out(store):
     async with store.write() as connection:
         await connection.execute(
             update(reviews.assignments).values(time=reviews.assignments.c.time - 31 * 60)
         )
-    await queue.reviews.score((await queue.reviews.next("bo")).id, 2)
-    await queue.reviews.score(late.id, 1)
-    assert [score.judge for score in await queue.human_scores(exchange)] == ["ana", "bo"]
+
+
+async def test_a_late_score_is_kept_only_if_nobody_took_the_item(store, settings):
+    queue = Queue(store, settings)
+    exchange = await queue.add(failing())
+    late = await queue.reviews.next("ana")
+    assert await queue.reviews.next("bo") is None
+    await let_holds_run_out(store)
+    taken = await queue.reviews.next("bo")
+    with pytest.raises(NoSuchAssignment):
+        await queue.reviews.score(late.id, 1)
+    await let_holds_run_out(store)
+    await queue.reviews.score(taken.id, 2)
+    assert [score.judge for score in await queue.human_scores(exchange)] == ["bo"]
+
+
+async def test_a_skip_cannot_be_undone_once_the_item_is_someone_elses(store, settings):
+    queue = Queue(store, settings)
+    await queue.add(failing())
+    skipped = await queue.reviews.skip((await queue.reviews.next("ana")).id)
+    taken = await queue.reviews.next("bo")
+    with pytest.raises(Taken):
+        await queue.reviews.undo(skipped.id)
+    with pytest.raises(NotYours):
+        await queue.reviews.score(taken.id, 2, by="ana")
+    await queue.reviews.score(taken.id, 2, by="Bo")
+    with pytest.raises(Taken):
+        await queue.reviews.undo(skipped.id)
 
 
 async def test_a_skipped_item_is_left_to_others(store, settings):
@@ -136,11 +157,13 @@ async def test_undo_after_seeing_the_judge_leaves_the_blind_label_for_calibratio
     assert (await queue.reviews.score(assignment.id, 1)).judge.points == 5
     assert (assignment.labelled, (await queue.reviews.undo(assignment.id)).labelled) == (False, True)
     if then == "skip":
-        await queue.reviews.skip(assignment.id)
+        assert (await queue.reviews.skip(assignment.id)).score.points == 1
+    elif then == "leave":
+        await queue.reviews.leave("ana")
     else:
-        if then == "leave":
-            await queue.reviews.leave("ana")
-        assert (await queue.reviews.score((await queue.reviews.next("ana")).id, 5)).score.points == 5
+        assert (await queue.reviews.score(assignment.id, 5, "a slip")).score.points == 1
+        assert [label.note for label in await queue.labels()] == ["a slip"]
+    assert (await queue.reviews.last_answer("ana")).score.points == 1
     assert [label.human for label in await queue.labels()] == [0]
     assert await queue.reviews.next("bo") is None
 
