@@ -45,6 +45,9 @@ class Stage:
     ) -> None:
         """Sees a stored exchange's later scores in the transaction that adds them."""
 
+    async def reload(self) -> None:
+        """Takes up new `runtime.settings`. Only those in `config.changes.RELOADABLE` can have changed."""
+
     async def run(self) -> None:
         """Background work, until cancelled. Work that one replica can do for all obeys `settings.worker`."""
 

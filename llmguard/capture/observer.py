@@ -1,6 +1,7 @@
 """Reads each request's headers, and decides whether it is inspected or passes unread."""
 
 import time
+from dataclasses import replace
 from random import Random
 
 from starlette.types import Scope
@@ -36,6 +37,10 @@ class TrafficObserver:
             ingest, versions, checker, runtime.metrics, budget, int(limits.inspect_limit)
         )
         self._random = Random()  # our own, since a host app may seed the shared one
+
+    def use(self, ingest: Ingest, checker: Checker) -> None:
+        """For new requests. Those in flight finish under the rules that they began with."""
+        self._context = replace(self._context, ingest=ingest, checker=checker)
 
     def watch(self, scope: Scope) -> Watch | None:
         exchange = Exchange(id=f"{self._random.getrandbits(96):024x}", time=time.time(), path=scope["path"])

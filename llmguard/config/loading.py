@@ -27,12 +27,15 @@ class _Environment(BaseSettings, Settings):
     )
 
 
+def find_config(given: Path | None) -> Path | None:
+    if given is None and (named := os.environ.get(f"{PREFIX}CONFIG")):
+        return Path(named)
+    return given or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None were not given. A section's flags come as a dict: `judge={"model": "m"}`."""
-    if config is None and (named := os.environ.get(f"{PREFIX}CONFIG")):
-        config = Path(named)
-    if config is None and DEFAULT_FILE.exists():
-        config = DEFAULT_FILE
+    config = find_config(config)
     values = _overlay(_overlay(_read_file(config) if config else {}, _read_environment()), flags)
     try:
         settings = Settings.model_validate(values)

@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ByteSize, FilePath, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, ByteSize, Field, FilePath, PositiveFloat, PositiveInt
 
 from llmguard.config.section import Section
 
@@ -38,6 +38,8 @@ BaseUrl = Annotated[str, AfterValidator(base_url)]
 
 
 class ProxySettings(Section):
+    workers: Annotated[int, Field(ge=1, le=256)] = 1
+    """Proxy processes, each of which can use one core. They share the limits below."""
     ca_file: FilePath | None = None
     """A PEM file of private CAs to trust toward upstreams and the judge, beside the system's."""
     connect_timeout: PositiveFloat = 10

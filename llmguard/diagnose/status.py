@@ -8,14 +8,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.capture.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
 from llmguard.config import Settings
-from llmguard.display import percent
+from llmguard.display import percent, when
 from llmguard.drift import status as drift
 from llmguard.notify import wording
 from llmguard.periods import HOUR
 from llmguard.quality import signals
 from llmguard.scoring.summary import JudgeSummary, summarise
 from llmguard.stats.estimate import Estimate
-from llmguard.store import alarms, review_queue, state
+from llmguard.store import alarms, reloads, review_queue, state
 from llmguard.text import printable, table
 
 MOST_ROWS = 20
@@ -37,6 +37,7 @@ class Status(Struct):
     drift: list[drift.SignalStatus]
     judge: JudgeSummary
     review_queue: int
+    reload_problems: dict[str, reloads.Problem]  # by host and admin port
     uninspected_paths: dict[str, int]
     streams_without_usage: dict[str, int]  # by app
 
@@ -50,6 +51,7 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
         drift=await drift.read(connection, settings),
         judge=await summarise(connection, settings),
         review_queue=(await review_queue.size(connection)).items,
+        reload_problems=await reloads.read(connection),
         uninspected_paths=await state.get(connection, UNINSPECTED_PATHS) or {},
         streams_without_usage=await state.get(connection, STREAMS_WITHOUT_USAGE) or {},
     )
@@ -57,6 +59,7 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
 
 def describe(status: Status) -> str:
     sections = {
+        "Config": "\n".join(_reload_problem(*item) for item in status.reload_problems.items()),
         f"Quality in the last {status.hours:g} hours": _quality(status.quality),
         "Alarms": "\n".join(f"{alarm['id']}  {alarm['summary']}" for alarm in status.alarms) or "none",
         "Drift": _drift(status.drift),
@@ -69,6 +72,12 @@ def describe(status: Status) -> str:
     }
     blocks = [f"{title}\n{text}".replace("\n", "\n  ") for title, text in sections.items() if text]
     return printable("\n\n".join(blocks))
+
+
+def _reload_problem(process: str, problem: reloads.Problem) -> str:
+    if problem.error:
+        return f"{process} refused to reload at {when(problem.time)}: {problem.error}"
+    return f"{process} needs a restart for the changes to {', '.join(problem.need_restart)}"
 
 
 def _quality(levels: list[Level]) -> str:

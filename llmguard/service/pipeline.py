@@ -4,6 +4,7 @@ A source, such as the proxy's observer, reads an exchange and calls `ingest`. Th
 version, prices it and checks it. The batcher then passes it to the stages, in the order listed below.
 """
 
+import asyncio
 from collections.abc import Callable
 
 from llmguard.calibration.worker import Calibration
@@ -16,6 +17,7 @@ from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.drift.watch import DriftWatch
+from llmguard.exchange import Exchange
 from llmguard.feedback.collector import Feedback
 from llmguard.llm.prices import Prices
 from llmguard.quality.aggregator import Aggregator
@@ -37,12 +39,11 @@ class Pipeline:
     def __init__(self, settings: Settings, *more_stages: Callable[[Runtime], Stage]) -> None:
         self.runtime = runtime = Runtime(settings, Store(settings))
         self.versions = Versions(runtime)
-        self.checker = Checker(settings.checks)
         self.batcher = ExchangeBatcher(runtime)
-        self.ingest = Ingest(self.versions, Prices(settings), self.checker, self.batcher, runtime.metrics)
+        self.checker, self._ingest = self._rules_from(settings)
 
         traffic = Traffic(runtime)
-        self.observer = TrafficObserver(runtime, self.ingest, self.versions, self.checker, traffic)
+        self.observer = TrafficObserver(runtime, self._ingest, self.versions, self.checker, traffic)
 
         self.tracing = Tracing(runtime)
         self.recorder = Recorder(runtime)
@@ -74,6 +75,22 @@ class Pipeline:
             self.retention,  # deletes old data
             *(make(runtime) for make in more_stages),
         ]
+
+    def ingest(self, exchange: Exchange, size: int = 0) -> None:
+        """For every source but the proxy. It always applies the rules and prices now in force."""
+        self._ingest(exchange, size)
+
+    async def reload(self, settings: Settings) -> None:
+        """Runs on the background loop."""
+        self.checker, self._ingest = await asyncio.to_thread(self._rules_from, settings)
+        self.runtime.settings = settings
+        self.observer.use(self._ingest, self.checker)
+        for stage in self.runtime.stages:
+            await stage.reload()
+
+    def _rules_from(self, settings: Settings) -> tuple[Checker, Ingest]:
+        checker = Checker(settings.checks)
+        return checker, Ingest(self.versions, Prices(settings), checker, self.batcher, self.runtime.metrics)
 
     async def flush(self) -> None:
         """Stores now whatever belongs in the store of all that has been ingested."""

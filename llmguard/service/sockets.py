@@ -2,20 +2,34 @@
 
 import errno
 import socket
+import sys
 
 from llmguard.errors import LlmguardError
 
 
-def listen(host: str, port: int, port_flag: str) -> socket.socket:
+def listen(host: str, port: int, port_flag: str, *, shared: bool = False) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=4096, dualstack_ipv6=host == "::")
+        return socket.create_server(
+            (host, port), family=family, backlog=4096, reuse_port=shared, dualstack_ipv6=host == "::"
+        )
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             problem = f"port {port} is in use; stop what holds it, or choose another with {port_flag}"
         else:
             problem = f"cannot listen on {host}:{port} ({error.strerror}); check --host and {port_flag}"
         raise LlmguardError(problem) from None
+
+
+def listen_many(host: str, port: int, port_flag: str, count: int) -> list[socket.socket]:
+    """A socket for each process that will serve the port."""
+    first = listen(host, port, port_flag)  # not shared, so that it fails if another program has the port
+    if count == 1 or sys.platform != "linux":
+        return [first, *(first.dup() for _ in range(count - 1))]
+    port = first.getsockname()[1]
+    first.close()
+    # Linux spreads connections evenly over separate sockets, and unevenly over processes that share one.
+    return [listen(host, port, port_flag, shared=True) for _ in range(count)]
 
 
 def local_url(listener: socket.socket) -> str:

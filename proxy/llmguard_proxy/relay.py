@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from starlette.types import Receive, Scope, Send
@@ -19,6 +20,15 @@ SWEEP_SECONDS = 0.2
 OVERLOADED = Reply.error(503, "overloaded", "too many requests are in flight; see proxy.max_connections")
 
 
+@dataclass(slots=True)
+class Capacity:
+    """A limit on the requests in flight. Processes that share it each count in a slot of shared memory."""
+
+    limit: int
+    counts: "list[int] | memoryview[int]" = field(default_factory=lambda: [0])
+    slot: int = 0
+
+
 class Relay:
     """Use it in an `async with` block, on the loop that serves it."""
 
@@ -29,15 +39,14 @@ class Relay:
         tls: ssl.SSLContext,
         connect_timeout: float,
         idle_timeout: float,
-        max_in_flight: int,
+        capacity: Capacity,
     ) -> None:
         self._upstreams = Upstreams(upstreams)
         self._tls = tls
         self._connect_timeout = connect_timeout
         self._idle_timeout = idle_timeout
-        self._max_in_flight = max_in_flight
+        self._capacity = capacity
         self._in_flight: set[_Forwarding] = set()
-        self._websockets = 0
 
     async def __aenter__(self) -> Self:
         self._pools = {each: Pool(each, self._tls, self._connect_timeout) for each in self._upstreams.all}
@@ -50,18 +59,19 @@ class Relay:
             pool.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        upstream = self._upstreams.choose(scope["raw_path"])
-        if upstream is None or len(self._in_flight) + self._websockets >= self._max_in_flight:
+        upstream, capacity = self._upstreams.choose(scope["raw_path"]), self._capacity
+        if upstream is None or sum(capacity.counts) >= capacity.limit:
             kind = "http" if scope["type"] == "http" else "websocket.http"
             await (OVERLOADED if upstream else NO_ROUTE).send(send, kind)
-        elif scope["type"] == "websocket":
-            self._websockets += 1
-            try:
+            return
+        capacity.counts[capacity.slot] += 1
+        try:
+            if scope["type"] == "websocket":
                 await relay_websocket(upstream, self._tls, self._connect_timeout, scope, receive, send)
-            finally:
-                self._websockets -= 1
-        else:
-            await _Forwarding(receive).run(self._pools[upstream], self._in_flight, scope, send)
+            else:
+                await _Forwarding(receive).run(self._pools[upstream], self._in_flight, scope, send)
+        finally:
+            capacity.counts[capacity.slot] -= 1
 
     async def _sweep_for_ever(self) -> None:
         while True:

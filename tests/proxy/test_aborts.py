@@ -208,7 +208,7 @@ async def test_a_slow_stream_times_out_only_once_it_is_silent(upstream, monkeypa
     upstream.handle = lambda peer: (peer.start(), peers.append(peer), peer.is_closed_by_peer())
     requests.put_nowait({"type": "http.request"})
     scope = {"type": "http", "method": "GET", "raw_path": b"/", "query_string": b"", "headers": []}
-    limits = {"connect_timeout": 30, "idle_timeout": 2000, "max_in_flight": 1}
+    limits = {"connect_timeout": 30, "idle_timeout": 2000, "capacity": relay.Capacity(1)}
     async with relay.Relay({"/": upstream.url}, tls=ssl.create_default_context(), **limits) as app:
         serving = asyncio.create_task(app(scope, requests.get, sent.put))
         assert (await sent.get())["status"] == 200

@@ -3,7 +3,7 @@ import gc
 import ssl
 import weakref
 
-from llmguard_proxy.relay import Relay
+from llmguard_proxy.relay import Capacity, Relay
 from tests.support.upstream import Reply, Upstream
 
 
@@ -20,7 +20,7 @@ async def test_a_finished_stream_is_freed_without_the_collector():
     sent, client = [], Client()
     remains = weakref.ref(client)
     scope = {"type": "http", "method": "POST", "raw_path": b"/", "query_string": b"", "headers": []}
-    limits = {"connect_timeout": 30, "idle_timeout": 30, "max_in_flight": 1}
+    limits = {"connect_timeout": 30, "idle_timeout": 30, "capacity": Capacity(1)}
     gc.disable()
     try:
         with Upstream(Reply(body=[b"a", b"b"], gate=lambda piece: piece < 1 or b"a" in sent)) as upstream:

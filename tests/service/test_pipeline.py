@@ -54,7 +54,7 @@ async def test_labels_lose_their_personal_data_before_they_are_counted(pipeline)
 
 
 async def test_a_step_that_raises_does_not_lose_the_exchange(pipeline):
-    pipeline.ingest(logged(), enforce=lambda _exchange: 1 / 0)
+    pipeline._ingest(logged(), enforce=lambda _exchange: 1 / 0)
     await pipeline.flush()
     assert (await stored_ids(pipeline.runtime.store), faults(pipeline.runtime, "ingest")) == ({"a"}, 1)
 
