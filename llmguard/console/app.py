@@ -11,7 +11,17 @@ from starlette.staticfiles import StaticFiles
 
 from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
-from llmguard.console import calibration, exchanges, feedback, golden, health, login, overview, review
+from llmguard.console import (
+    calibration,
+    exchanges,
+    feedback,
+    golden,
+    health,
+    incidents,
+    login,
+    overview,
+    review,
+)
 from llmguard.console.auth import Auth, admin_token
 from llmguard.console.guards import RequireRole, SafeResponses, explain
 from llmguard.errors import LlmguardError
@@ -21,7 +31,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (overview, exchanges, review, calibration, golden)
+GUARDED = (overview, incidents, exchanges, review, calibration, golden)
 
 
 def create_admin(

@@ -20,6 +20,7 @@ from llmguard.drift.watch import DriftWatch
 from llmguard.exchange import Exchange
 from llmguard.feedback.collector import Feedback
 from llmguard.llm.prices import Prices
+from llmguard.notify.notifier import Notifier
 from llmguard.quality.aggregator import Aggregator
 from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue
@@ -71,7 +72,8 @@ class Pipeline:
             # On a timer:
             RollupWriter(runtime),  # adds every replica's buckets to the roll-ups
             self.calibration,  # compares the judge's scores with the reviewers'
-            DriftWatch(runtime),  # raises alarms from the same buckets
+            DriftWatch(runtime),  # raises alarms from the same buckets, and groups them into incidents
+            Notifier(runtime),  # tells people when an incident opens or ends
             self.retention,  # deletes old data
             *(make(runtime) for make in more_stages),
         ]
