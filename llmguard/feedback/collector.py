@@ -18,7 +18,7 @@ from llmguard.feedback.recent import RecentTraffic
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
-from llmguard.store import Store, exchanges, outcomes, state
+from llmguard.store import Store, complaints, exchanges, outcomes, state
 from llmguard.store import feedback as inbox
 from llmguard.telemetry.feedback import FeedbackMetrics
 
@@ -161,6 +161,8 @@ class Feedback(Stage):
                 news.append((exchange, score))
             elif score != before:
                 await exchanges.put_scores(connection, exchange, [score], None)
+                if score.passed is False:
+                    await complaints.renew(connection, exchange.id)  # a reviewer is yet to see this comment
                 news.append((exchange, unrated))
         return news
 
