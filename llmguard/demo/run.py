@@ -17,7 +17,8 @@ from llmguard.demo.settings import demo_settings, forget_the_environment
 from llmguard.demo.story import Story
 from llmguard.runtime import log
 from llmguard.service.banner import print_banner
-from llmguard.service.run import Sidecar, tune_process
+from llmguard.service.process import tune_process
+from llmguard.service.run import Sidecar
 from llmguard.service.sockets import listen, local_url
 from llmguard.store import Store, alarms
 from llmguard.telemetry.logs import configure_logging
