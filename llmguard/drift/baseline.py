@@ -104,6 +104,13 @@ class Baseline(Struct, gc=False):
             return True
         return self.count - self.block[0] >= self.block_size and self._close_block(now, excused, settings)
 
+    def learn(self, levels: Sequence[float], now: float) -> None:
+        """Adds the scores without testing them, and starts the test afresh."""
+        self.count += sum(levels)
+        self.loss += total_loss(levels)
+        self.levels = list(map(add, self.levels, levels))
+        self.bets, self.block, self.block_time = Bets(), self.totals, now
+
     def _close_block(self, now: float, excused: float, settings: DriftSettings) -> bool:
         """Says whether a long block of scores is worse than the baseline by a rise that matters.
 

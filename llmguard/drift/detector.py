@@ -59,6 +59,9 @@ class Detector:
         if monitor is None:
             monitor = self.monitors[key] = Monitor(key, first_seen=now, seen=now, since=now, aged=now)
         self.changed.add(key)
+        if bucket.past:
+            monitor.learn(bucket, [_with_session_scores(cell) for cell in cells])
+            return []
         if key in self._waiting or any(cell.session_scores for cell in cells):
             if ready := monitor.sessions.step(bucket, cells):
                 cells = _with_sessions(monitor, cells, ready)
@@ -109,6 +112,14 @@ class Detector:
             mix.latest[app] = mix.latest.get(app, 0.0) + sum(cell.levels)
             mix.count += cell.sums.count
         return mix.close_block(self.monitors, bucket.end, self._settings) if mix.count >= BLOCK else None
+
+
+def _with_session_scores(cell: Cell) -> Cell:
+    """The cell, with each score that would have waited for its session counted by itself."""
+    levels = cell.levels.copy()
+    for _, value, weight in cell.session_scores:
+        add_loss(levels, 1 - value, weight)
+    return replace(cell, levels=levels)
 
 
 def _with_sessions(monitor: Monitor, cells: list[Cell], sessions: list[Session]) -> list[Cell]:

@@ -51,6 +51,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
     cycle: Cycle = field(default_factory=Cycle)
     discounted: float = 0.0  # all the loss that was left out as usual for the day of the week
     sessions: SessionMeans = field(default_factory=SessionMeans)
+    from_past: float = 0.0  # the scores in its baseline that were imported or backfilled
 
     def step(
         self, bucket: Bucket, cells: Sequence[Cell], per_second: float, settings: DriftSettings
@@ -89,6 +90,18 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
                 return alarm
         return None
 
+    def learn(self, bucket: Bucket, cells: Sequence[Cell]) -> None:
+        """Adds past scores to the baseline without testing them, unless live ones already make a baseline."""
+        if self.active or self.whole.count - self.from_past >= LEARNING_SCORES:
+            return
+        self.seen, self.checkpoints = max(self.seen, bucket.end), []
+        for cell, levels in zip(cells, self._weigh(cells), strict=True):
+            # The past comes in any order, so it cannot say that one version replaced another.
+            variant = self._variant(cell, bucket.start, inherit=False)
+            self.from_past += sum(levels)
+            self.whole.learn(levels, bucket.end)
+            variant.baseline.learn(levels, bucket.end)
+
     @property
     def learning(self) -> bool:
         return self.whole.count < LEARNING_SCORES and not self.active
@@ -101,12 +114,12 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
 
     def relearn(self) -> None:
         self.whole, self.checkpoints, self.active = Baseline(), [], None
-        self.since = self.seen
+        self.since, self.from_past = self.seen, 0.0
         self.cycle.relearn()
         for variant in self.variants.values():
             variant.baseline, variant.inherited = Baseline(), (0.0, 0.0)
 
-    def _variant(self, cell: Cell, now: float) -> Variant:
+    def _variant(self, cell: Cell, now: float, inherit: bool = True) -> Variant:
         model, prompt = cell.series[4:]
         name = f"{model}\n{prompt}"
         if variant := self.variants.get(name):
@@ -117,7 +130,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         ]
         parent = max(related, key=lambda baseline: baseline.count, default=self.whole)
         parent = parent if parent.count >= LEARNING_SCORES else self.whole
-        baseline = parent.copy_baseline() if parent.count >= LEARNING_SCORES else Baseline()
+        baseline = parent.copy_baseline() if inherit and parent.count >= LEARNING_SCORES else Baseline()
         number = max((old.id for old in self.variants.values()), default=WHOLE) + 1
         if len(self.variants) >= MAX_VARIANTS:
             del self.variants[min(self.variants, key=lambda name: self.variants[name].seen)]

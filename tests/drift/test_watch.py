@@ -1,5 +1,3 @@
-import asyncio
-import json
 import random
 import time
 from pathlib import Path
@@ -11,13 +9,14 @@ from llmguard.config.drift import DriftSettings
 from llmguard.drift import status, watch
 from llmguard.drift.detector import Detector
 from llmguard.drift.watch import DriftWatch
-from llmguard.notify import webhook, wording
+from llmguard.notify import wording
+from llmguard.periods import DAY
 from llmguard.quality import aggregator
 from llmguard.quality.aggregator import Aggregator
 from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.runtime import Runtime
 from llmguard.score import Score
-from llmguard.store import alarms, buckets, drift, rollups, versions
+from llmguard.store import alarms, buckets, drift, incidents, rollups, versions
 from tests.support.exchanges import make_exchange
 
 PASS, FAIL = (Score("refusal", "check", "scored", float(ok), ok, None, "1") for ok in (True, False))
@@ -230,42 +229,47 @@ async def test_junk_names_are_capped_and_a_cut_off_answer_names_no_new_model(set
     assert sum(sums.count for sums in slices.values()) == 3_001
 
 
-async def test_the_webhook_gets_one_firing_and_one_resolved_in_order(settings, store, receiver, monkeypatch):
-    monkeypatch.setattr(webhook, "LONGEST_WAIT", 0)
-    receiver.statuses += [503, 429]
-    replica, other = (Replica(settings, store, webhook=receiver.url) for _ in range(2))
-    await replica.answer(600)
-    example = make_exchange("CANARY", "CANARY", model="model-b", scores=[FAIL], time=time.time() + 60)
-    async with store.write() as connection:
-        await replica.runtime.add_exchanges(connection, [example])
-    await replica.answer(20, FAIL, model="model-b", question="CANARY", messages=[])
-    await replica.answer(1_500)
-    await asyncio.gather(replica.watch.webhook.send_due(), other.watch.webhook.send_due())
-    await other.watch.webhook.send_due()
-    assert [body["status"] for body in receiver.bodies] == ["firing"] * 3 + ["resolved"]
-    firing, resolved = receiver.bodies[2:]
-    assert (firing["cause"], resolved["id"], resolved["ending"]) == (
-        {"model": "model-b"},
-        firing["id"],
-        "recovered",
-    )
-    assert firing["examples"] == [f"http://localhost:9464/exchanges/{example.id}"]
-    assert "CANARY" not in json.dumps(receiver.bodies)
+async def test_alarms_on_one_bad_model_make_one_incident(settings, store):
+    replica = Replica(settings, store)
+    for count, score, model in ((600, PASS, "model-a"), (30, FAIL, "model-b")):
+        scores = [msgspec.structs.replace(score, name=name) for name in ("refusal", "links", "empty")]
+        await replica.answer(count, scores=scores, model=model)
+    (incident,) = await ask(store, incidents.active)
+    assert (len(incident.alarms), incident.cause) == (3, {"model": "model-b"})
 
 
-async def test_a_refused_message_is_given_up_and_slack_reads_names_as_text(settings, store, receiver):
-    receiver.statuses.append(404)
-    replica = Replica(settings, store, webhook=receiver.url, webhook_format="slack")
-    await replica.answer(600)
-    await replica.answer(20, FAIL, model="<!channel>")
-    await replica.watch.webhook.send_due()
-    assert await ask(store, drift.next_notice, time.time() + 10**6) is None
-    assert replica.samples("llmguard_drift_notifications_total")["abandoned",] == 1
-    (body,) = receiver.bodies
-    assert "&lt;!channel&gt;" in body["text"]
-    assert [block["text"]["type"] for block in body["blocks"] if "<!" in block["text"]["text"]] == [
-        "plain_text"
+@pytest.mark.parametrize("order", [1, -1])
+async def test_the_past_gives_a_baseline_and_raises_no_alarm(settings, store, order):
+    replica, then = Replica(settings, store), time.time() - 60 * DAY
+    days = [
+        (600, PASS, "model-a", then),
+        (30, FAIL, "model-b", then + DAY),
+        (570, PASS, "model-a", then + 2 * DAY),
     ]
+    for count, score, model, when in days[::order]:
+        await replica.answer(count, score, model=model, time=when, past=True)
+    assert await ask(store, alarms.recent) == []
+    assert (await ask(store, rollups.totals, then + DAY, then + DAY + 1, by=[]))[()].failed == 30
+    (watched,) = await ask(store, status.read, settings)
+    assert (watched.state, watched.baseline) == ("watching", 1 - 30 / 1_200)
+
+    await replica.answer(30, FAIL, model="model-c")
+    (alarm,) = await ask(store, alarms.active)
+    assert (alarm.cause, alarm.after) == ({"model": "model-c"}, 0)
+
+
+async def test_a_bad_past_leaves_a_live_baseline_alone(settings, store):
+    replica, exchange = Replica(settings, store), make_exchange(time=time.time() - DAY, past=True)
+    await replica.answer(600)
+    await replica.answer(300, FAIL, time=exchange.time, past=True)
+    judged = Score("tone", "judge", "scored", 0.75, True, None, "1", "judge-a", (1, 5))
+    async with store.write() as connection:
+        await replica.aggregator.scored(
+            connection, msgspec.structs.replace(exchange, session="s"), [judged], 1
+        )
+    await replica.answer(0)
+    assert await ask(store, alarms.recent) == []
+    assert [watched.baseline for watched in await ask(store, status.read, settings)] == [1, 0.75]
 
 
 async def test_state_and_buckets_of_the_first_format_carry_on(settings, store, monkeypatch):
