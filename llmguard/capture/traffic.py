@@ -14,6 +14,8 @@ SAVE_SECONDS = 2
 MAX_NOTED = 50
 UNINSPECTED_PATHS = "uninspected_paths"
 STREAMS_WITHOUT_USAGE = "streams_without_usage"
+SPANS_WITHOUT_TEXT = "spans_without_text"
+REJECTED_SIGNATURES = "rejected_signatures"
 
 _ROUTE_WORD = re.compile(r"(v\d\w{0,6}|[A-Za-z_]{1,24})?")
 
@@ -30,8 +32,8 @@ class Traffic(Stage):
         runtime.metrics.registry.register(self._metrics)
         self._routes = LabelSet(MAX_NOTED)
         self._notes: dict[str, Counter[str]] = {
-            UNINSPECTED_PATHS: Counter(),
-            STREAMS_WITHOUT_USAGE: Counter(),
+            name: Counter()
+            for name in (UNINSPECTED_PATHS, STREAMS_WITHOUT_USAGE, SPANS_WITHOUT_TEXT, REJECTED_SIGNATURES)
         }
         self._saved: dict[str, Counter[str]] = {name: Counter() for name in self._notes}
 
@@ -39,6 +41,10 @@ class Traffic(Stage):
         self._metrics.add_uninspected(reason)
         if path is not None:
             self._notes[UNINSPECTED_PATHS][self._routes.admit(route(path))] += 1
+
+    def note(self, name: str, case: str) -> None:
+        """Counts a case, which must be one of a bounded set, under one of this module's names."""
+        self._notes[name][case] += 1
 
     def observe(self, batch: Sequence[Exchange]) -> None:
         self._metrics.add(batch)

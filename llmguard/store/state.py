@@ -34,6 +34,13 @@ async def lock(connection: AsyncConnection, name: str, default: Any = None) -> A
     return msgspec.json.decode((await connection.execute(locking.returning(state.c.value))).scalar_one())
 
 
+async def token(connection: AsyncConnection, name: str, configured: SecretStr | None) -> str:
+    """The configured token, or else a random one that is the same on every replica."""
+    if configured and (given := configured.get_secret_value().strip()):
+        return given
+    return str(await lock(connection, name, secrets.token_urlsafe(32)))
+
+
 async def hash_key(connection: AsyncConnection, configured: SecretStr | None) -> bytes:
     """The key under which user and session ids are hashed, the same for every replica."""
     if configured:

@@ -44,7 +44,7 @@ def span_attributes(exchange: Exchange) -> Attributes:
             "gen_ai.usage.input_tokens": _input_tokens(exchange),
             "gen_ai.usage.output_tokens": _output_tokens(exchange),
             "gen_ai.usage.cache_read.input_tokens": exchange.cache_read_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": exchange.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": exchange.cache_write_tokens,
             "gen_ai.usage.reasoning.output_tokens": exchange.reasoning_tokens,
             "error.type": _error_type(exchange),
             "llmguard.id": exchange.id,

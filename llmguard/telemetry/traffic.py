@@ -72,6 +72,9 @@ class _Slice:
             else:
                 self.costed += 1
                 self.cost += exchange.cost
+        elif exchange.cost is not None:  # a span that has counts but no text
+            self.costed += 1
+            self.cost += exchange.cost
         elif exchange.outcome == "upstream_error":
             self.errors[str(exchange.status), exchange.detail] += 1
 

@@ -1,0 +1,1 @@
+"""Exchanges from OpenTelemetry traces: OTLP to spans, spans to calls, and each call counted once."""
