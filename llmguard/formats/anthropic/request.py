@@ -37,6 +37,7 @@ class Block(Wire):
     name: str | None = None
     input: Raw = ABSENT
     tool_use_id: str | None = None
+    is_error: bool | None = None
     content: "str | list[Block] | Block | None" = None
     source: Source | str | None = None
     title: str | None = None
@@ -123,6 +124,7 @@ def _messages(exchange: Exchange, role: Role, content: str | list[Block] | None)
     for block in content:
         if block.type == "tool_result":
             messages.append(_message(exchange, "tool", _blocks(block.content), block.tool_use_id or ""))
+            messages[-1].is_error = bool(block.is_error)
         else:
             rest.append(block)
     return [*messages, _message(exchange, role, rest)] if rest or not messages else messages
@@ -203,6 +205,7 @@ def _write_turn(message: Message) -> Json:
     blocks += write_blocks(message.content, message.tool_calls)
     if message.role == "tool":
         blocks = [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
+        blocks[0] |= without_none(is_error=message.is_error or None)
     return {"role": "assistant" if message.role == "assistant" else "user", "content": blocks}
 
 
