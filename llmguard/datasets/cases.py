@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from llmguard.exchange import Choice, Exchange, Message, Outcome, Stop, Tool, ToolCall
+from llmguard.exchange import CUT_SHORT, Choice, Exchange, Message, Outcome, Stop, Tool, ToolCall
 
 # msgspec leaves a default out of what it writes only if it is the same object, so use this and not 1.0.
 UNWEIGHTED = 1.0
@@ -68,6 +68,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
     latency: float | None = None  # seconds
     cost: float | None = None  # US dollars
     probability: float | None = UNWEIGHTED  # its chance of being sampled; None if it was not drawn at random
+    conversation: str = ""  # the id that it shares with the other calls of its conversation
 
     origin: Origin | None = None
     change_reason: str = ""
@@ -118,9 +119,49 @@ def answer_text(choice: Choice) -> str:
     return choice.text or choice.transcript or choice.refusal
 
 
+def case_of(exchange: Exchange) -> Case:
+    """A stored exchange, with its whole answer."""
+    choice = exchange.choices[0] if exchange.choices else Choice()
+    return Case(
+        id=exchange.id,
+        tags=exchange.tags,
+        messages=list(exchange.messages),
+        context=exchange.context,
+        tools=exchange.tools,
+        wants_json=exchange.wants_json,
+        schema=exchange.schema,
+        parameters=exchange.parameters,
+        unseen=exchange.unseen,
+        redactions=exchange.redactions,
+        reference=exchange.reference,
+        answer=answer_text(choice) if exchange.generated else None,
+        tool_calls=choice.tool_calls,
+        finish=choice.finish,
+        stop=choice.stop,
+        citations=exchange.citations,
+        app=exchange.app,
+        model=exchange.model,
+        path=exchange.path,
+        latency=exchange.latency,
+        cost=exchange.cost,
+        probability=exchange.probability,
+        conversation=exchange.conversation,
+        recording=Recording(exchange.choices, exchange.outcome, exchange.detail, exchange.format),
+    )
+
+
 def without_source(case: Case) -> Case:
     """The case without what describes only the file or the sample that it was read from."""
-    return msgspec.structs.replace(case, export_hash="", probability=UNWEIGHTED, recording=None, line=0)
+    broke_off = case.recording and case.recording.outcome == "broken" and case.stop not in CUT_SHORT
+    return msgspec.structs.replace(
+        case,
+        stop="interrupted" if broke_off else case.stop,
+        export_hash="",
+        probability=UNWEIGHTED,
+        conversation="",
+        recording=None,
+        line=0,
+    )
 
 
 def case_row(case: Case) -> dict[str, Any]:

@@ -169,7 +169,7 @@ def _case(row: Row) -> Case:
     case.parameters = _typed(row, "parameters", dict[str, Any]) or {}
     case.variables = _variables(row)
     case.origin = _typed(row, "origin", Origin) if isinstance(row.get("origin"), dict) else None
-    case.probability = _probability(row)
+    case.probability, case.conversation = _probability(row), _conversation_id(row)
     _read_reference(row, case)
     _read_retrieval(row, case)
     promptfoo.read_test(row, case)
@@ -178,6 +178,12 @@ def _case(row: Row) -> Case:
     if unanswered and not (case.messages or case.variables):
         raise row.error(NO_QUESTION)
     return case
+
+
+def _conversation_id(row: Row) -> str:
+    """Other tools' files keep the messages themselves under this name."""
+    given = row.record.get("conversation")
+    return given if isinstance(given, str) and "messages" in row.record else ""
 
 
 def _probability(row: Row) -> float | None:
