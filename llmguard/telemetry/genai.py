@@ -65,10 +65,9 @@ def message_attributes(exchange: Exchange) -> Attributes:
     }
 
 
-def evaluations(exchange: Exchange, *, with_text: bool) -> list[Attributes]:
-    """The attributes of an event for each score. A check that did not apply has no result to report."""
-    subject = _known({"gen_ai.response.id": exchange.response_id[:_LONGEST_NAME], "llmguard.id": exchange.id})
-    return [subject | _result(score, with_text) for score in exchange.scores if score.status != "skipped"]
+def evaluation_subject(exchange: Exchange) -> Attributes:
+    """The attributes that the events of all an exchange's scores share."""
+    return _known({"gen_ai.response.id": exchange.response_id[:_LONGEST_NAME], "llmguard.id": exchange.id})
 
 
 def evaluation_line(result: Attributes) -> str:
@@ -76,13 +75,13 @@ def evaluation_line(result: Attributes) -> str:
     return f"{result['gen_ai.evaluation.name']}: {result.get('gen_ai.evaluation.score.label', 'no verdict')}"
 
 
-def _result(score: Score, with_text: bool) -> Attributes:
+def evaluation(score: Score) -> Attributes:
     return _known(
         {
             "gen_ai.evaluation.name": score.name,
             "gen_ai.evaluation.score.value": score.value,
             "gen_ai.evaluation.score.label": {True: "pass", False: "fail", None: None}[score.passed],
-            "gen_ai.evaluation.explanation": score.reason if with_text else None,
+            "gen_ai.evaluation.explanation": score.reason,
             "error.type": "scoring_failed" if score.status == "failed" else None,
             "llmguard.score.source": score.source,
         }
