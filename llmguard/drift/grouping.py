@@ -25,6 +25,7 @@ def related(one: Alarm, other: Alarm) -> bool:
 async def place(connection: AsyncConnection, alarm: Alarm) -> None:
     """Adds an alarm that was just raised and stored to its incident, or opens one for it."""
     if alarm.kind == "quality":
+        await findings.request_search(connection)
         for incident in await _candidates(connection, alarm):
             accepted = _already_accepted(incident, alarm)
             if accepted or incident.announced != "resolved":
@@ -32,7 +33,6 @@ async def place(connection: AsyncConnection, alarm: Alarm) -> None:
                 if accepted:
                     await alarms.accept(connection, alarm.id)
                 return
-        await findings.request_search(connection)
     await incidents.add(connection, digest("incident", alarm.id)[:8], alarm)
 
 

@@ -26,6 +26,9 @@ class Notifier(Stage):
         self.targets = targets_of(runtime.settings)
         self._results = notification_counter(runtime.metrics.registry)
 
+    async def reload(self) -> None:
+        self.targets = targets_of(self.runtime.settings)
+
     async def run(self) -> None:
         if self.runtime.settings.worker:
             pause = min(self.runtime.settings.drift.bucket_seconds, PAUSE_SECONDS)
