@@ -11,3 +11,7 @@ class Unavailable(LlmguardError):
     """Something that we depend on did not answer, so nothing could be measured."""
 
     exit_code = 3
+
+
+class BadConfig(LlmguardError):
+    """The settings cannot be read, or are not valid."""

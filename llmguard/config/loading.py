@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from llmguard.config.mistakes import PREFIX, check_variables, empty_options, explain
 from llmguard.config.paths import locate_paths
 from llmguard.config.settings import Settings
-from llmguard.errors import LlmguardError
+from llmguard.errors import BadConfig
 
 DEFAULT_FILE = Path("llmguard.yaml")
 
@@ -44,7 +44,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     else:
         problems = [_origin(("checks", "rules"), flags, config) + empty for empty in empty_options(settings)]
     if problems:
-        raise LlmguardError("\n  ".join(["bad settings:", *problems]))
+        raise BadConfig("\n  ".join(["bad settings:", *problems]))
     return settings
 
 
@@ -52,14 +52,14 @@ def _read_file(path: Path) -> dict[str, Any]:
     try:
         values = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
-        raise LlmguardError(f"cannot read the config {path}: {error.strerror}") from None
+        raise BadConfig(f"cannot read the config {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise LlmguardError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        raise BadConfig(f"{path}, line {line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
-        raise LlmguardError(f"{path} is not a text file; save it as UTF-8") from None
+        raise BadConfig(f"{path} is not a text file; save it as UTF-8") from None
     if not isinstance(values, dict):
-        raise LlmguardError(f"{path} must hold `key: value` lines; `llmguard init` writes an example")
+        raise BadConfig(f"{path} must hold `key: value` lines; `llmguard init` writes an example")
     locate_paths(values, path.parent)
     return _overlay({}, values)
 
@@ -70,7 +70,7 @@ def _read_environment() -> dict[str, Any]:
         values = EnvSettingsSource(_Environment)()
     except SettingsError as error:
         field = str(error).split('"')[1].upper()
-        raise LlmguardError(f"{PREFIX}{field} holds a list or a mapping, so it must be JSON") from None
+        raise BadConfig(f"{PREFIX}{field} holds a list or a mapping, so it must be JSON") from None
     # Beside a Service named llmguard, Kubernetes sets LLMGUARD_PORT to that Service's address.
     if values.get("port", "").startswith("tcp://"):
         del values["port"]
