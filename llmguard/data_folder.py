@@ -1,8 +1,10 @@
 """The data folder: private to its owner and invisible to git."""
 
 import fcntl
+import math
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from llmguard.errors import LlmguardError
@@ -20,6 +22,18 @@ def prepare_folder(folder: Path) -> None:
         raise LlmguardError(
             f"cannot use the data folder {folder}: {error.strerror}; choose another with --data-dir"
         ) from None
+
+
+def replay_journal(folder: Path, key: str) -> Path:
+    return folder / f"replay-{key[:16]}.partial"
+
+
+def discard_replay_journals(folder: Path, before: float = math.inf) -> None:
+    """An unfinished replay's journal holds text from many exchanges, so deleting any of them deletes it."""
+    for path in folder.glob(replay_journal(folder, "*").name):
+        with suppress(FileNotFoundError):  # its replay has just finished
+            if path.stat().st_mtime < before:
+                path.unlink()
 
 
 def kept_token(folder: Path, name: str) -> str:

@@ -9,9 +9,9 @@ from llmguard.config import load_settings
 from llmguard.errors import Unavailable
 from llmguard.evals.files import prepare_outputs
 from llmguard.evals.functions import UserFunction
-from llmguard.evals.reports.tables import failures_table
+from llmguard.evals.reports.tables import case_tables
 from llmguard.evals.reports.words import reasons
-from llmguard.evals.run import Run, read_run
+from llmguard.evals.run import Run, read_recorded
 from llmguard.evals.runner import Runner, RunSpec
 from llmguard.text import printable
 
@@ -41,7 +41,7 @@ def assert_eval(
         target=target,
         retriever=retriever,
         system_prompt=system_prompt,
-        baseline=read_run(Path(baseline)) if baseline else None,
+        baseline=read_recorded(Path(baseline)) if baseline else None,
         use_judge=judge,
     )
     prepare_outputs([spec.out], [spec.file, Path(baseline) if baseline else None])
@@ -61,6 +61,6 @@ def assert_eval(
     if outcome.exit_code == Unavailable.exit_code:
         raise Unavailable(printable("\n".join([*lines, *filter(None, runner.details.values())])))
     if outcome.exit_code:
-        lines += [f"  {' | '.join(row.cells)}" for table in failures_table(outcome, 10) for row in table.rows]
+        lines += [f"  {' | '.join(row.cells)}" for table in case_tables(outcome, 10) for row in table.rows]
         raise AssertionError(printable("\n".join(lines)))
     return outcome.run

@@ -9,6 +9,8 @@ from llmguard.cli.options import AsJson, Config, FieldMap, JudgeModel, JudgeUrl
 
 commands = Typer()
 
+SystemPrompt = Annotated[Path | None, Option(help="A file with the prompt to test; see {context}.")]
+Fresh = Annotated[bool, Option("--fresh", help="Start over instead of resuming.")]
 Concurrency = Annotated[int | None, Option(help="Cases in progress at once. Default: 8.")]
 MaxCost = Annotated[float | None, Option(help="The most to spend, in US dollars. Default: 10.")]
 MaxCalls = Annotated[int | None, Option(help="The most calls to make to the target and the judge.")]
@@ -27,9 +29,7 @@ def evaluate(
     out: Annotated[Path, Option(help="The run file to write.")] = Path("llmguard-run.json"),
     target: Annotated[str | None, Option(help="Get answers from this URL or module:function.")] = None,
     model: Annotated[str | None, Option(help="The model to ask the target for.")] = None,
-    system_prompt: Annotated[
-        Path | None, Option(help="A file with the prompt to test; see {context}.")
-    ] = None,
+    system_prompt: SystemPrompt = None,
     retriever: Annotated[str | None, Option(help="Get ranked ids from this module:function.")] = None,
     k: Annotated[int | None, Option("--k", help="How many retrieved results count. Default: 5.")] = None,
     judge_model: JudgeModel = None,
@@ -40,7 +40,7 @@ def evaluate(
     concurrency: Concurrency = None,
     max_cost: MaxCost = None,
     max_calls: MaxCalls = None,
-    fresh: Annotated[bool, Option("--fresh", help="Start over instead of resuming.")] = False,
+    fresh: Fresh = False,
     label: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Record this with the run.")] = None,
     min_pass_rate: Annotated[float | None, Option(help="The share that must pass. Default: 0.75.")] = None,
     floor: Annotated[list[str] | None, Option(metavar="METRIC=MEAN", help="The lowest mean allowed.")] = None,

@@ -7,6 +7,7 @@ from collections import Counter
 import msgspec
 from msgspec import Struct, field
 
+from llmguard import display
 from llmguard.config.evals import EvalSettings
 from llmguard.evals.journal import Journal
 from llmguard.llm.errors import BudgetSpent
@@ -45,6 +46,16 @@ class RunBudget:
     @property
     def spent(self) -> Spend:
         return self._totals.spent
+
+    def notes(self) -> list[str]:
+        spent = self.spent
+        if spent.estimated:
+            return [
+                f"Calls that reported no cost count as {display.dollars(spent.estimated)} toward --max-cost."
+            ]
+        if spent.unpriced and not self._max_calls:
+            return [f"{spent.unpriced:,} calls have no known price, so only --max-calls would limit them."]
+        return []
 
     async def wait_for_room(self, account: str, charge: Charge) -> None:
         """Raises BudgetSpent. Call `reserve` next, with no `await` in between."""

@@ -43,7 +43,7 @@ class _Service(Meter):
         self._role, self._budget = role, budget
         self._failures = self._unusable = 0
         self._has_worked = False
-        self._given_up = ""  # why no more calls are made
+        self.given_up = ""  # why no more calls are made
 
     async def reserve(self, charge: Charge) -> None:
         await self._budget.wait_for_room(self._account(charge), charge)
@@ -54,21 +54,21 @@ class _Service(Meter):
         self._budget.settle(charge)
 
     def require_alive(self) -> None:
-        if self._given_up:
-            raise NotMeasured(self._given_up)
+        if self.given_up:
+            raise NotMeasured(self.given_up)
 
     def replied(self, *, usable: bool) -> None:
         self._failures = 0
         self._has_worked |= usable
         self._unusable += not usable
         if not self._has_worked and self._unusable >= MOST_UNUSABLE:
-            self._given_up = f"none of the {self._role}'s first replies was usable"
+            self.given_up = f"none of the {self._role}'s first replies was usable"
 
     def failed(self, error: Exception) -> None:
         self._failures += 1
         hopeless = isinstance(error, ModelUnavailable) and (error.lasting or error.reason == "unreachable")
         if hopeless or self._failures >= GIVE_UP_AFTER:
-            self._given_up = self._given_up or str(error)
+            self.given_up = self.given_up or str(error)
 
     def _account(self, charge: Charge) -> str:
         return f"{self._role} {charge.model}"
@@ -78,9 +78,23 @@ class Calls:
     def __init__(self, budget: RunBudget, journal: Journal) -> None:
         self.budget = budget
         self.reused = 0  # results that came from the journal
+        self.stopped = ""  # why no further case can be run: the cap, or an outage
         self.details: dict[str, str] = {}  # of the first failure with each message
         self._journal = journal
         self._services: dict[Role, _Service] = {}
+
+    def notes(self) -> list[str]:
+        notes = self.budget.notes()
+        if self.reused:
+            notes.append(f"Resumed: {self.reused:,} results come from an earlier try. --fresh starts over.")
+        return notes
+
+    def meter(self, role: Role) -> Meter:
+        """For calls that count toward the caps but are not kept in the journal."""
+        return Meter(self._service(role))
+
+    def _service(self, role: Role) -> _Service:
+        return self._services.setdefault(role, _Service(role, self.budget))
 
     async def make(
         self,
@@ -90,7 +104,7 @@ class Calls:
         call: Callable[[Meter], Awaitable[CallResult[T]]],
     ) -> CallResult[T]:
         """The journal's result under `key`, or else that of `call`. Raises NotMeasured."""
-        service = self._services.setdefault(role, _Service(role, self.budget))
+        service = self._service(role)
         key = f"{role}-{key}"
         if result := self._journal.get(key, kind):
             self.reused += 1
@@ -100,12 +114,15 @@ class Calls:
         try:
             result = await call(Meter(service))
         except BudgetSpent as error:
+            self.stopped = str(error)
             raise NotMeasured(str(error)) from None
         except (ModelError, NotMeasured) as error:
             service.failed(error)
+            self.stopped = self.stopped or service.given_up
             self.details.setdefault(str(error), error.detail)
             raise NotMeasured(str(error)) from None
         service.replied(usable=result.usable)
+        self.stopped = self.stopped or service.given_up
         if result.usable:
             self._journal.put(key, msgspec.json.encode(result))
         return result

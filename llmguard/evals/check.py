@@ -18,6 +18,10 @@ from llmguard.stats.estimate import Sums
 from llmguard.text import printable
 
 
+def _was_checked(scores: list[Score]) -> bool:
+    return any(score.status == "scored" for score in scores)
+
+
 class CheckedRow(Struct):
     line: int
     scores: list[Score]
@@ -34,6 +38,9 @@ class CheckedRow(Struct):
             if score.passed is False or score.status == "failed"
         ]
         verdict = "unreadable" if self.error else printable("; ".join(notes)).replace("\n", " ")
+        if not verdict and not _was_checked(self.scores):
+            reasons = dict.fromkeys(printable(score.reason or "") for score in self.scores)
+            verdict = f"not checked ({'; '.join(reasons) or 'no check applies'})"
         return f"line {self.line}: {verdict or 'ok'}"
 
 
@@ -61,7 +68,9 @@ class FileCheck:
         by_check = ", ".join(f"{name} {count:,}" for name, count in self._failures.most_common())
         text = f"{self._rows['passed']:,} passed, {self._rows['failed']:,} failed"
         text += f" ({by_check})" if by_check else ""
-        text += f", {self._rows['unreadable']:,} unreadable" if self._rows["unreadable"] else ""
+        text += "".join(
+            f", {self._rows[kind]:,} {kind}" for kind in ("not checked", "unreadable") if self._rows[kind]
+        )
         if self._rows["sampled"] and (rate := self._traffic.estimate()):
             mean, low, high = (display.percent(share, 1) for share in (rate.mean, rate.low, rate.high))
             text += (
@@ -73,6 +82,9 @@ class FileCheck:
         return 2 if self._rows["unreadable"] else 1 if strict and self._rows["failed"] else 0
 
     def _count(self, exchange: Exchange) -> None:
+        if not _was_checked(exchange.scores):
+            self._rows["not checked"] += 1
+            return
         failed = exchange.failed_checks
         self._rows["failed" if failed else "passed"] += 1
         self._failures.update(failed)

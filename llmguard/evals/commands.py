@@ -18,7 +18,7 @@ from llmguard.evals.outcome import Outcome
 from llmguard.evals.progress import ProgressLine
 from llmguard.evals.reports.junit import junit
 from llmguard.evals.reports.markdown import markdown
-from llmguard.evals.run import Run, Summary, is_run_file, read_run, read_summary
+from llmguard.evals.run import RecordedRun, Summary, is_run_file, read_recorded, read_summary
 from llmguard.evals.scoring_config import scoring_differences
 from llmguard.text import printable
 
@@ -40,14 +40,15 @@ class Outputs(Struct):
             )
         prepare_outputs([out, self.junit, self.markdown, self.html], inputs)
 
-    def write(self, outcome: Outcome, out: Path) -> None:
+    def write(self, outcome: Outcome, out: Path | None) -> None:
+        """Earlier runs beside `out` make the trend."""
         for path, render in ((self.junit, junit), (self.markdown, markdown)):
             if path:
                 write_atomically(path, [render(outcome).encode()])
         if self.html:
             from llmguard.evals.reports.html import html
 
-            earlier = _earlier_runs(outcome, (self.history or out.parent).glob("*.json"))
+            earlier = _earlier_runs(outcome, (self.history or out.parent).glob("*.json")) if out else []
             write_atomically(self.html, [html(outcome, earlier).encode()])
         if self.as_json:
             print(outcome.json())
@@ -57,12 +58,19 @@ class Outputs(Struct):
             show(outcome)
 
 
+def print_details(details: dict[str, str]) -> None:
+    """What servers and tracebacks said of each problem, which goes in no file."""
+    for problem, detail in details.items():
+        if detail:
+            print(f"llmguard: {problem}:\n{printable(detail).rstrip()}", file=sys.stderr)
+
+
 @contextmanager
-def _crash_as_unmeasured() -> Iterator[None]:
+def crash_as_unmeasured() -> Iterator[None]:
     """Python exits 1 on an uncaught error, which CI would read as a drop in quality."""
     try:
         yield
-    except LlmguardError:
+    except (LlmguardError, BrokenPipeError):
         raise
     except KeyboardInterrupt:
         print("llmguard: interrupted; the same command goes on from here", file=sys.stderr)
@@ -72,7 +80,7 @@ def _crash_as_unmeasured() -> Iterator[None]:
         raise Unavailable("the error above stopped the command, so there is no verdict") from None
 
 
-@_crash_as_unmeasured()
+@crash_as_unmeasured()
 def run_eval(spec: "RunSpec", settings: Settings, outputs: Outputs) -> int:
     from llmguard.evals.runner import Runner
 
@@ -80,28 +88,31 @@ def run_eval(spec: "RunSpec", settings: Settings, outputs: Outputs) -> int:
     with redirect_stdout(sys.stderr), ProgressLine() as progress:
         runner = Runner(spec, settings)
         outcome = asyncio.run(runner.run(progress))
-    for problem, detail in runner.details.items():
-        if detail:
-            print(f"llmguard: {problem}:\n{printable(detail).rstrip()}", file=sys.stderr)
+    print_details(runner.details)
     outputs.write(outcome, spec.out or spec.file)
     return outcome.exit_code
 
 
-@_crash_as_unmeasured()
+@crash_as_unmeasured()
 def compare_files(
     base_file: Path, new_file: Path, settings: Settings, outputs: Outputs, pairwise: bool
 ) -> int:
-    base, new = read_run(base_file), read_run(new_file)
+    base, new = read_recorded(base_file), read_recorded(new_file)
+    if base.run.scoring.built_ins != new.run.scoring.built_ins:
+        from llmguard.evals.upgrade import on_the_same_checks
+
+        base, new = on_the_same_checks(base, new, settings)
     outputs.prepare(None, base_file, new_file)
     if pairwise:
         from llmguard.evals.pairwise import compare_pairwise
 
         with ProgressLine() as progress:
-            comparison = asyncio.run(compare_pairwise((base_file, new_file), base, new, settings, progress))
+            comparison = asyncio.run(compare_pairwise(base, new, new_file, settings, progress))
     else:
-        comparison = compare(base, new, settings.eval)
+        comparison = compare(base.run, new.run, settings.eval)
+    comparison.add_details(base, new)
     outcome = Outcome(
-        run=new, baseline=base, comparison=comparison, require=settings.eval.require, gated=False
+        run=new.run, baseline=base.run, comparison=comparison, require=settings.eval.require, gated=False
     )
     outputs.write(outcome, new_file)
     return outcome.exit_code
@@ -142,7 +153,7 @@ def add_floors(settings: Settings, given: Iterable[str] | None) -> None:
             raise LlmguardError(f"the floor of {name} must be a number, such as 0.8, not {floor!r}") from None
 
 
-def read_baseline(path: Path | None, require: str | None) -> Run | None:
+def read_baseline(path: Path | None, require: str | None) -> RecordedRun | None:
     if require and not path:
         raise LlmguardError("--require is about a comparison, so it needs --baseline")
-    return read_run(path) if path else None
+    return read_recorded(path) if path else None

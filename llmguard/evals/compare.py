@@ -1,7 +1,8 @@
 """Two runs, compared on the cases that they share."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from math import fsum
 from statistics import fmean
 from typing import Literal
 
@@ -9,17 +10,19 @@ from msgspec import Struct, field
 
 from llmguard.config.evals import EvalSettings
 from llmguard.errors import LlmguardError
-from llmguard.evals.run import CaseResult, Kind, Metric, Run
+from llmguard.evals.changes import CaseChange, Fault, Pair, find_changes
+from llmguard.evals.measures import representative
+from llmguard.evals.run import GateResult, Kind, Metric, RecordedRun, Run
 from llmguard.evals.scoring_config import require_same_scoring
-from llmguard.evals.weights import is_weighted, weight_notes, weighted
+from llmguard.evals.weights import by_conversation, is_weighted, weight_notes, weighted
+from llmguard.judge.reliability import CriterionResult
 from llmguard.score import scale_width
 from llmguard.stats import paired
-from llmguard.stats.paired import Verdict
+from llmguard.stats.paired import Paired, Verdict
 
-Fault = Literal["retrieval", "generation", "unknown"]
-Pair = tuple[CaseResult, CaseResult]
+# Takes differences, their weights and the width of their scale.
+SequentialTest = Callable[[Sequence[float], Sequence[float], float], Paired]
 
-MOST_CHANGES_SHOWN = 10
 FEW_CASES = 10
 NOISY = ("criterion", "rate", "check")
 # The first of these that any metric has is the verdict on the whole.
@@ -33,6 +36,7 @@ class Sample(Struct):
     base: list[float]
     new: list[float]
     weights: list[float]
+    conversations: list[str]
 
     @property
     def differences(self) -> list[float]:
@@ -61,31 +65,42 @@ class MetricChange(Struct, kw_only=True, omit_defaults=True):
     cases_needed: int | None = None
 
 
-class CaseChange(Struct):
-    id: str
-    question: str
-    metric: str  # the one that moved most, against its range
-    base: float
-    new: float
-    fault: Fault | None  # None for a case that got better
-
-
 class Comparison(Struct, kw_only=True):
     verdict: Verdict | Literal["unmeasured"]
     metrics: dict[str, MetricChange] = field(default_factory=dict)
     shared: int = 0
     # Promoted cases that passed in the baseline and now fail on every attempt.
     repeated_failures: list[str] = field(default_factory=list, name="relapsed")
-    moved: list[CaseChange] = field(default_factory=list)
+    moved: list[CaseChange] = field(default_factory=list)  # every case that changed
+    still_failing: list[CaseChange] = field(default_factory=list)  # and unchanged
+    failed_gates: list[GateResult] = field(default_factory=list)  # the new run's own
+    unreliable: dict[str, CriterionResult] = field(default_factory=dict)  # criteria, by planted faults
     faults: dict[Fault, int] = field(default_factory=dict)  # how many cases got worse, by what is at fault
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def cases(self) -> list[CaseChange]:
+        return self.moved + self.still_failing
+
+    def add_details(self, base: RecordedRun, new: RecordedRun) -> None:
+        self.notes += base.notes + new.notes
+        for change in self.cases:
+            if (before := base.attempts(change.id)) and (after := new.attempts(change.id)):
+                change.show(representative(before).exchange, representative(after).exchange)
+
 
 def compare(
-    base: Run, new: Run, settings: EvalSettings, preferences: Mapping[str, int] | None = None
+    base: Run,
+    new: Run,
+    settings: EvalSettings,
+    preferences: Mapping[str, int] | None = None,
+    sequential: SequentialTest | None = None,
 ) -> Comparison:
-    """`preferences` is the pairwise judge's view by id: 1 for the new answer, -1 for the old, or 0."""
+    """`preferences` is the pairwise judge's view by id: 1 for the new answer, -1 for the old, or 0.
+
+    Runs that are compared again and again as they grow need a `sequential` test.
+    """
     problems = [f"The baseline is incomplete. {problem}" for problem in base.problems]
     problems += [f"The new run is incomplete. {problem}" for problem in new.problems]
     if problems:
@@ -96,23 +111,31 @@ def compare(
     # One run may lack the weights: its answers came from a file without them, or an older release wrote it.
     sampled = base.cases if is_weighted(base.cases) and not is_weighted(new.cases) else new.cases
     weights = {case.id: case.weight for case in sampled}
-    samples = {name: _sample(values, weights) for name in metrics if (values := _values(pairs, name))}
+    conversations = {b.id: b.conversation or a.conversation for a, b in pairs}
+    samples = {
+        name: _sample(values, weights, conversations) for name in metrics if (values := _values(pairs, name))
+    }
     if preferences:
         # Each run's share of the wins, a tie being half a win for both.
         shares = {case: (0.5 - side / 2, 0.5 + side / 2) for case, side in preferences.items()}
-        samples["preference"] = _sample(shares, weights)
+        samples["preference"] = _sample(shares, weights, conversations)
         metrics["preference"] = Metric("rate", len(preferences), 0.5, None, None)
-    changes = _changes(samples, metrics, settings)
+    changes = _changes(samples, metrics, settings, sequential)
     verdicts = {change.verdict for change in changes.values()} - {None}
     if not verdicts:
         raise LlmguardError("the runs measure nothing in common: no check, criterion or retrieval metric")
     if len(pairs) < min(FEW_CASES, len(base.cases) / 4, len(new.cases) / 4):
         verdicts.add("inconclusive")  # a few shared cases say little about the rest
+    # A judge that cannot see faults finds no change, whatever happened.
+    blind = (new.unreliable_criteria or base.unreliable_criteria).items()
+    if unreliable := {
+        name: found for name, found in blind if name in changes and changes[name].verdict == "pass"
+    }:
+        verdicts.add("inconclusive")
     repeated_failures = [
         b.id for a, b in pairs if b.promoted and b.always_fails and a.values.get("pass_rate") == 1
     ]
-    moves = _moves(pairs, metrics)
-    worse, better = [move for move in moves if move.fault], [move for move in moves if not move.fault]
+    moved, still_failing = find_changes(pairs, metrics)
     return Comparison(
         verdict="regression"
         if repeated_failures
@@ -120,8 +143,11 @@ def compare(
         metrics=changes,
         shared=len(pairs),
         repeated_failures=repeated_failures,
-        moved=worse[:MOST_CHANGES_SHOWN] + better[: MOST_CHANGES_SHOWN // 2],
-        faults=dict(Counter(move.fault for move in worse if move.fault).most_common()),
+        moved=moved,
+        still_failing=still_failing,
+        unreliable=unreliable,
+        failed_gates=[gate for gate in new.gates if not gate.passed],
+        faults=dict(Counter(change.fault for change in moved if change.fault).most_common()),
         notes=weight_notes(sampled) + _notes(base, new, pairs, changes),
     )
 
@@ -138,21 +164,29 @@ def _values(pairs: list[Pair], name: str) -> dict[str, tuple[float, float]]:
     return {b.id: (a.values[name], b.values[name]) for a, b in pairs if name in a.values and name in b.values}
 
 
-def _sample(values: Mapping[str, tuple[float, float]], weights: Mapping[str, float]) -> Sample:
+def _sample(
+    values: Mapping[str, tuple[float, float]], weights: Mapping[str, float], conversations: Mapping[str, str]
+) -> Sample:
     cases, case_weights = weighted((case, weights[case]) for case in values)
     base, new = zip(*map(values.__getitem__, cases), strict=True)
-    return Sample(cases, list(base), list(new), case_weights)
+    return Sample(cases, list(base), list(new), case_weights, [conversations[case] for case in cases])
+
+
+def _test(sample: Sample, metric: Metric, sequential: SequentialTest | None) -> Paired:
+    differences, weights = by_conversation(sample.differences, sample.weights, sample.conversations)
+    if sequential and metric.kind in NOISY:
+        return sequential(differences, weights, scale_width(metric.scale))
+    return paired.paired_test(differences, weights, rate=metric.kind in ("rate", "check"))
 
 
 def _changes(
-    samples: dict[str, Sample], metrics: dict[str, Metric], settings: EvalSettings
+    samples: dict[str, Sample],
+    metrics: dict[str, Metric],
+    settings: EvalSettings,
+    sequential: SequentialTest | None,
 ) -> dict[str, MetricChange]:
-    tests = {
-        name: paired.paired_test(
-            sample.differences, sample.weights, rate=metrics[name].kind in ("rate", "check")
-        )
-        for name, sample in samples.items()
-    }
+    tests = {name: _test(sample, metrics[name], sequential) for name, sample in samples.items()}
+    traffic = max((fsum(sample.weights) for sample in samples.values()), default=0)
     # Holm's correction counts independent tests. A metric on which no case changed is not one, and
     # metrics that changed on the same cases, such as a check and the pass rate, are a single one.
     patterns = {
@@ -166,7 +200,13 @@ def _changes(
         metric, sample = metrics[name], samples[name]
         base, new = fmean(sample.base, sample.weights), fmean(sample.new, sample.weights)
         changes[name] = change = MetricChange(
-            kind=metric.kind, n=test.n, base=base, new=new, change=test.change, low=test.low, high=test.high
+            kind=metric.kind,
+            n=len(sample.cases),
+            base=base,
+            new=new,
+            change=test.change,
+            low=test.low,
+            high=test.high,
         )
         tolerance = (
             settings.tolerance * scale_width(metric.scale) / 4 if metric.scale else settings.rate_tolerance
@@ -177,37 +217,16 @@ def _changes(
             change.tolerance, change.test = tolerance, test.test
             change.p, change.p_corrected = test.p, corrected[patterns[name]] if name in patterns else 1.0
             change.verdict = paired.decide(test, change.p_corrected, tolerance)
-            if change.verdict == "inconclusive":
+            if change.verdict != "inconclusive":
+                continue
+            if not sequential:
                 change.detectable_drop = paired.detectable_drop(test, len(corrected), tolerance)
-                change.cases_needed = paired.cases_to_settle(test, len(corrected), tolerance)
+                needed = paired.cases_to_settle(test, len(corrected), tolerance)
+                change.cases_needed = needed and round(needed * change.n / test.n)
+            elif -test.low * fsum(sample.weights) / traffic <= tolerance:
+                # A check that few requests meet would never settle, so its drop counts by their share.
+                change.verdict = "pass"
     return changes
-
-
-def _moves(pairs: list[Pair], metrics: dict[str, Metric]) -> list[CaseChange]:
-    """Every case that moved, the furthest first."""
-    judged = {
-        name: scale_width(metric.scale) for name, metric in metrics.items() if metric.kind == "criterion"
-    }
-    ranked = {name: 1 for name, metric in metrics.items() if metric.kind == "check" or name == "ndcg"}
-    spans = judged | ranked
-    moves = []
-    for a, b in pairs:
-        shifts = {
-            n: (b.values[n] - a.values[n]) / s for n, s in spans.items() if n in a.values and n in b.values
-        }
-        if abs(total := sum(shifts.values())) < 10**-paired.DIGITS:
-            continue
-        name = (min if total < 0 else max)(shifts, key=shifts.__getitem__)
-        fault = _fault(a, b) if total < 0 else None
-        moves.append((abs(total), CaseChange(b.id, b.question, name, a.values[name], b.values[name], fault)))
-    return [move for _, move in sorted(moves, key=lambda entry: -entry[0])]
-
-
-def _fault(base: CaseResult, new: CaseResult) -> Fault:
-    if "ndcg" in base.values and "ndcg" in new.values:
-        lost = any(new.values[name] < base.values[name] for name in ("recall", "ndcg", "mrr"))
-        return "retrieval" if lost else "generation"
-    return "generation" if base.evidence == new.evidence else "unknown"
 
 
 def _notes(base: Run, new: Run, pairs: list[Pair], changes: dict[str, MetricChange]) -> list[str]:

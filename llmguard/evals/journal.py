@@ -13,6 +13,7 @@ from llmguard.evals.files import is_stream
 
 T = TypeVar("T")
 
+RESUME_NOTE = "The same command goes on from here, and keeps the answers and verdicts so far."
 _HEADER = b"llmguard journal 2\n"
 
 
@@ -35,7 +36,7 @@ class Journal:
         except BlockingIOError:
             self._file.close()
             raise LlmguardError(
-                f"another llmguard is writing {self.path}; give each run its own --out"
+                f"another llmguard is writing {self.path}; wait for it, or give each eval its own --out"
             ) from None
         except OSError as error:
             raise LlmguardError(f"cannot write {self.path}: {error.strerror}") from None

@@ -1,6 +1,7 @@
 """The live judge, as a run uses it."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -9,8 +10,11 @@ from llmguard.datasets import Case
 from llmguard.evals.calls import CallResult
 from llmguard.evals.scoring_config import ScoringConfig
 from llmguard.exchange import Exchange
+from llmguard.formats.parts import MEDIA
 from llmguard.judge import OVERALL, Rubric
 from llmguard.judge.judge import Judge
+from llmguard.judge.overall import overall_score
+from llmguard.judge.rubric import digest as rubric_digest
 from llmguard.llm.spend import Meter
 from llmguard.score import Score
 from llmguard.text import digest
@@ -43,7 +47,9 @@ def describe(scoring: ScoringConfig, judge: Judge, settings: Settings, named_by_
     rubrics = judge.choose([*judge.criteria, *sorted(named_by_cases)])
     scoring.judge, scoring.judge_repeats = judge.name, section.repeats
     scoring.rubrics = {rubric.name: f"{rubric.version}, passing at {rubric.pass_at:g}" for rubric in rubrics}
-    scoring.judge_method = digest(judge.versions[OVERALL], section.parameters)[:8]
+    # Baselines hold this digest, so the way in which it is made must not change.
+    criteria = sorted((r.name, r.version, r.weight, r.pass_at) for r in judge.choose(judge.criteria))
+    scoring.judge_method = digest(rubric_digest(criteria)[:6], section.parameters)[:8]
 
 
 def split_criteria(case: Case, judge: Judge) -> tuple[list[str], list[str]]:
@@ -53,8 +59,37 @@ def split_criteria(case: Case, judge: Judge) -> tuple[list[str], list[str]]:
     return names, [words for words in case.criteria if words and not _NAME.fullmatch(words)]
 
 
+def without_media(exchange: Exchange) -> Exchange:
+    """The exchange as if it never had the images and files that were not stored."""
+    return replace(
+        exchange,
+        unseen=tuple(kind for kind in exchange.unseen if kind not in MEDIA),
+        messages=[replace(message, attachments=()) for message in exchange.messages],
+    )
+
+
+def reusable(judge: Judge, exchange: Exchange, stored: Sequence[Score]) -> list[Score] | None:
+    """The stored verdict on an exchange, if it is whole and today's judge, rubrics and pass lines gave it."""
+    given = {s.name: s for s in stored if s.source == "judge" and s.judge == judge.name}
+    prepared = judge.prepare(exchange)
+    scores = []
+    for rubric in prepared.rubrics:
+        found = given.get(rubric.name)
+        if not found or found.version != rubric.version:
+            return None
+        if found.status != ("skipped" if prepared.transcript.skip_reason(rubric) else "scored"):
+            return None
+        if found.points is not None and found.passed != (found.points >= rubric.pass_at):
+            return None
+        scores.append(found)
+    overall = overall_score(prepared.rubrics, scores, judge.versions[OVERALL], judge.name)
+    return [*scores, overall] if overall else scores
+
+
 async def score(judge: Judge, case: Case, exchange: Exchange, meter: Meter) -> CallResult[list[Score]]:
     names, requirements = split_criteria(case, judge)
+    if exchange.reference or requirements:
+        exchange = without_media(exchange)  # they say what a right answer is, whatever the image showed
     prepared = judge.prepare(exchange, names)
     if requirements:
         question = "\n- ".join([REQUIREMENTS.question, *requirements])

@@ -9,7 +9,7 @@ from statistics import mode
 
 from llmguard.datasets import Case
 from llmguard.evals.run import Attempt, CaseResult, Failure, Kind, Metric
-from llmguard.evals.weights import weight_of, weighted
+from llmguard.evals.weights import by_conversation, weight_of, weighted
 from llmguard.score import Score
 from llmguard.stats.estimate import weighted_mean, wilson
 from llmguard.stats.retrieval import RETRIEVAL_METRICS, retrieval_metrics
@@ -46,6 +46,7 @@ class Measures:
             difficulty=case.difficulty,
             promoted=case.origin is not None,
             weight=weight_of(case.probability),
+            conversation=case.conversation,
             question=_excerpt(question),
             values={name: round(fsum(values) / len(values), 12) for name, values in samples.items()},
             latencies={name: samples[name] for name in ("latency", "retrieval_latency") if name in samples},
@@ -53,7 +54,7 @@ class Measures:
             error=error,
         )
         if attempts:
-            shown = next((attempt for attempt in attempts if passed(attempt) is False), attempts[0])
+            shown = representative(attempts)
             exchange = shown.exchange
             result.answer = _excerpt(exchange.choices[0].visible if exchange.choices else "")
             result.evidence = digest(exchange.context, shown.retrieved)[:8]
@@ -103,14 +104,16 @@ class Measures:
     def _metric(self, name: str, results: Sequence[CaseResult]) -> Metric:
         kind, scale = self._kinds[name], self._scales.get(name)
         counted, weights = weighted((result, result.weight) for result in results)
-        values = [result.values[name] for result in counted]
-        if (kind in ("rate", "check") or name == "hit_rate") and len(set(weights)) == 1:
+        values, totals = by_conversation(
+            (result.values[name] for result in counted), weights, (result.conversation for result in counted)
+        )
+        if (kind in ("rate", "check") or name == "hit_rate") and len(set(totals)) == 1:
             estimate = wilson(fsum(values), len(values))
         else:
             bounds = None if kind in ("seconds", "dollars") else scale or (0, 1)
-            estimate = weighted_mean(values, weights, bounds=bounds)
+            estimate = weighted_mean(values, totals, bounds=bounds)
         assert estimate is not None
-        metric = Metric(kind, len(values), round(estimate.mean, 12), None, None, scale)
+        metric = Metric(kind, len(counted), round(estimate.mean, 12), None, None, scale)
         if isfinite(estimate.high):
             metric.low, metric.high = estimate.low if scale else max(estimate.low, 0), estimate.high
         if kind == "seconds":
@@ -138,6 +141,11 @@ def passed(attempt: Attempt) -> bool | None:
     return True if any(score.passed for score in scores) and not _unscored(attempt) else None
 
 
+def representative(attempts: Sequence[Attempt]) -> Attempt:
+    """The one that reports show: the first that failed, if any did."""
+    return next((attempt for attempt in attempts if passed(attempt) is False), attempts[0])
+
+
 def _unscored(attempt: Attempt) -> str:
     scores = attempt.exchange.scores
     missing = [score for score in scores if score.status == "failed"]
@@ -149,7 +157,7 @@ def _unscored(attempt: Attempt) -> str:
 
 def _failure(score: Score) -> Failure:
     points = f"{score.points:g} of {score.scale[1]}. " if score.scale else ""
-    return Failure(score.name, _excerpt(points + (score.reason or "")))
+    return Failure(score.name, _excerpt(points + (score.reason or "")), score.quotes)
 
 
 def _excerpt(text: str) -> str:

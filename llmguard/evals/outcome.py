@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from llmguard.evals.compare import Comparison
+from llmguard.evals.replay.result import ReplayResult
 from llmguard.evals.run import Run
 
 
@@ -15,10 +16,11 @@ class Outcome(Struct, kw_only=True):
     comparison: Comparison | None = None
     require: str | None = None
     gated: bool = True  # `compare` judges the change alone, whatever the run's own gates said
+    replay: ReplayResult | None = None
 
     @property
     def verdict(self) -> str:
-        compared = self.comparison.verdict if self.comparison else "pass"
+        compared = self.comparison.verdict if self.comparison else self.run.verdict
         if self.run.verdict == "unmeasured":
             return "unmeasured"
         if self.gated and self.run.verdict == "fail" and compared not in ("regression", "unmeasured"):
@@ -46,10 +48,20 @@ class Outcome(Struct, kw_only=True):
         return list(dict.fromkeys(notes))
 
     def json(self) -> str:
+        return msgspec.json.encode(self.fields()).decode()
+
+    def fields(self) -> dict[str, Any]:
         found: dict[str, Any] = {"verdict": self.verdict, "metrics": {}}
         if self.gated:
             found |= self.run.summary() | {"verdict": self.verdict, "comparison": self.comparison}
             del found["llmguard_run"]
         else:
             found |= msgspec.to_builtins(self.comparison)
-        return msgspec.json.encode(found).decode()
+        if self.replay and self.baseline:
+            sides = {"base": self.baseline.metrics, "new": self.run.metrics}
+            found |= msgspec.to_builtins(self.replay) | {
+                "sides": sides,
+                "spend": self.run.spend,
+                "time": self.run.time,
+            }
+        return found

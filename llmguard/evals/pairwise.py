@@ -14,7 +14,7 @@ from llmguard.evals.calls import CallResult, Calls, NotMeasured
 from llmguard.evals.compare import Comparison, compare
 from llmguard.evals.journal import Journal
 from llmguard.evals.judging import make_judge
-from llmguard.evals.run import Attempt, Run, read_attempts
+from llmguard.evals.run import RecordedRun
 from llmguard.evals.runner import Progress
 from llmguard.evals.workers import for_each
 from llmguard.exchange import Exchange
@@ -26,19 +26,19 @@ _SIDES = {"a": -1, "tie": 0, "b": 1}
 
 
 async def compare_pairwise(
-    paths: tuple[Path, Path], base: Run, new: Run, settings: Settings, progress: Progress
+    before: RecordedRun, after: RecordedRun, new_file: Path, settings: Settings, progress: Progress
 ) -> Comparison:
     """An answer wins only if it wins in both orders, which cancels the judge's bias toward one position."""
-    judge = make_judge(settings)
+    judge, base, new = make_judge(settings), before.run, after.run
     if (plain := compare(base, new, settings.eval)).problems:
         return plain
-    before, after = map(read_attempts, paths)
-    shared = [name for name in after if name in before]
+    earlier = {case.id for case in base.cases}
+    shared = [case.id for case in new.cases if case.id in earlier]
     preferences: dict[str, int] = {}
     errors, counts = Counter[str](), Counter[str]()
 
     async def ask(name: str) -> None:
-        old, now = _exchange(before[name]), _exchange(after[name])
+        old, now = _exchange(before, name), _exchange(after, name)
         try:
             if old.choices and now.choices:
                 sides = await _both_orders(judge, calls, old, now)
@@ -51,7 +51,7 @@ async def compare_pairwise(
         counts["done"] += 1
         progress(counts["done"], len(shared), budget.spent)
 
-    with Journal(paths[1], ".pairwise.partial") as journal:
+    with Journal(new_file, ".pairwise.partial") as journal:
         budget = RunBudget(settings.eval, journal, digest(judge.name, base.time, new.time))
         calls = Calls(budget, journal)
         async with judge:
@@ -79,11 +79,8 @@ async def compare_pairwise(
     return comparison
 
 
-def _exchange(attempts: msgspec.Raw) -> Exchange:
-    try:
-        return msgspec.json.decode(attempts, type=list[Attempt])[0].exchange
-    except (msgspec.DecodeError, IndexError):
-        raise LlmguardError("a run file is damaged: a case's `attempts` cannot be read") from None
+def _exchange(run: RecordedRun, case_id: str) -> Exchange:
+    return next((attempt.exchange for attempt in run.attempts(case_id)), Exchange())
 
 
 async def _both_orders(judge: Judge, calls: Calls, old: Exchange, new: Exchange) -> tuple[int, int] | None:

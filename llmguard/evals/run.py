@@ -1,6 +1,6 @@
 """A run and its file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -12,7 +12,9 @@ from llmguard.errors import LlmguardError
 from llmguard.evals.files import read_bytes, write_atomically
 from llmguard.evals.scoring_config import ScoringConfig
 from llmguard.exchange import Exchange
+from llmguard.judge.reliability import CriterionResult, Trials
 from llmguard.llm.spend import Spend
+from llmguard.text import digest
 
 FORMAT = 1
 
@@ -25,9 +27,10 @@ class DatasetInfo(Struct):
     cases: int
 
 
-class Failure(Struct, gc=False):
+class Failure(Struct, omit_defaults=True, gc=False):
     name: str
     reason: str
+    quotes: tuple[str, ...] = ()  # the judge's, from the answer
 
 
 class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -40,6 +43,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     weight: Annotated[float, msgspec.Meta(ge=0)] = (
         1.0  # how many requests it stands for; 0 if it was not drawn at random
     )
+    conversation: str = ""  # cases that share one are related, and count as one observation
     question: str = ""
     answer: str = ""
     # Means over the repeats, criteria on their own scale. `pass_rate` is the share of repeats that passed.
@@ -80,9 +84,17 @@ class GateResult(Struct):
     passed: bool | None
 
 
+class JudgeTest(Struct):
+    """What planted faults showed of the run's judge."""
+
+    key: str  # of the judge and its rubrics
+    criteria: dict[str, CriterionResult]
+    trials: list[Trials]
+
+
 class Summary(Struct, kw_only=True):
     llmguard_run: int = FORMAT
-    verdict: Literal["pass", "fail", "unmeasured"]
+    verdict: Literal["pass", "inconclusive", "fail", "unmeasured"]
     problems: list[str]  # why it is unmeasured
     notes: list[str]
     time: float
@@ -99,6 +111,17 @@ class Summary(Struct, kw_only=True):
     gates: list[GateResult]
     metrics: dict[str, Metric]
     categories: dict[str, dict[str, Metric]]
+    judge_test: JudgeTest | None = None
+
+    @property
+    def unreliable_criteria(self) -> dict[str, CriterionResult]:
+        """Those that the run scored, and on which its judge missed most planted faults."""
+        tested = self.judge_test.criteria if self.judge_test else {}
+        return {
+            name: result
+            for name, result in tested.items()
+            if result.reliable is False and name in self.metrics
+        }
 
 
 class Run(Summary, kw_only=True):
@@ -109,6 +132,14 @@ class Run(Summary, kw_only=True):
     def summary(self) -> dict[str, object]:
         """Everything but the cases, under the file's keys."""
         return {each.encode_name: getattr(self, each.name) for each in msgspec.structs.fields(Summary)}
+
+
+class RecordedRun(Struct):
+    """A run, and a way to get each case's attempts by its id."""
+
+    run: Run
+    attempts: Callable[[str], list[Attempt]]
+    notes: list[str] = field(default_factory=list)  # for a comparison, on how it differs from its file
 
 
 class _Stamp(Struct):
@@ -124,11 +155,24 @@ class _Transcripts(Struct):
     cases: list[_Transcript]
 
 
+class _Attempts(Struct):
+    attempts: list[Attempt]
+
+
 View = TypeVar("View", Summary, Run, _Transcripts)
 
 
 def case_record(result: CaseResult, attempts: list[Attempt]) -> bytes:
     return msgspec.json.encode(msgspec.to_builtins(result) | {"attempts": attempts})
+
+
+def record_key(case_id: str, side: str = "case") -> str:
+    """Under which a case's record waits in the journal."""
+    return f"{side}-{digest(case_id)[:32]}"
+
+
+def attempts_in(record: bytes) -> list[Attempt]:
+    return msgspec.json.decode(record, type=_Attempts).attempts
 
 
 def write_run(path: Path, run: Run, records: Iterable[bytes]) -> None:
@@ -152,7 +196,29 @@ def is_run_file(path: Path) -> bool:
 
 
 def read_run(path: Path) -> Run:
-    run = _read(path, Run)
+    return _validated(path, _decode(path, read_bytes(path), Run))
+
+
+def read_recorded(path: Path) -> RecordedRun:
+    """The attempts stay encoded until they are asked for."""
+    data = read_bytes(path)
+    run = _validated(path, _decode(path, data, Run))
+    encoded = {case.id: case.attempts for case in _decode(path, data, _Transcripts).cases}
+
+    def attempts(case_id: str) -> list[Attempt]:
+        try:
+            return msgspec.json.decode(encoded[case_id], type=list[Attempt])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise LlmguardError(f"{path} is damaged: a case's `attempts` cannot be read: {error}") from None
+
+    return RecordedRun(run, attempts)
+
+
+def read_summary(path: Path) -> Summary:
+    return _decode(path, read_bytes(path), Summary)
+
+
+def _validated(path: Path, run: Run) -> Run:
     if len({case.id for case in run.cases}) < len(run.cases):
         raise LlmguardError(f"{path} is damaged: two of its cases have the same id")
     if unknown := {name for case in run.cases for name in case.values} - run.metrics.keys():
@@ -160,17 +226,7 @@ def read_run(path: Path) -> Run:
     return run
 
 
-def read_summary(path: Path) -> Summary:
-    return _read(path, Summary)
-
-
-def read_attempts(path: Path) -> dict[str, msgspec.Raw]:
-    """Each case's list of Attempt, still encoded."""
-    return {case.id: case.attempts for case in _read(path, _Transcripts).cases}
-
-
-def _read(path: Path, view: type[View]) -> View:
-    data = read_bytes(path)
+def _decode(path: Path, data: bytes, view: type[View]) -> View:
     try:
         version = msgspec.json.decode(data, type=_Stamp).llmguard_run
     except msgspec.DecodeError:

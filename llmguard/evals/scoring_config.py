@@ -5,6 +5,19 @@ from msgspec import Struct, field
 from llmguard.errors import LlmguardError
 
 
+class BuiltIns(Struct, frozen=True):
+    """What the release decides about the checks, as opposed to the user."""
+
+    revision: str
+    defaults: tuple[str, ...]
+
+
+# Of the run files that do not say.
+FIRST_BUILT_INS = BuiltIns(
+    "1", ("empty", "truncated", "refusal", "repetition", "json", "tool_calls", "links", "pii", "secrets")
+)
+
+
 class ScoringConfig(Struct, kw_only=True):
     judge: str | None = None
     judge_repeats: int | None = None
@@ -12,6 +25,24 @@ class ScoringConfig(Struct, kw_only=True):
     rubrics: dict[str, str] = field(default_factory=dict)  # versions by name
     checks: dict[str, str] = field(default_factory=dict)
     k: int | None = None
+    built_ins: BuiltIns = FIRST_BUILT_INS
+    own_versions: tuple[str, ...] = ()  # the checks whose `version` the user set
+
+
+def revised_checks(base: ScoringConfig, new: ScoringConfig) -> set[str]:
+    """The checks that differ only because a later release wrote `new`."""
+    old, now = base.built_ins, new.built_ins
+    if old == now:
+        return set()
+    expected = {name: now.revision for name in now.defaults if name not in old.defaults}
+    for name, version in base.checks.items():
+        revision, dash, options = version.partition("-")
+        expected[name] = now.revision + dash + options if revision == old.revision else version
+    return {
+        name
+        for name, version in new.checks.items()
+        if version != base.checks.get(name) and version == expected.get(name) and name not in new.own_versions
+    }
 
 
 def scoring_differences(base: ScoringConfig, new: ScoringConfig) -> list[str]:

@@ -14,6 +14,7 @@ from llmguard.datasets import Case
 from llmguard.errors import LlmguardError
 from llmguard.evals.calls import CallResult, Calls
 from llmguard.evals.functions import Function, UserFunction, read_documents, read_reply
+from llmguard.evals.judging import without_media
 from llmguard.evals.run import Attempt
 from llmguard.evals.stand_ins import with_stand_ins
 from llmguard.evals.template import Template
@@ -45,7 +46,11 @@ class Target:
         answerer: UserFunction | None = None,
         retriever: UserFunction | None = None,
         prompt: str | None = None,
+        *,
+        scope_as_stored: bool = False,
     ) -> None:
+        """With `scope_as_stored`, an answer meets the rules and rubrics of the model that its case names."""
+        self._scope_as_stored = scope_as_stored
         options = settings.eval
         self.model, self._k, self._redact = options.model, options.k, settings.redact
         self.checker = Checker(settings.checks)
@@ -134,6 +139,10 @@ class Target:
             if retrieved is not None and not self.retriever:
                 attempt.retrieved = retrieved
         exchange.messages = self.template.to_score(case)
+        if self.client:
+            exchange = without_media(exchange)  # the model got only the text, as the judge will
+        if self._scope_as_stored:
+            exchange.requested_model = case.model
         attempt.exchange = exchange
         return CallResult(self._checked(attempt), exchange.cost)
 

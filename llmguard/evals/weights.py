@@ -1,8 +1,12 @@
 """Sampling weights. An export holds more than its share of failures, and these undo that."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from math import fsum
+from statistics import fmean
 from typing import TypeVar
 
+from llmguard import display
 from llmguard.evals.run import CaseResult
 
 T = TypeVar("T")
@@ -18,6 +22,19 @@ def weighted(items: Iterable[tuple[T, float]]) -> tuple[list[T], list[float]]:
     pairs = list(items)
     pairs = [pair for pair in pairs if pair[1]] or [(item, 1.0) for item, _ in pairs]
     return [item for item, _ in pairs], [weight for _, weight in pairs]
+
+
+def by_conversation(
+    values: Iterable[float], weights: Iterable[float], conversations: Iterable[str]
+) -> tuple[list[float], list[float]]:
+    """Independent observations and their weights: the calls of one conversation become their mean."""
+    groups = defaultdict[str | int, list[tuple[float, float]]](list)
+    for index, (value, weight, name) in enumerate(zip(values, weights, conversations, strict=True)):
+        groups[name or index].append((value, weight))
+    means = [
+        group[0][0] if len(group) == 1 else fmean(*zip(*group, strict=True)) for group in groups.values()
+    ]
+    return means, [fsum(weight for _, weight in group) for group in groups.values()]
 
 
 def is_weighted(cases: Sequence[CaseResult]) -> bool:
@@ -36,5 +53,11 @@ def weight_notes(cases: Sequence[CaseResult]) -> list[str]:
         notes.append(
             "Cases with an empty `probability`, which are scored but enter no mean: "
             f"{len(cases) - len(drawn):,} of {len(cases):,}."
+        )
+    observations = len({case.conversation or case.id for case in cases})
+    if observations < len(cases):
+        notes.append(
+            f"The {len(cases):,} cases are the calls of {display.count(observations, 'conversation')}. "
+            "Intervals and tests count each conversation as one observation."
         )
     return notes

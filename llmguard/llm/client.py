@@ -1,6 +1,7 @@
 """The one client through which llmguard calls a model. The openai SDK is imported only when one opens."""
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import Mapping
@@ -23,6 +24,8 @@ from llmguard.tls import trusting
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
+
+retry_log = logging.getLogger("llmguard.retries")
 
 EXPECTED_OUTPUT_TOKENS = 1000  # reserved before a call, until its usage is known
 FIRST_PAUSE = 0.5
@@ -100,6 +103,7 @@ class ModelClient:
                 if not isinstance(error, ModelUnavailable) or error.lasting or retries >= self._retries:
                     raise
                 pause = max(error.retry_after, FIRST_PAUSE * 2**retries * random.uniform(0.5, 1))
+                retry_log.warning("%s. Trying again (%d of %d).", error, retries + 1, self._retries)
             retries += 1
             await asyncio.sleep(min(pause, LONGEST_PAUSE))
 

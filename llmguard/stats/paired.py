@@ -24,7 +24,7 @@ class Paired(Struct, frozen=True):
     low: float
     high: float
     p: float  # two-sided
-    test: Literal["t", "sign", "none"]
+    test: Literal["t", "sign", "sequential", "none"]
 
 
 def paired_test(

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from sqlalchemy import JSON, ColumnElement, cast, exists, func, type_coerce
 
+from llmguard import display
 from llmguard.store.exchanges import exchanges, scores
 
 ANY_CHECK = "any"
@@ -17,6 +18,14 @@ class ExchangeFilter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     until: float | None = None
     check: str | None = None  # one that failed, or ANY_CHECK
+
+    def describe(self) -> str:
+        parts = [f"{name} {value}" for name, value in (("app", self.app), ("model", self.model)) if value]
+        parts += [f"tag {tag}" for tag in self.tags]
+        parts += [f"failing {self.check}"] if self.check else []
+        moments = {"since": self.since, "until": self.until}
+        parts += [f"{name} {display.when(moment)}" for name, moment in moments.items() if moment is not None]
+        return ", ".join(parts) or "the whole store"
 
     def conditions(self, dialect: str) -> list[ColumnElement[bool]]:
         is_sqlite = dialect == "sqlite"

@@ -22,7 +22,8 @@ COMMANDS += [job["script"][0] for job in example("gitlab-ci.yml").values() if "s
 
 
 @pytest.mark.parametrize("index", range(4))
-def test_the_examples_run(judge, index):
+def test_the_examples_run(judge, index, monkeypatch):
+    monkeypatch.setenv("LLMGUARD_JUDGE_SELF_TEST", "false")
     Path("evals").mkdir()
     Path("app.py").write_text(APP)
     write_rows(questions(2, relevant_doc_ids=["a"]), "evals/golden.jsonl")

@@ -77,7 +77,7 @@ async def test_the_html_report_in_a_browser(awkward):
         assert (
             await page.locator("#trend figure").first.locator("circle").count() == 3
         )  # not the unjudged run
-        assert await page.locator("#failing details").count() == 8
-        assert "<b>x</b>" in await page.inner_text("#failing details dl")
+        assert await page.locator("#cases details.newly_failing").count() == 8
+        assert "<b>x</b>" in await page.inner_text("#cases .parts")
         assert await page.evaluate("document.documentElement.scrollWidth") == 390
         assert len(fetched) == 1

@@ -2,12 +2,11 @@ import json
 import os
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from llmguard.errors import LlmguardError
 from llmguard.evals.files import write_atomically
-from llmguard.evals.run import Attempt, case_record, read_attempts, read_run, write_run
+from llmguard.evals.run import case_record, read_recorded, read_run, write_run
 from tests.support.evals import graded, run_rows
 
 FORMAT_1 = Path(__file__).with_name("run-format-1.json")
@@ -21,12 +20,13 @@ def test_the_first_format_still_opens_whole():
         ("q0", False, False),
         ("q1", True, True),
     ]
-    attempts = {
-        id: msgspec.json.decode(raw, type=list[Attempt]) for id, raw in read_attempts(FORMAT_1).items()
-    }
-    write_run(Path("again.json"), run, [case_record(case, attempts[case.id]) for case in run.cases])
+    attempts = read_recorded(FORMAT_1).attempts
+    write_run(Path("again.json"), run, [case_record(case, attempts(case.id)) for case in run.cases])
     written = json.loads(Path("again.json").read_bytes())
     assert written["spend"].pop("estimated") == 0
+    assert written.pop("judge_test") is None
+    assert written["yardstick"].pop("built_ins")["revision"] == "1"
+    assert written["yardstick"].pop("own_versions") == []
     assert written == json.loads(FORMAT_1.read_bytes())
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from llmguard.config import Settings
-from llmguard.evals.run import CaseResult, DatasetInfo, Metric, Run
+from llmguard.evals.run import CaseResult, DatasetInfo, Metric, RecordedRun, Run
 from llmguard.evals.runner import Runner, RunSpec
 from llmguard.evals.scoring_config import ScoringConfig
 from llmguard.llm.spend import Spend
@@ -37,9 +37,11 @@ def grade_in_answer(call, _criterion):
 
 async def run_rows(rows, judge=None, settings=None, spec=None, **options):
     """The outcome of a run in this process. `options` are the `eval` settings."""
-    judged = {"judge": {"model": "mock-judge", "url": judge.url}} if judge else {}
+    judged = {"judge": {"model": "mock-judge", "url": judge.url, "self_test": False}} if judge else {}
     given = judged | (settings or {})
     given["judge"] = judged.get("judge", {}) | given.get("judge", {})
+    if isinstance(baseline := (spec or {}).get("baseline"), Run):
+        spec = spec | {"baseline": RecordedRun(baseline, lambda _case: [])}
     spec = RunSpec(**{"file": write_rows(rows), "out": Path("run.json")} | (spec or {}))
     return await Runner(spec, Settings(**given, eval={"retries": 0} | options)).run()
 

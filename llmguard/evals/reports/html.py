@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
-from msgspec import Struct
+from markupsafe import Markup
+from msgspec import Struct, json
 
 from llmguard import display
 from llmguard.evals.compare import MetricChange
 from llmguard.evals.outcome import Outcome
-from llmguard.evals.reports import tables, words
+from llmguard.evals.reports import page, tables, words
 from llmguard.evals.run import Metric, Run, Summary
+from llmguard.judge import split_at_quotes
 
 MOST_FAILURES = 200
 MOST_RUNS = 30
@@ -40,24 +41,21 @@ class Trend(Struct):
 
 def html(outcome: Outcome, history: Sequence[Summary]) -> str:
     run = outcome.run
-    source = files(__package__).joinpath("report.html").read_text("utf-8")
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
     headline = [name for name in ("pass_rate", "overall", "recall", "ndcg") if name in run.metrics]
     plots: dict[str, Callable[[str], Whisker | None]] = {"metrics": partial(_level, run)}
     if comparison := outcome.comparison:
         plots["changes"] = lambda name: _shift(comparison.metrics[name])
     runs = [*history[1 - MOST_RUNS :], run]
     trending = [name for name, metric in run.metrics.items() if metric.kind != "check" and name not in ASIDE]
-    return environment.from_string(source).render(
+    return _render(
+        "report.html",
         outcome=outcome,
         run=run,
-        words=words,
-        display=display,
         label=tables.label,
         why=tables.why,
         headline=headline,
+        changed_cases=changed_cases(outcome),
+        cases_style=Markup(cases_style()),
         tables=tables.tables(outcome),
         plots=plots,
         spreads={
@@ -65,8 +63,32 @@ def html(outcome: Outcome, history: Sequence[Summary]) -> str:
         },
         trends=[trend for name in trending if (trend := _trend(name, runs))],
         failing=tables.failing_cases(outcome),
+        unmeasured=tables.unmeasured_cases(outcome),
         most_failures=MOST_FAILURES,
     )
+
+
+def changed_cases(outcome: Outcome, link: str = "") -> Markup:
+    """The cases of a comparison, as part of a page that has `cases_style`. `link` goes before a case's id."""
+    return Markup(_render("cases.html", outcome=outcome, link=link))
+
+
+def cases_style() -> str:
+    return files(__package__).joinpath("cases.css").read_text("utf-8")
+
+
+def _render(template: str, **context: object) -> str:
+    helpers = {"words": words, "display": display, "shift": tables.shift, "highlighted": _highlighted}
+    return page.render(__package__, template, as_json=_as_json, **helpers, **context)
+
+
+def _highlighted(text: str, quotes: Sequence[str]) -> Markup:
+    pieces = split_at_quotes(text, quotes)
+    return Markup().join(Markup("<mark>%s</mark>") % piece if quoted else piece for piece, quoted in pieces)
+
+
+def _as_json(arguments: object) -> str:
+    return arguments if isinstance(arguments, str) else json.encode(arguments).decode()
 
 
 def _place(value: float, bottom: float, top: float) -> float:

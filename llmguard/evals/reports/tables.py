@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from llmguard import display
+from llmguard.evals.changes import CaseChange
 from llmguard.evals.compare import Comparison
 from llmguard.evals.outcome import Outcome
-from llmguard.evals.reports import words
+from llmguard.evals.replay.result import ReplayResult
+from llmguard.evals.reports import replay_words, words
 from llmguard.evals.run import CaseResult, Metric, Run
 
 MOST_CATEGORIES = 30
@@ -29,36 +32,79 @@ class Table(Struct):
 
 def tables(outcome: Outcome) -> list[Table]:
     run, comparison = outcome.run, outcome.comparison
-    found = [_changes(comparison), _moves(comparison, run)] if comparison else []
+    found = [_sides(outcome.replay, outcome.baseline, run)] if outcome.replay and outcome.baseline else []
+    found += [_changes(comparison)] if comparison else []
     found += [_metrics(run), *_categories(run)] if outcome.gated else []
     return [table for table in found if table.rows]
 
 
 def failing_cases(outcome: Outcome) -> list[CaseResult]:
-    """Repeated failures first, then the cases that could not be run, then the lowest scores."""
-    repeated_failures = set(outcome.comparison.repeated_failures if outcome.comparison else ())
-    failing = [case for case in outcome.run.cases if case.failures or case.error or case.unscored]
-    return sorted(
-        failing,
-        key=lambda case: (case.id not in repeated_failures, not case.error, case.values.get("overall", 0)),
-    )
+    """Those that a comparison has not already listed, the lowest scores first."""
+    listed = {change.id for change in outcome.comparison.cases} if outcome.comparison else set()
+    failing = [case for case in outcome.run.cases if case.failures and case.id not in listed]
+    return sorted(failing, key=lambda case: case.values.get("overall", 0))
+
+
+def unmeasured_cases(outcome: Outcome) -> list[CaseResult]:
+    """They never ran, or lack a score, which says nothing about their quality."""
+    return [case for case in outcome.run.cases if (case.error or case.unscored) and not case.failures]
 
 
 def why(case: CaseResult) -> list[str]:
-    found = [f"{failure.name}: {failure.reason}" for failure in case.failures]
+    found = [_with_quotes(failure.name, failure.reason, failure.quotes) for failure in case.failures]
     return found + [f"not measured: {cause}" for cause in (case.error, case.unscored) if cause]
 
 
-def failures_table(outcome: Outcome, most: int) -> list[Table]:
-    failing = failing_cases(outcome) if outcome.gated or outcome.exit_code else []
-    rows = [
-        Row([case.id, excerpt(case.question, 80), excerpt("; ".join(why(case)), 200)])
-        for case in failing[:most]
-    ]
-    more = f"And {len(failing) - most:,} more in the run file." if len(failing) > most else ""
-    return (
-        [Table("failures", "Failing cases", ["Case", "Question", "Why"], rows, footnote=more)] if rows else []
-    )
+def case_tables(outcome: Outcome, most: int) -> list[Table]:
+    """For formats with no room for whole answers. Changed cases get five times `most` rows."""
+    found = []
+    if comparison := outcome.comparison:
+        columns = ["Case", "Question", "Change", "Why", ""]
+        for title, changes, room in (
+            ("Cases that changed", comparison.moved, 5 * most),
+            ("Cases that still fail as they did", comparison.still_failing, most),
+        ):
+            rows = [_change_row(change, outcome.run) for change in changes[:room]]
+            found.append(
+                Table("moves", title, columns, rows, footnote=_more(len(changes) - room, "--html and --json"))
+            )
+    for title, cases in (
+        ("Failing cases", failing_cases(outcome)),
+        ("Cases not measured", unmeasured_cases(outcome)),
+    ):
+        rows = [
+            Row([case.id, excerpt(case.question, 80), excerpt("; ".join(why(case)), 200)])
+            for case in cases[:most]
+        ]
+        more = _more(len(cases) - most, "the run file")
+        found.append(Table("failures", title, ["Case", "Question", "Why"], rows, footnote=more))
+    return [table for table in found if table.rows]
+
+
+def shift(change: CaseChange, run: Run) -> str:
+    if change.base == change.new:
+        return ""
+    kind = run.metrics[change.metric].kind
+    if kind in ("rate", "check") and {change.base, change.new} == {0, 1}:
+        return f"{change.metric} {'passes' if change.new else 'fails'}"
+    return f"{change.metric} {words.value(change.base, kind)} → {words.value(change.new, kind)}"
+
+
+def _more(number: int, where: str) -> str:
+    return f"And {number:,} more in {where}." if number > 0 else ""
+
+
+def _with_quotes(name: str, reason: str | None, quotes: tuple[str, ...]) -> str:
+    return " ".join([f"{name}:", *(f"“{quote}”" for quote in quotes), reason or ""])
+
+
+def _change_row(change: CaseChange, run: Run) -> Row:
+    scores = change.new_answer.scores if change.new_answer else []
+    telling = [score for score in scores if score.passed is False or score.name == change.metric]
+    reasons = "; ".join(_with_quotes(score.name, score.reason, score.quotes) for score in telling)
+    status = words.status_name(change.status) + (": retrieval" if change.fault == "retrieval" else "")
+    cells = [change.id, excerpt(change.question, 60), shift(change, run), excerpt(reasons, 120), status]
+    return Row(cells, words.STATUS_TONES[change.status])
 
 
 def excerpt(text: str, length: int) -> str:
@@ -140,11 +186,11 @@ def _categories(run: Run) -> Iterator[Table]:
         )
 
 
-def _cell(metric: Metric | None) -> str:
+def _cell(metric: Metric | None, percentile: str = "p95") -> str:
     if metric is None:
         return "–"
     point, low, high = (
-        metric.percentiles["p95"] if metric.percentiles else (metric.mean, metric.low, metric.high)
+        metric.percentiles[percentile] if metric.percentiles else (metric.mean, metric.low, metric.high)
     )
     interval = "" if low is None or high is None else f"\n{words.span(low, high, metric.kind)}"
     return words.value(point, metric.kind) + interval
@@ -159,9 +205,6 @@ def _changes(comparison: Comparison) -> Table:
         if kind == "check" and change.test == "none":
             still.append(name)
             continue
-        interval = (
-            f"{words.signed(change.low, kind).removesuffix(' pts')} to {words.signed(change.high, kind)}"
-        )
         cells = [
             name,
             words.value(change.base, kind),
@@ -170,7 +213,9 @@ def _changes(comparison: Comparison) -> Table:
         ]
         chances = ["–" if p is None else f"{p:.3g}" for p in (change.p, change.p_corrected)]
         verdict = change.verdict or ""
-        rows.append(Row([*cells, interval, *chances, verdict], words.TONES.get(verdict, ""), name))
+        rows.append(
+            Row([*cells, words.interval(change), *chances, verdict], words.TONES.get(verdict, ""), name)
+        )
     return Table(
         "changes",
         f"Against the baseline, on {words.cases(comparison.shared)}",
@@ -181,18 +226,19 @@ def _changes(comparison: Comparison) -> Table:
     )
 
 
-def _moves(comparison: Comparison, run: Run) -> Table:
-    rows = []
-    for move in comparison.moved:
-        kind = run.metrics[move.metric].kind
-        shift = f"{words.value(move.base, kind)} → {words.value(move.new, kind)}"
-        how = "better" if not move.fault else "worse" if move.fault == "unknown" else f"worse: {move.fault}"
-        rows.append(
-            Row(
-                [move.id, excerpt(move.question, 60), move.metric, shift, how],
-                "bad" if move.fault else "good",
-            )
-        )
-    return Table(
-        "moves", "Cases that moved most", ["Case", "Question", "Metric", "Change", ""], rows, range(3, 4)
-    )
+def _sides(replay: ReplayResult, base: Run, new: Run) -> Table:
+    rows = [
+        Row([label(name, new.metrics[name], new), *(_cell(run.metrics.get(name)) for run in (base, new))])
+        for name in ("pass_rate", "overall")
+        if name in new.metrics
+    ]
+    if replay.cases:
+        costs = [
+            display.dollars(cost) if cost is not None else "unknown" for cost in replay.monthly_cost.values()
+        ]
+        rows.append(Row(["cost a month", *costs]))
+        for percentile in ("p50", "p95"):
+            cells = (_cell(run.metrics.get("latency"), percentile) for run in (base, new))
+            rows.append(Row([f"latency {percentile}", *cells]))
+    title = f"Replay of {replay.scope}, with {replay.candidate}"
+    return Table("sides", title, ["", "Today", "Candidate"], rows, range(1, 3), replay_words.basis(replay))

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from llmguard.evals.outcome import Outcome
 from llmguard.evals.reports import words
-from llmguard.evals.reports.tables import Row, Table, failures_table, tables
+from llmguard.evals.reports.tables import Row, Table, case_tables, tables
 from llmguard.text import printable
 
 _STYLES = {"good": "green", "warn": "yellow", "bad": "red", "": ""}
@@ -25,13 +25,15 @@ def show(outcome: Outcome) -> None:
         console.width = max(console.width, _LOG_WIDTH)
     for name, fact in words.facts(outcome.run).items():
         console.print(Text.assemble((f"{name:<10}", "dim"), printable(fact)), soft_wrap=True)
-    for table in tables(outcome) + failures_table(outcome, 10):
+    figures, cases = tables(outcome), case_tables(outcome, 10)
+    for table in cases + figures if outcome.replay else figures + cases:
         console.print(Text(f"\n{table.title}", "bold"), *map(_grid, _slices(table, console.width)))
         if table.footnote:
             console.print(_text(table.footnote, "dim"), soft_wrap=True)
     if outcome.notes:
         console.print(_text("".join(f"\nNote: {note}" for note in outcome.notes), "yellow"), soft_wrap=True)
-    console.print(Text(f"\nVerdict: {outcome.verdict}", f"bold {_STYLES[words.TONES[outcome.verdict]]}"))
+    headline, tone = words.headline(outcome)
+    console.print(Text(f"\nVerdict: {headline}", f"bold {_STYLES[tone]}"))
     for reason in words.reasons(outcome):
         console.print(_text(f"  {reason}"), soft_wrap=True)
 

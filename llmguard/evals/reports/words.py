@@ -1,10 +1,13 @@
 """Numbers and verdicts in words."""
 
+from collections import Counter
 from math import inf
 
 from llmguard import display
-from llmguard.evals.compare import MetricChange
+from llmguard.evals.changes import STATUSES, Status
+from llmguard.evals.compare import Comparison, MetricChange
 from llmguard.evals.outcome import Outcome
+from llmguard.evals.reports import replay_words
 from llmguard.evals.run import GateResult, Kind, Run, Summary
 
 TONES = {
@@ -12,6 +15,29 @@ TONES = {
     **dict.fromkeys(("inconclusive", "unmeasured"), "warn"),
     **dict.fromkeys(("fail", "regression"), "bad"),
 }
+STATUS_TONES: dict[Status, str] = {
+    "newly_failing": "bad",
+    "worse": "bad",
+    "fixed": "good",
+    "better": "good",
+    "still_failing": "warn",
+}
+
+
+def headline(outcome: Outcome) -> tuple[str, str]:
+    """The verdict and its tone. `compare` judges only the change, but must not look like an all-clear."""
+    if outcome.run.verdict == "fail" and not outcome.gated and TONES[outcome.verdict] != "bad":
+        return f"{outcome.verdict}, but the new run failed its own gate", "warn"
+    return outcome.verdict, TONES[outcome.verdict]
+
+
+def status_name(status: Status) -> str:
+    return status.replace("_", " ")
+
+
+def status_counts(comparison: Comparison) -> dict[Status, int]:
+    counts = Counter(change.status for change in comparison.cases)
+    return {status: counts[status] for status in STATUSES if counts[status]}
 
 
 def value(number: float | None, kind: Kind) -> str:
@@ -40,6 +66,10 @@ def span(low: float | None, high: float | None, kind: Kind) -> str:
     if high is None:
         return display.UNKNOWN if low is None else f"{value(low, kind)} or more"
     return f"{value(low, kind)} to {value(high, kind)}"
+
+
+def interval(change: MetricChange) -> str:
+    return f"{signed(change.low, change.kind).removesuffix(' pts')} to {signed(change.high, change.kind)}"
 
 
 def cases(number: int) -> str:
@@ -77,11 +107,16 @@ def reasons(outcome: Outcome) -> list[str]:
     """Why the verdict is what it is, the most important first."""
     run, comparison = outcome.run, outcome.comparison
     if outcome.verdict == "unmeasured":
-        return outcome.problems
-    gates = run.gates if outcome.gated else []
-    found = [gate_sentence(gate, run) for gate in gates if not gate.passed]
+        return outcome.problems + (replay_words.findings(outcome.replay) if outcome.replay else [])
+    whose = "" if outcome.gated else "The new run failed its own gate: "
+    found = [whose + gate_sentence(gate, run) for gate in run.gates if not gate.passed]
+    unreliable = comparison.unreliable if comparison else run.unreliable_criteria
+    found += [
+        f"{name} is unreliable: {result.summary}, so a pass on it shows nothing. Try a stronger judge."
+        for name, result in unreliable.items()
+    ]
     if not comparison:
-        return found or [gate_sentence(gate, run) for gate in gates] or ["No gate applies to this run."]
+        return found or [gate_sentence(gate, run) for gate in run.gates] or ["No gate applies to this run."]
     found += map(repeated_failure_sentence, comparison.repeated_failures[:10])
     if len(comparison.repeated_failures) > 10:
         found.append(f"So do {len(comparison.repeated_failures) - 10:,} more.")
@@ -89,19 +124,22 @@ def reasons(outcome: Outcome) -> list[str]:
     if comparison.verdict == "pass":
         found.append(f"No metric dropped beyond its tolerance, over {cases(comparison.shared)}.")
     elif comparison.verdict == "inconclusive" and not deciding:
-        found.append(f"The runs share only {cases(comparison.shared)}, too few to speak for the rest.")
+        if not unreliable:
+            found.append(f"The runs share only {cases(comparison.shared)}, too few to speak for the rest.")
     elif comparison.verdict == "inconclusive":
         hardest, *others = sorted(deciding, key=lambda name: -(deciding[name].cases_needed or inf))
         found.append(change_sentence(hardest, deciding[hardest]))
         found += [f"Also undecided, and no harder to settle: {', '.join(others)}."] if others else []
     else:
         found += [change_sentence(name, change) for name, change in deciding.items()]
-    if comparison.verdict == "regression" and comparison.faults.keys() - {"unknown"}:
+    if counts := status_counts(comparison):
+        found.append(f"Cases: {', '.join(f'{n:,} {status_name(s)}' for s, n in counts.items())}.")
+    if comparison.verdict == "regression" and comparison.faults.keys() - {"unknown"} and not outcome.replay:
         faults = ", ".join(f"{fault} in {number}" for fault, number in comparison.faults.items())
         found.append(f"At fault, in the {cases(sum(comparison.faults.values()))} that got worse: {faults}.")
     if outcome.require and comparison.verdict not in (*outcome.accepted, "regression"):
         found.append(f"--require {outcome.require} is not met.")
-    return found
+    return found + (replay_words.findings(outcome.replay) if outcome.replay else [])
 
 
 def facts(run: Summary) -> dict[str, str]:
@@ -109,6 +147,7 @@ def facts(run: Summary) -> dict[str, str]:
     spend = run.spend
     unpriced = f", {spend.unpriced:,} of unknown price" if spend.unpriced else ""
     repeats = f", {run.repeats} times each" if run.repeats > 1 else ""
+    tested = run.judge_test.criteria if run.judge_test else {}
     found = {
         "Data set": f"{run.dataset.name} ({run.dataset.version}), {cases(run.dataset.cases)}{repeats}",
         "Target": run.target,
@@ -117,6 +156,7 @@ def facts(run: Summary) -> dict[str, str]:
         "Retriever": run.retriever,
         "k": run.scoring.k,
         "Judge": run.scoring.judge,
+        "Faults": ", ".join(f"{name} {r.caught} of {r.planted} caught" for name, r in tested.items()),
         "Labels": ", ".join(f"{name}={label}" for name, label in run.labels.items()),
         "Spent": spend.calls
         and f"{display.dollars(spend.dollars)} on {display.count(spend.calls, 'call')}{unpriced}",

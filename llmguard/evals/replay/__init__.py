@@ -1,0 +1,1 @@
+"""`llmguard replay`: stored traffic against a candidate, until the verdict is known."""
