@@ -20,6 +20,7 @@ from llmguard.console import (
     incidents,
     login,
     overview,
+    replays,
     review,
 )
 from llmguard.console.auth import Auth, admin_token
@@ -31,7 +32,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (overview, incidents, exchanges, review, calibration, golden)
+GUARDED = (overview, incidents, exchanges, review, calibration, golden, replays)
 
 
 def create_admin(
