@@ -2,13 +2,15 @@
 
 import argparse
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
 from bench import proxies, workloads
 from bench.load import Proxy, Result, measure
 
-GATEWAYS = ("llmguard", "portkey", "litellm", "sglang", "nginx")
+GATEWAYS = ("llmguard", "llmguard_traced", "llmguard_tls", "portkey", "nginx", "nginx_tls")
+MORE_GATEWAYS = ("litellm", "sglang")
 LARGE = {
     "400 KB agent request": workloads.agent,
     "4 MB agent request": lambda: workloads.agent(4000),
@@ -58,7 +60,7 @@ def large(proxy: Proxy, seconds: int) -> Figures:
 def main() -> None:
     parts = {part.__name__: part for part in (requests, latency, streams, large)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gateways", nargs="+", choices=GATEWAYS, default=GATEWAYS)
+    parser.add_argument("--gateways", nargs="+", choices=GATEWAYS + MORE_GATEWAYS, default=GATEWAYS)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seconds", type=int, default=6)
     parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
@@ -71,6 +73,8 @@ def main() -> None:
                 for part in arguments.parts:
                     for row, result, figure in parts[part](proxy, arguments.seconds):
                         table[row][name] += [figure] if result.worked else []
+                if name.startswith("llmguard") and (dropped := proxy.dropped()):
+                    print(f"{name} dropped {dropped}", file=sys.stderr)
 
     print("| Measure |", " | ".join(arguments.gateways), "|\n|" + " --- |" * (len(arguments.gateways) + 1))
     for row, cells in table.items():

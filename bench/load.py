@@ -54,6 +54,7 @@ class Proxy:
     process: psutil.Process | None = None  # None: the load goes straight to the upstream
     headers: dict[str, str] = field(default_factory=dict)
     admin_port: int = 0
+    tls: bool = False  # toward the upstream
 
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)] if self.process else []
@@ -120,7 +121,7 @@ class Result:
 
 
 def measure(proxy: Proxy, workload: Workload, connections: int, seconds: int, warm_up: int = 2) -> Result:
-    with tempfile.TemporaryDirectory() as folder, playing(workload, proxy.upstream_port):
+    with tempfile.TemporaryDirectory() as folder, playing(workload, proxy.upstream_port, proxy.tls):
         Path(folder, "bodies").write_bytes(b"\n".join(workload.requests))
         Path(folder, "load.lua").write_text(SCRIPT)
         headers = [f"-H{name}: {value}" for name, value in (HEADERS | proxy.headers).items()]

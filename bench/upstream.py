@@ -4,11 +4,14 @@ import asyncio
 import multiprocessing
 import os
 import socket
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from itertools import cycle
 
 import httptools
+import trustme
 import uvloop
 
 from bench.workloads import Workload
@@ -16,6 +19,18 @@ from bench.workloads import Workload
 LOAD_CORE = 1
 
 written = multiprocessing.RawValue("q")  # the writes of every upstream so far
+connections = multiprocessing.RawValue("q")  # and the connections that they have accepted
+
+
+@cache
+def authority() -> trustme.CA:
+    return trustme.CA()
+
+
+def _server_tls() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority().issue_cert("127.0.0.1", "llm").configure_cert(context)
+    return context
 
 
 def on_the_wire(workload: Workload) -> list[list[bytes]]:
@@ -41,6 +56,7 @@ class Player(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         self._transport = transport
+        connections.value += 1
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -58,17 +74,18 @@ class Player(asyncio.Protocol):
                 asyncio.get_running_loop().call_later(self._gap, self.play, writes, at + 1)
 
 
-async def _serve(listener: socket.socket, player: Callable[[], Player]) -> None:
+async def _serve(listener: socket.socket, player: Callable[[], Player], tls: ssl.SSLContext | None) -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
-    await asyncio.get_running_loop().create_server(player, sock=listener, backlog=4096)
+    await asyncio.get_running_loop().create_server(player, sock=listener, backlog=4096, ssl=tls)
     await asyncio.Event().wait()
 
 
 @contextmanager
-def serving(player: Callable[[], Player], port: int) -> Iterator[None]:
+def serving(player: Callable[[], Player], port: int, tls: bool = False) -> Iterator[None]:
+    context = _server_tls() if tls else None
     with socket.create_server(("127.0.0.1", port), backlog=4096) as listener:
         fork = multiprocessing.get_context("fork")
-        process = fork.Process(target=lambda: uvloop.run(_serve(listener, player)), daemon=True)
+        process = fork.Process(target=lambda: uvloop.run(_serve(listener, player, context)), daemon=True)
         process.start()
     try:
         yield
@@ -77,6 +94,6 @@ def serving(player: Callable[[], Player], port: int) -> Iterator[None]:
         process.join()
 
 
-def playing(workload: Workload, port: int) -> AbstractContextManager[None]:
+def playing(workload: Workload, port: int, tls: bool = False) -> AbstractContextManager[None]:
     responses = cycle(on_the_wire(workload))
-    return serving(lambda: Player(responses, workload.gap), port)
+    return serving(lambda: Player(responses, workload.gap), port, tls)

@@ -3,10 +3,7 @@
 import argparse
 import statistics
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import AbstractContextManager
 from itertools import cycle
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -45,22 +42,6 @@ def hosted(factory: str) -> AbstractContextManager[Proxy]:
     )
 
 
-class _Collector(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
-        self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-length: 0\r\n\r\n")
-
-
-@contextmanager
-def traced() -> Iterator[Proxy]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Collector) as collector:
-        threading.Thread(target=collector.serve_forever, daemon=True).start()
-        endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}"}
-        with proxies.llmguard(env=endpoint) as proxy:
-            yield proxy
-        collector.shutdown()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", help="an empty PostgreSQL database, to measure that too")
@@ -72,7 +53,7 @@ def main() -> None:
         "Enforcing rules": lambda: proxies.llmguard(config=ENFORCING),
         "`--sample-rate 0.05`": lambda: proxies.llmguard("--sample-rate", 0.05),
         "`--sample-rate 1`": lambda: proxies.llmguard("--sample-rate", 1),
-        "OpenTelemetry on": traced,
+        "OpenTelemetry on": proxies.llmguard_traced,
         "An ASGI app alone": lambda: hosted("bare_app"),
         "An ASGI app in the middleware": lambda: hosted("guarded_app"),
     }
