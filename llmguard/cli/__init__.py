@@ -20,7 +20,11 @@ from llmguard.cli import (
     export,
     golden,
     init,
+<<<<<<< Updated upstream
     replay,
+=======
+    report,
+>>>>>>> Stashed changes
     review,
     serve,
     users,
@@ -63,6 +67,7 @@ for module in (
     demo,
     init,
     diagnose,
+    report,
     export,
     check,
     review,
