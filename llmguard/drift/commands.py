@@ -75,13 +75,14 @@ async def show_incidents(store: Store, every: bool, as_json: bool) -> None:
     if not up:
         print("No alarm is up.")
     for incident in up + past:
-        print(f"\nIncident {incident.id}: {printable(wording.headline(incident))}")
+        print(f"Incident {incident.id}: {printable(wording.headline(incident))}")
         for alarm in incident.alarms:
             state = "mix" if alarm.kind == "mix" else "ended" if alarm.ended else "UP"
             print(f"{alarm.id}  {state:5}  {printable(wording.summary(alarm))}")
             print(f"{'':17}{wording.timeline(alarm)}")
             if worst := examples.get(alarm.id):
                 print(f"{'':17}worst examples: {printable(' '.join(worst))}")
+        print()
 
 
 async def accept_incidents(store: Store, ids: Sequence[str], every: bool) -> None:
