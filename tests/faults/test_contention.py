@@ -11,8 +11,11 @@ from sqlalchemy import event
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.util import await_only
 
+from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
+from llmguard.notify.notifier import Notifier
+from llmguard.runtime import Runtime
 from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
@@ -24,6 +27,7 @@ from llmguard.store import Store, exchanges, feedback, jobs, locks, retention, r
 from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
 from llmguard.store.migrate import all_tables
+from tests.support.incidents import accept, make_alarm, raise_alarms
 from tests.support.reviews import Queue, failing, judged, unlike_any_other
 from tests.support.stages import feedback_and_recorder, stage_of
 from tests.support.stores import stored_ids
@@ -47,6 +51,7 @@ class Replica(Queue):
             Retention(self.runtime),
         ]
         self.dispatcher = stage_of(self.runtime, JudgeWorker).runner.dispatcher
+        self.notifier = Notifier(Runtime(Settings(drift={"webhook": "http://127.0.0.1:9"}), store))
         self.answers = ANSWERS[::order]
         self.deadlocks, self.pause = [], None
         engine = store._writer.sync_engine
@@ -58,6 +63,7 @@ class Replica(Queue):
             self.deadlocks.append(context.statement)
 
     async def prepare(self):
+        self.incident = await raise_alarms(self.store, make_alarm(age=60))
         self.exchanges = [failing(answer, user="ana", time=1.0) for answer in self.answers]
         await self.add(*self.exchanges)
         async with self.store.write() as connection:
@@ -95,6 +101,12 @@ class Replica(Queue):
     async def review(self):
         if assignment := await self.reviews.next("ana"):
             await self.reviews.score(assignment.id, 1)
+
+    async def announce(self):
+        await self.notifier._queue_messages()
+
+    async def accept(self):
+        await accept(self.store, self.incident.id)
 
     async def prune(self):
         await stage_of(self.runtime, Retention)._batch(before=2.0)
@@ -199,3 +211,17 @@ async def test_a_deletion_that_cannot_have_its_turn_lets_the_others_go_on(admin,
     assert len(await stored_ids(other.store)) == 4
     await other.prune()
     assert len(await stored_ids(other.store)) == 2
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(["announce", "accept"], repeat=2)))
+async def test_an_incident_is_announced_once_whatever_interleaves(admin, pair, first, second):
+    for statement in itertools.count():
+        errors = await interleave(admin, pair, first, second, statement)
+        assert not errors, f"after statement {statement}"
+        await pair[0].announce()
+        (queued,) = await (await admin.execute("SELECT count(*) FROM drift_notices")).fetchone()
+        accepted = first == "accept" or (second == "accept" and errors is not None)
+        assert queued == 1 + accepted, f"after statement {statement}"
+        if errors is None:
+            break
+    assert statement > 1
