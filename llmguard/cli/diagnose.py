@@ -1,5 +1,8 @@
 """`doctor`, `status`, `rubrics` and `judge retry`."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -53,10 +56,22 @@ def status(
 ) -> None:
     """Show quality, alarms, queues and spend."""
     from llmguard.cli.stored import Stored
-    from llmguard.diagnose.status import describe, read
+    from llmguard.diagnose.status import Status, describe, read
+    from llmguard.errors import BadConfig, LlmguardError
 
-    stored = Stored(config, data_dir, database)
-    show(stored.read(lambda connection: read(connection, stored.settings, hours)), describe, as_json)
+    def status_under(file: Path | None) -> Status:
+        stored = Stored(file, data_dir, database)
+        return stored.read(lambda connection: read(connection, stored.settings, hours))
+
+    try:
+        found = status_under(config)
+    except BadConfig:
+        # A server that refused this file still runs, and its status is wanted more than ever.
+        with suppress(LlmguardError):
+            if (found := status_under(Path(os.devnull))).reload_problems:
+                return show(found, describe, as_json)
+        raise
+    show(found, describe, as_json)
 
 
 @commands.command()
