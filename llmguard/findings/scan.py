@@ -11,7 +11,6 @@ import numpy as np
 from llmguard.findings.neighbours import NEIGHBOURS, Neighbours, blend_and_link
 from llmguard.findings.vectors import Floats, Indices, Vectors, centre, cosines, unit
 
-FALSE_TOPIC_RATE = 0.03  # under the 5% that we promise, because the weights make the test approximate
 SHUFFLES = 999
 MOST_TOPICS = 10
 FEWEST_FAILURES = 3
@@ -41,8 +40,11 @@ class Outcomes(NamedTuple):
         return float(self.failed.sum() / self.passed.sum())
 
 
-def scan(vectors: Vectors, outcomes: Outcomes, copies: Indices) -> list[Indices]:
-    """The rows of each group, the most typical first. The clearest group comes first. Changes `vectors`."""
+def scan(vectors: Vectors, outcomes: Outcomes, copies: Indices, chance: float) -> list[Indices]:
+    """The rows of each group, the most typical first. The clearest group comes first.
+
+    `chance` is how often evenly spread failures may give a group. This changes `vectors`.
+    """
     if not _worth_searching(outcomes):
         return []
     neighbours = blend_and_link(vectors)
@@ -52,7 +54,7 @@ def scan(vectors: Vectors, outcomes: Outcomes, copies: Indices) -> list[Indices]
         if len(groups) == MOST_TOPICS or not _worth_searching(left):
             break
         seed, score = _best_seed(neighbours, left)
-        if not _beyond_chance(score, neighbours, left, copies):
+        if not _beyond_chance(score, neighbours, left, copies, chance):
             break
         group = _grow(vectors, neighbours[seed].astype(np.intp), left)
         if _clearly_worse(group, left):
@@ -93,9 +95,11 @@ def _best_seed(neighbours: Neighbours, outcomes: Outcomes) -> tuple[int, float]:
     return int(seeds[best.argmax()]), float(best.max())
 
 
-def _beyond_chance(score: float, neighbours: Neighbours, outcomes: Outcomes, copies: Indices) -> bool:
+def _beyond_chance(
+    score: float, neighbours: Neighbours, outcomes: Outcomes, copies: Indices, chance: float
+) -> bool:
     """Whether the same search seldom scores as high once the outcomes are shuffled among the requests."""
-    if score > math.log(len(neighbours) * len(SHAPES) / FALSE_TOPIC_RATE):  # by Markov's inequality
+    if score > math.log(len(neighbours) * len(SHAPES) / chance):  # by Markov's inequality
         return True
     rows = np.flatnonzero(outcomes.failed + outcomes.passed)
     # A mean over many copies varies less than one outcome, so it is swapped only with its like.
@@ -106,10 +110,10 @@ def _beyond_chance(score: float, neighbours: Neighbours, outcomes: Outcomes, cop
         for stratum in strata:
             order[stratum] = random.permutation(stratum)
         as_high += _best_seed(neighbours, outcomes.of(order))[1] >= score - 1e-4
-        expected = FALSE_TOPIC_RATE * done
+        expected = chance * done
         if abs(as_high - expected) > 2.5 * math.sqrt(expected) + 1:  # more shuffles would not change it
             break
-    return as_high + 1 <= FALSE_TOPIC_RATE * (done + 1)
+    return as_high + 1 <= chance * (done + 1)
 
 
 def _grow(vectors: Vectors, nearest: Indices, outcomes: Outcomes) -> Indices:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from llmguard.findings.keywords import keywords
+from llmguard.findings.observations import REQUEST_ENDS
 from llmguard.findings.scan import Outcomes, scan
 from llmguard.findings.vectors import Floats, Indices, Vectors, text_vectors
 from llmguard.text import ends, folded
 
-TEXT_ENDS = 200  # characters read from each end of a request
+FALSE_TOPIC_RATE = 0.03
 UNTITLED = "similar requests"
 
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -32,8 +33,9 @@ def find_topics(
     weights: Sequence[float] | None = None,
     conversations: Sequence[str] | None = None,
     embed: Embed = text_vectors,
+    chance: float = FALSE_TOPIC_RATE,
 ) -> list[Topic]:
-    """The clearest first. If failures are spread evenly, fewer than 5% of calls return any.
+    """The clearest first. If failures are spread evenly, at most `chance` of calls return any.
 
     A weight is the number of answers that a row stands for. The rows of one conversation count once, and so
     do the copies of one request. A conversation of "" is none.
@@ -47,7 +49,7 @@ def find_topics(
     conversation_of = _numbered([(conversations and conversations[row]) or row for row in rows.tolist()])
     longest = [""] * (conversation_of.max() + 1)
     for row, conversation in zip(rows, conversation_of, strict=True):
-        longest[conversation] = max(longest[conversation], ends(texts[row], TEXT_ENDS), key=len)
+        longest[conversation] = max(longest[conversation], ends(texts[row], REQUEST_ENDS), key=len)
     request_of = _numbered([_PUNCTUATION.sub("", folded(text)) or text for text in longest])
     requests = [longest[first] for first in np.unique(request_of, return_index=True)[1]]
     columns = (weight * bad, weight * ~bad, weight**2 * bad, weight**2 * ~bad)
@@ -55,7 +57,7 @@ def find_topics(
 
     topics = []
     request_of_row = request_of[conversation_of]
-    for group in scan(embed(requests), outcomes, np.bincount(request_of_row)):
+    for group in scan(embed(requests), outcomes, np.bincount(request_of_row), chance):
         rank = np.full(len(requests), len(requests))
         rank[group] = np.arange(len(group))
         inside = rank[request_of_row] < len(requests)

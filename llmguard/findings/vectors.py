@@ -1,6 +1,6 @@
 """Texts as vectors, with no model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -23,19 +23,27 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def text_vectors(texts: Sequence[str]) -> Vectors:
-    """TF-IDF of short runs of bytes, hashed into a fixed number of dimensions."""
+    """What each text is about: TF-IDF, without the grams that no two texts share."""
+    return _hashed(texts, lambda having: np.log((1 + len(texts)) / (0.5 + having)) * (having > 1))
+
+
+def wording_vectors(texts: Sequence[str]) -> Vectors:
+    """How each text is worded. Common grams count almost as much as rare ones, even among two texts."""
+    return _hashed(texts, lambda having: np.sqrt(np.log(2 + len(texts) / having)))
+
+
+def _hashed(texts: Sequence[str], weigh: Callable[[NDArray[np.int32]], Floats]) -> Vectors:
+    """Short runs of bytes, weighed by how many texts have each, in a fixed number of dimensions."""
     encoded = [f" {folded(text)} ".encode(errors="replace") for text in texts]
     frequency = np.zeros(2**HASH_BITS, np.int32)
     for _, _, grams in _grams(encoded):
         np.add.at(frequency, grams, np.int32(1))
-    # A gram that only one text has says nothing about what is near it.
-    rarity = np.where(frequency > 1, np.log((1 + len(texts)) / (0.5 + frequency)), 0)
     vectors = np.zeros((len(texts), DIMENSIONS), np.int8)
     for rows, owners, grams in _grams(encoded):
         signs = 1 - 2 * (grams >> (HASH_BITS - 1))
         cells = owners * DIMENSIONS + grams % DIMENSIONS
-        sums = np.bincount(cells, signs * rarity[grams], (rows.stop - rows.start) * DIMENSIONS)
-        vectors[rows] = packed(sums.reshape(-1, DIMENSIONS))
+        sums = np.bincount(cells, signs * weigh(frequency[grams]), (rows.stop - rows.start) * DIMENSIONS)
+        vectors[rows] = packed(sums.reshape(-1, DIMENSIONS).astype(np.float32))
     return vectors
 
 

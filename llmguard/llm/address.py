@@ -13,6 +13,7 @@ OPENAI_HOST = re.compile(r"(\w+\.)?api\.openai\.com")
 AZURE_GATEWAY = ".azure-api.net"
 AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn", AZURE_GATEWAY)
 CHAT_PATH = "/chat/completions"
+EMBEDDINGS_PATH = "/embeddings"
 
 
 def openai_root(upstream: str) -> str:
@@ -31,6 +32,12 @@ def openai_root(upstream: str) -> str:
 def chat_url(base_url: str) -> str:
     url = urlsplit(base_url)
     return url._replace(path=url.path.rstrip("/").removesuffix(CHAT_PATH) + CHAT_PATH).geturl()
+
+
+def embeddings_url(base_url: str) -> str:
+    url = urlsplit(base_url)
+    root = url.path.rstrip("/").removesuffix(CHAT_PATH).removesuffix(EMBEDDINGS_PATH)
+    return url._replace(path=root + EMBEDDINGS_PATH).geturl()
 
 
 def api_url(url: str) -> str:

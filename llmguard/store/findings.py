@@ -27,7 +27,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY
 from llmguard.store import state
-from llmguard.store.exchanges import PAGE, exchanges
+from llmguard.store.exchanges import PAGE, exchanges, scores
 from llmguard.store.tables import metadata, upsert
 
 Kind = Literal["topic", "pattern"]
@@ -35,6 +35,7 @@ Status = Literal["open", "muted", "fixed", "returned"]
 
 NEEDING_ATTENTION = ("open", "returned")
 SEARCH_REQUESTED = "findings_requested"
+SCHEDULE = "findings_schedule"
 ERASURES = "findings_erasures"
 LOCK = "findings_lock"
 UNTITLED = "(its title went with the exchanges that it came from)"
@@ -104,6 +105,16 @@ class Finding(Struct, kw_only=True):
     exchanges: list[str] = field(default_factory=list)  # all of them, a topic's passing ones too
 
 
+class Schedule(Struct, frozen=True):
+    """What the workers tell each other about their searches."""
+
+    began: float = 0.0  # the latest turn, whether or not there was anything new to search
+    until: float = 0.0  # no worker starts one before this
+    searched: float = 0.0  # when the latest search that succeeded began
+    contents: str = ""  # the store's `fingerprint` then
+    fault: str = ""  # why the latest search failed
+
+
 class Member(NamedTuple):
     exchange_id: str
     time: float
@@ -151,6 +162,12 @@ async def top(connection: AsyncConnection, app: str | None = None, limit: int | 
 async def set_aside(connection: AsyncConnection, app: str | None = None) -> list[Finding]:
     """The muted and the fixed."""
     return await _select(connection, app, None, findings.c.status.not_in(NEEDING_ATTENTION))
+
+
+async def listing(connection: AsyncConnection, app: str | None, *, everything: bool) -> list[Finding]:
+    """As the command and the API give them, with their exchanges."""
+    found = await top(connection, app, None) + (await set_aside(connection, app) if everything else [])
+    return [await with_exchanges(connection, finding) for finding in found]
 
 
 async def new_in(
@@ -240,9 +257,26 @@ async def change(connection: AsyncConnection, finding_id: str, **values: Any) ->
     await connection.execute(update(findings).where(findings.c.id == finding_id).values(values))
 
 
-async def without_judge_title(connection: AsyncConnection, limit: int) -> list[Finding]:
+async def without_judge_title(connection: AsyncConnection) -> set[str]:
     unnamed = (findings.c.judge_title.is_(None), findings.c.name == "")
-    return await _select(connection, None, limit, _needs_attention, *unnamed)
+    return set(await connection.scalars(select(findings.c.id).where(_needs_attention, *unnamed)))
+
+
+async def judge_weights(connection: AsyncConnection, app: str, since: float) -> dict[str, float]:
+    """For each judged exchange, how many its verdict stands for."""
+    query = select(scores.c.exchange_id, func.coalesce(func.min(scores.c.weight), 0)).join(exchanges)
+    query = query.where(scores.c.source == "judge", exchanges.c.app == app, exchanges.c.time >= since)
+    return {row[0]: row[1] for row in await connection.execute(query.group_by(scores.c.exchange_id))}
+
+
+async def fingerprint(connection: AsyncConnection) -> str:
+    """Changes when exchanges or scores are added, and is empty for a store without any."""
+    latest = await connection.scalar(select(func.max(exchanges.c.seq)))
+    return f"{latest} {await connection.scalar(select(func.count()).select_from(scores))}" if latest else ""
+
+
+async def schedule(connection: AsyncConnection) -> Schedule:
+    return msgspec.convert(await state.get(connection, SCHEDULE) or {}, Schedule)
 
 
 async def request_search(connection: AsyncConnection) -> None:
