@@ -20,11 +20,8 @@ from llmguard.cli import (
     export,
     golden,
     init,
-<<<<<<< Updated upstream
     replay,
-=======
     report,
->>>>>>> Stashed changes
     review,
     serve,
     users,
