@@ -1,7 +1,8 @@
-"""The shop's two apps, as the requests that they make: a support chat and a sorter of tickets."""
+"""The shop's apps, as the requests that they make: a support chat, a sorter of tickets and an agent."""
 
 from random import Random
 
+from llmguard.demo import agent
 from llmguard.demo.models import LARGE, SMALL
 from llmguard.demo.shop import SHOP
 from llmguard.exchange import Exchange, Message, Tool
@@ -25,7 +26,8 @@ _TICKET = {
 
 
 def any_request(chance: Random) -> Exchange:
-    [errand] = chance.choices([_help_request, _order_request, _triage_request], [65, 10, 25])
+    errands = [_help_request, _order_request, _triage_request, agent.first_request]
+    [errand] = chance.choices(errands, [65, 10, 19, 6])
     return errand(chance)
 
 
@@ -40,6 +42,8 @@ def follow_up(answered: Exchange, chance: Random) -> Exchange | None:
     """The next request, if the model called the tool."""
     if not answered.tool_calls:
         return None
+    if answered.app == agent.APP:
+        return agent.next_request(answered)
     result = Message("tool", chance.choice(SHOP.order_statuses), tool_call_id=answered.tool_calls[0].id)
     return _chat([*answered.messages[1:], Message("assistant", "", answered.tool_calls), result], chance)
 

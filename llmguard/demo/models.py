@@ -1,4 +1,4 @@
-"""What the simulated models say: the apps' two, and the judge."""
+"""What the simulated models say: the apps', and the judge."""
 
 import re
 from functools import lru_cache
@@ -6,6 +6,8 @@ from random import Random
 
 from msgspec.json import encode
 
+from llmguard.conversation import TASK_SUCCESS
+from llmguard.demo import agent
 from llmguard.demo.shop import HELP, SHOP, Topic, grade
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.judge.prompt import answer_in
@@ -24,6 +26,8 @@ def generate(exchange: Exchange, snapshot: str, chance: Random) -> None:
     """Adds the answer to a request. `snapshot` is what the name LARGE stands for."""
     if exchange.requested_model == JUDGE:
         exchange.model, exchange.choices = JUDGE, [_verdict(exchange)]
+    elif exchange.requested_model == agent.MODEL:
+        exchange.model, exchange.choices = agent.MODEL, [agent.act(exchange, chance)]
     elif exchange.requested_model == SMALL:
         exchange.model, exchange.choices = SMALL, [_triage(exchange, chance)]
     else:
@@ -74,6 +78,8 @@ def _triage(request: Exchange, chance: Random) -> Choice:
 def _verdict(request: Exchange) -> Choice:
     answer = answer_in(request.question)
     grades = {name: judge_grade(answer, name) for name in (request.schema or {}).get("properties", ())}
+    if TASK_SUCCESS in grades:
+        grades[TASK_SUCCESS] = agent.grade_task(request.question)
     verdict = {name: {"explanation": reason, "score": level} for name, (level, reason) in grades.items()}
     return _said(encode(verdict).decode())
 

@@ -7,7 +7,8 @@ from random import Random
 
 import httpx2
 
-from llmguard.demo import apps
+from llmguard.conversation import TASK_SUCCESS
+from llmguard.demo import agent, apps
 from llmguard.demo.shop import SHOP, flaw_in, grade
 from llmguard.exchange import Exchange
 from llmguard.formats import FORMATS
@@ -35,14 +36,24 @@ class Customers:
             await self._proxy.post("/v1/embeddings", json={"input": exchange.question})
         if not await self._send(exchange, session):
             return
-        if following := apps.follow_up(exchange, chance):
-            await self._send(following, session)
+        if exchange.tool_calls:
+            await self._finish_task(exchange, session)
         elif (liked := thumb(exchange, chance)) is not None:
             comment = None if liked else chance.choice(SHOP.complaints)
             feedback = {"id": exchange.id, "thumb": "up" if liked else "down", "comment": comment}
             await self._admin.post("/api/feedback", json=feedback)
         elif chance.random() < (0.2 if flaw_in(exchange.answer) else 0.02):
             await self._send(exchange, session)  # the "regenerate" button
+
+    async def _finish_task(self, exchange: Exchange, session: str) -> None:
+        conversation = exchange.id
+        while following := apps.follow_up(exchange, self._chance):
+            if not await self._send(exchange := following, session):
+                return
+        if exchange.app == agent.APP:
+            thumb = "up" if agent.was_resolved(exchange) else "down"
+            outcome = {"conversation": conversation, "name": "resolved", "thumb": thumb}
+            await self._admin.post("/api/feedback", json=outcome)
 
     async def _send(self, exchange: Exchange, session: str) -> bool:
         """Adds the answer, unless there is an error or the customer presses stop."""
@@ -66,5 +77,10 @@ async def review(admin: httpx2.AsyncClient, reviewer: str) -> None:
         with suppress(httpx2.HTTPError):
             found = await admin.post("/api/review/next", json={"reviewer": reviewer})
             if item := found.raise_for_status().json()["item"]:
-                level, _ = grade(item["exchange"]["answer"], item["rubric"]["name"], chance)
+                exchange, criterion = item["exchange"], item["rubric"]["name"]
+                if criterion == TASK_SUCCESS:
+                    said = [*(message["content"] for message in exchange["messages"]), exchange["answer"]]
+                    level, _ = agent.grade_task("\n".join(said))
+                else:
+                    level, _ = grade(exchange["answer"], criterion, chance)
                 await admin.post(f"/api/review/{item['id']}/score", json={"score": level})

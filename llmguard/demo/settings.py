@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from llmguard.config import Settings, load_settings
+from llmguard.conversation import TASK_SUCCESS
+from llmguard.demo import agent
 from llmguard.demo.apps import TRIAGE
 from llmguard.demo.models import JUDGE, LARGE, SMALL
 from llmguard.errors import LlmguardError
@@ -32,18 +34,20 @@ def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings
         prices={
             f"{LARGE}*": {"input": 2.5, "output": 10},
             SMALL: {"input": 0.25, "output": 1},
+            agent.MODEL: {"input": 1, "output": 4},
             JUDGE: {"input": 0.1, "output": 0.4},
         },
         checks={"rules": [{"check": "json", "app": TRIAGE, "action": "retry", "then": "pass"}]},
         judge={
             "model": JUDGE,
-            "criteria": _CRITERIA,
+            "criteria": [*_CRITERIA, TASK_SUCCESS],
             "weights": dict.fromkeys(_CRITERIA, 1),
             "daily_calls": 1_000_000,
             "concurrency": 8,
         },
         # What takes days in production has a minute here.
         drift={"bucket_seconds": 0.5},
+        conversations={"quiet_seconds": 3},
         calibration={"frozen_size": 10},
         feedback={"abandoned_minutes": 0.05},
         **addresses,

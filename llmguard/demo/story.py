@@ -33,7 +33,7 @@ class Story:
 
     async def play(self, store: Store, seconds: float | None) -> None:
         """Until cancelled, which is expected after `seconds`."""
-        self._tell(f"Two apps have had {MINUTES} good minutes. The model {LARGE} is {OLD_SNAPSHOT}.")
+        self._tell(f"Three apps have had {MINUTES} good minutes. The model {LARGE} is {OLD_SNAPSHOT}.")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._send_traffic(tasks))
             tasks.create_task(self._announce_alarms(store))
