@@ -31,7 +31,7 @@ It needs no key and no network, and its store is deleted at the end. Ctrl-C ends
 
 
 def run(seconds: float | None, **addresses: Any) -> None:
-    """Runs for so long, or until Ctrl-C. `addresses` are the host and port settings."""
+    """Runs for so long, or until Ctrl-C. `addresses` are the host and port settings, and the `webhook`."""
     forget_the_environment()
     configure_logging("warning")
     log.addFilter(lambda record: not hasattr(record, "alarm"))  # the story tells of those

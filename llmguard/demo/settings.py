@@ -25,7 +25,7 @@ def forget_the_environment() -> None:
     os.environ["no_proxy"] = "*"  # macOS also has proxy settings of its own
 
 
-def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings:
+def demo_settings(provider_url: str, folder: Path, webhook: str | None = None, **addresses: Any) -> Settings:
     settings = load_settings(
         Path(os.devnull),
         upstream=provider_url,
@@ -48,6 +48,7 @@ def demo_settings(provider_url: str, folder: Path, **addresses: Any) -> Settings
         # What takes days in production has a minute here.
         drift={"bucket_seconds": 0.5},
         conversations={"quiet_seconds": 3},
+        notify={"targets": [{"url": webhook}] if webhook else []},
         calibration={"frozen_size": 10},
         feedback={"abandoned_minutes": 0.05},
         **addresses,

@@ -12,7 +12,7 @@ from llmguard.demo.models import LARGE, NEW_SNAPSHOT, OLD_SNAPSHOT
 from llmguard.demo.people import REVIEWERS, Customers, review
 from llmguard.demo.provider import Provider
 from llmguard.notify import wording
-from llmguard.store import Store, alarms
+from llmguard.store import Store, incidents
 
 CALM_SECONDS = 15  # before the change; a short run has it after a third of its time
 RUSH_SECONDS = 120  # after these, traffic slows down so that the demo can be left running
@@ -36,7 +36,7 @@ class Story:
         self._tell(f"Three apps have had {MINUTES} good minutes. The model {LARGE} is {OLD_SNAPSHOT}.")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._send_traffic(tasks))
-            tasks.create_task(self._announce_alarms(store))
+            tasks.create_task(self._announce_incidents(store))
             for reviewer in REVIEWERS:
                 tasks.create_task(review(self._admin, reviewer))
             await asyncio.sleep(min(CALM_SECONDS, seconds / 3) if seconds else CALM_SECONDS)
@@ -59,16 +59,19 @@ class Story:
             await room.acquire()
             tasks.create_task(visit())
 
-    async def _announce_alarms(self, store: Store) -> None:
-        told = set()
+    async def _announce_incidents(self, store: Store) -> None:
+        told: set[str] = set()
         while True:
             await asyncio.sleep(0.5)
             async with store.read() as connection:
-                active = await alarms.active(connection)
-            for alarm in active:
-                if alarm.id not in told:
-                    told.add(alarm.id)
-                    self._tell(f"ALARM  {wording.summary(alarm)}")
+                active = await incidents.active(connection)
+            for incident in active:
+                news = {incident.id: f"INCIDENT  {wording.headline(incident)}"}
+                news |= {alarm.id: f"ALARM  {wording.summary(alarm)}" for alarm in incident.alarms}
+                for name, line in news.items():
+                    if name not in told:
+                        told.add(name)
+                        self._tell(line)
 
     def _tell(self, news: str) -> None:
         print(f"{self.elapsed:4.0f} s  {news}", flush=True)

@@ -6,13 +6,16 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from llmguard.demo.settings import demo_settings
+from tests.support.incidents import receiving
 from tests.support.servers import Sidecar, eventually, run_cli
 from tests.support.upstream import Upstream, request_for
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with Sidecar(tmp_path_factory.mktemp("demo"), command="demo") as demo:
+    folder = tmp_path_factory.mktemp("demo")
+    with receiving() as receiver, Sidecar(folder, None, "--webhook", receiver.url, command="demo") as demo:
+        demo.messages = receiver.bodies
         yield demo
 
 
@@ -43,6 +46,15 @@ def test_the_console_has_something_to_show(demo, page):
 def test_the_proxy_answers_a_visitors_own_request(demo):
     path, body = request_for("gemini", "What is the capital of France?")
     assert eventually(lambda: "simulated model" in httpx2.post(demo.url + path, content=body).text)
+
+
+def test_the_model_change_sends_one_message_and_one_more_when_it_is_accepted(demo):
+    (firing,) = eventually(lambda: demo.messages, 120)
+    assert (firing["status"], firing["cause"]["model"]) == ("firing", "simulated-large-2")
+    assert firing["others"]
+    demo.admin.post(f"/api/incidents/{firing['id']}/accept").raise_for_status()
+    eventually(lambda: len(demo.messages) > 1)
+    assert [(body["id"], body["status"]) for body in demo.messages[1:]] == [(firing["id"], "resolved")]
 
 
 def test_ctrl_c_ends_it_with_a_summary_and_no_fault(demo):
