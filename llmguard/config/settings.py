@@ -11,6 +11,7 @@ from llmguard.config.conversations import ConversationsSettings
 from llmguard.config.drift import DriftSettings
 from llmguard.config.evals import EvalSettings
 from llmguard.config.feedback import FeedbackSettings
+from llmguard.config.findings import FindingsSettings
 from llmguard.config.judge import JudgeSettings
 from llmguard.config.notify import NotifySettings
 from llmguard.config.prices import Price
@@ -70,6 +71,7 @@ class Settings(Section):
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
     notify: NotifySettings = Field(default_factory=NotifySettings)
+    findings: FindingsSettings = Field(default_factory=FindingsSettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     feedback: FeedbackSettings = Field(default_factory=FeedbackSettings)
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)

@@ -15,6 +15,7 @@ from llmguard.console import (
     calibration,
     exchanges,
     feedback,
+    findings,
     golden,
     health,
     incidents,
@@ -32,7 +33,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (overview, incidents, exchanges, review, calibration, golden, replays)
+GUARDED = (overview, incidents, findings, exchanges, review, calibration, golden, replays)
 
 
 def create_admin(

@@ -19,6 +19,7 @@ from llmguard.config import Settings
 from llmguard.drift.watch import DriftWatch
 from llmguard.exchange import Exchange
 from llmguard.feedback.collector import Feedback
+from llmguard.findings.schedule import FindingsSchedule
 from llmguard.llm.prices import Prices
 from llmguard.notify.notifier import Notifier
 from llmguard.quality.aggregator import Aggregator
@@ -74,6 +75,7 @@ class Pipeline:
             self.calibration,  # compares the judge's scores with the reviewers'
             DriftWatch(runtime),  # raises alarms from the same buckets, and groups them into incidents
             Notifier(runtime),  # tells people when an incident opens or ends
+            FindingsSchedule(runtime),  # searches the store for what fails, in a process of its own
             self.retention,  # deletes old data
             *(make(runtime) for make in more_stages),
         ]
