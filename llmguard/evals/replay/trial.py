@@ -74,8 +74,8 @@ class Trial:
         return base, new
 
     def compare(self, base: Run, new: Run) -> Comparison:
-        """A sample whose size the results had no say in gets `compare`'s own test."""
-        fixed = self.stopped in ("exhausted", "max_cases")
+        """Once every stored exchange is in, there can be no further look, so `compare`'s own test applies."""
+        fixed = self.stopped == "exhausted"
         if self.cases:
             comparison = compare(base, new, self._settings, sequential=None if fixed else sequential_test)
         else:

@@ -85,18 +85,18 @@ def gate_sentence(gate: GateResult, run: Run) -> str:
     return f"{name} is {value(gate.value, kind)}, {side} its {gate.bound} of {value(gate.limit, kind)}."
 
 
-def change_sentence(name: str, change: MetricChange) -> str:
+def change_sentence(name: str, change: MetricChange, is_sequential: bool = False) -> str:
     kind, tolerance = change.kind, size(change.tolerance or 0, change.kind)
     moved = f"{name} went from {value(change.base, kind)} to {value(change.new, kind)}"
     if change.verdict != "inconclusive":
         evidence = "" if change.p_corrected is None else f" (corrected p = {change.p_corrected:.2g})"
         return f"{moved}, beyond the tolerance of {tolerance}{evidence}."
+    undecided = f"{moved}; a drop beyond {tolerance} is neither shown nor ruled out."
+    if is_sequential:
+        return f"{undecided} A higher --max-cases may settle it."
     seen = "no drop" if change.detectable_drop is None else f"a drop of {size(change.detectable_drop, kind)}"
     settle = f"about {cases(change.cases_needed)}" if change.cases_needed else "only another tolerance"
-    return (
-        f"{moved}; a drop beyond {tolerance} is neither shown nor ruled out. "
-        f"With {cases(change.n)}, {seen} could be seen; {settle} would settle it."
-    )
+    return f"{undecided} With {cases(change.n)}, {seen} could be seen; {settle} would settle it."
 
 
 def repeated_failure_sentence(case: str) -> str:
@@ -127,8 +127,11 @@ def reasons(outcome: Outcome) -> list[str]:
         if not unreliable:
             found.append(f"The runs share only {cases(comparison.shared)}, too few to speak for the rest.")
     elif comparison.verdict == "inconclusive":
-        hardest, *others = sorted(deciding, key=lambda name: -(deciding[name].cases_needed or inf))
-        found.append(change_sentence(hardest, deciding[hardest]))
+        hardest, *others = sorted(
+            deciding, key=lambda name: (-(deciding[name].cases_needed or inf), name != "pass_rate")
+        )
+        is_sequential = bool(outcome.replay and outcome.replay.stopped != "exhausted")
+        found.append(change_sentence(hardest, deciding[hardest], is_sequential))
         found += [f"Also undecided, and no harder to settle: {', '.join(others)}."] if others else []
     else:
         found += [change_sentence(name, change) for name, change in deciding.items()]
