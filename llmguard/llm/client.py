@@ -4,10 +4,12 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec.structs import replace
 from pydantic import SecretStr
 
@@ -16,6 +18,7 @@ from llmguard.config import Settings
 from llmguard.exchange import Exchange
 from llmguard.llm.address import key_for, public_url, request_headers, without_secrets
 from llmguard.llm.concurrency import ConcurrencyLimit
+from llmguard.llm.embeddings import read_embeddings
 from llmguard.llm.errors import ContextFull, ModelError, ModelUnavailable, RequestRejected, Wording, classify
 from llmguard.llm.prices import Prices
 from llmguard.llm.spend import Charge, Meter
@@ -24,6 +27,8 @@ from llmguard.tls import trusting
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
+
+T = TypeVar("T")
 
 retry_log = logging.getLogger("llmguard.retries")
 
@@ -94,10 +99,41 @@ class ModelClient:
         """
         request = replace(request, format=self.format.name, path=self._path, model=request.requested_model)
         body = body or self.format.write_request(request)[1]
+        return await self._retrying(partial(self._when_there_is_room, request, body, headers or {}, meter))
+
+    async def embed(
+        self, model: str, texts: list[str], meter: Meter, headers: Mapping[str, str]
+    ) -> list[list[float]]:
+        """A vector for each text, where `url` is that of an embeddings API. Raises a ModelError."""
+        body = msgspec.json.encode({"model": model, "input": texts})
+
+        def cost(tokens: int) -> float | None:
+            return self._prices.cost(
+                Exchange(model=model, time=time.time(), input_tokens=tokens, output_tokens=0)
+            )
+
+        async def call() -> list[list[float]]:
+            async with (
+                self.concurrency.slot(),
+                meter.charge(model, cost(tokens_in("".join(texts)))) as charge,
+            ):
+                try:
+                    vectors, tokens = read_embeddings(await self._post(body, headers, charge), len(texts))
+                except ValueError:
+                    name, url = self._wording.name, self._wording.url
+                    raise RequestRejected(
+                        f"{name}'s reply has no vector for each text; check {url}"
+                    ) from None
+                charge.cost = None if tokens is None else cost(tokens)
+                return vectors
+
+        return await self._retrying(call)
+
+    async def _retrying(self, call: Callable[[], Awaitable[T]]) -> T:
         retries = 0
         while True:
             try:
-                return await self._when_there_is_room(request, body, headers or {}, meter)
+                return await call()
             except ModelError as error:
                 error.detail = without_secrets(error.detail, self._url, self._key)[:LONGEST_DETAIL]
                 if not isinstance(error, ModelUnavailable) or error.lasting or retries >= self._retries:
