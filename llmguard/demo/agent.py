@@ -53,7 +53,9 @@ def act(request: Exchange, chance: Random) -> Choice:
     if errors == _TRIES or (len(results) > 1 and not errors):
         return Choice(_CLAIM, finish="stop", stop="complete")
     order = "".join(re.findall(r"LO-\d+", request.question)[:1])
-    call = ToolCall((_REFUND if results else _FIND).name, {"order": order}, f"call_{chance.getrandbits(32):x}")
+    call = ToolCall(
+        (_REFUND if results else _FIND).name, {"order": order}, f"call_{chance.getrandbits(32):x}"
+    )
     return Choice(tool_calls=(call,), finish="tool_calls", stop="complete")
 
 

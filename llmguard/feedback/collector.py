@@ -46,10 +46,15 @@ def _score(name: str, value: float | None, comment: str | None) -> Score:
 
 class Feedback(Stage):
     def __init__(
-        self, runtime: Runtime, keep: Callable[[Exchange], None], flush: Callable[[], Awaitable[None]]
+        self,
+        runtime: Runtime,
+        keep: Callable[[Exchange], None],
+        flush: Callable[[], Awaitable[None]],
+        conversation_of_session: Callable[[str], str | None] = lambda _session: None,
     ) -> None:
         """`keep` queues an exchange for the store, and `flush` writes all that is on its way there."""
         super().__init__(runtime)
+        self._conversation_of_session = conversation_of_session
         self._keep = keep
         self._flush = flush
         settings = runtime.settings.feedback
@@ -88,8 +93,9 @@ class Feedback(Stage):
         self._metrics.received.inc()
 
     async def _conversation(self, named: str) -> str:
-        """The id of the conversation's latest stored call, or else `named`, which some replica may know."""
+        """The id of the conversation's latest stored call, or else an id that some replica may know."""
         await self._flush()
+        named = self._conversation_of_session(named) or named
         async with self.runtime.store.write() as connection:
             key = await state.hash_key(connection, self.runtime.settings.hash_key)
             return await outcomes.latest_call(connection, named, privacy.pseudonym(key, named)) or named
