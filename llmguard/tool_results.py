@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +13,8 @@ from llmguard.exchange import Message, ToolCall
 SIGNAL_PREFIX = "tool:"  # of the name under which a tool's errors are watched
 LONGEST_ERROR = 500  # characters of an error that are returned
 _OPENING = 200  # text announces an error within this many characters
-_LONGEST_LITERAL = 2_000  # Python's parser is too slow for more
+_LONGEST_PARSED = 4_000
+_MOST_FIELDS = 100
 _DEEPEST = 3
 
 # An error says so as it opens. A document about errors ("Error handling in Go") does not open like this.
@@ -38,6 +40,8 @@ _NOTHING = (None, False, "", "none", "null", "ok", "success", "0", [], {})
 _FAILED = ("error", "failed", "failure", "fail", "timeout")
 # What frameworks wrap a tool's own output in.
 _WRAPPERS = frozenset({"result", "output", "content", "response", "text", "type", "annotations", "meta"})
+_MAY_HOLD_ERROR = re.compile(r"[eE]rr|ERR|[eE]xception|False|[fF]ail|FAIL|timeout|[cC]ode'|'status': [45]")
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class ToolUse(NamedTuple):
@@ -146,7 +150,7 @@ def _field_reports_error(key: str, value: Any) -> bool:
         case "error" | "err" | "iserror" | "exception" | "errormessage" | "errorcode":
             return value not in _NOTHING and not isinstance(value, float)
         case "errors":
-            return isinstance(value, list | dict) and bool(value)
+            return isinstance(value, list | dict | str) and value not in _NOTHING
         case "success" | "ok":
             return value is False
         case "status" | "statuscode" | "httpstatus" | "code":
@@ -157,13 +161,23 @@ def _field_reports_error(key: str, value: Any) -> bool:
 
 
 def _parse(text: str) -> Any:
-    """JSON, or a value as Python prints it, which is what some frameworks send."""
+    """JSON, or a dict as Python prints it, which is what some frameworks send."""
     try:
-        return msgspec.json.decode(text)
+        return msgspec.json.decode(text) if len(text) <= _LONGEST_PARSED else _top_level(text)
     except (ValueError, RecursionError):
-        if len(text) > _LONGEST_LITERAL or not text.startswith("{'"):
+        if len(text) > _LONGEST_PARSED or not text.startswith("{'") or not _MAY_HOLD_ERROR.search(text):
             return None
     try:
         return ast.literal_eval(text)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
+
+
+def _top_level(text: str) -> dict[str, Any]:
+    """A large object's fields. Building all that is in them would cost more than the rest of the request."""
+    return {
+        key: msgspec.json.decode(raw)
+        if len(raw) <= _OPENING
+        else str(memoryview(raw)[:_OPENING], errors="ignore")
+        for key, raw in islice(_decode_fields(text).items(), _MOST_FIELDS)
+    }

@@ -40,6 +40,7 @@ ERRORS = [
     '"Error: boom"',
     "{'ok': False}",
     json.dumps({"trace": "x" * 50_000, "error": "boom"}),
+    json.dumps({"result": "Error: " + "x" * 50_000}),
 ]
 RESULTS = [
     "",
@@ -66,6 +67,7 @@ RESULTS = [
     '{"result": "42"}',
     "{'a': " * 300,
     "[" * 100_000,
+    json.dumps({"rows": [{"error": "boom"}] * 5_000, "error": None}),
 ]
 
 
