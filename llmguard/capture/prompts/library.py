@@ -8,6 +8,7 @@ from hashlib import blake2s
 from msgspec.structs import replace
 
 from llmguard.capture.prompts.matcher import Gap, Matcher
+from llmguard.capture.prompts.passages import varies_in_passages
 from llmguard.capture.prompts.pieces import Parsed, Piece, is_command, parse
 from llmguard.capture.prompts.template import ESTABLISHED, STABLE, Comparison, Template, similarity
 
@@ -99,11 +100,14 @@ class Library:
         named: Template | None
         if filled:
             named = template = filled
-            pieces = Comparison(template, parsed.pieces, parsed.words).generalised()
+            comparison = Comparison(template, parsed.pieces, parsed.words)
+            pieces = comparison.generalised()
+            template.has_passages |= varies_in_passages(text, parsed, comparison)
             self.unsaved |= pieces != template.pieces or template.seen < ESTABLISHED
             template.pieces, template.seen = pieces, min(template.seen + 1, ESTABLISHED)
         elif best:
             template = self._add(best.edited(), parsed.words, best.template.app)
+            template.has_passages = best.template.has_passages
             # One request of each cannot tell an edit from a slot, so keep the old name until a second.
             named = best.template if best.template.seen == 1 and best.places else template
         else:
@@ -149,6 +153,7 @@ class Library:
         pieces = [replace(kept[i], gap=kept[i].gap or (i > 0 and i - 1 not in kept)) for i in sorted(kept)]
         known = (other for other in self.templates.values() if _shapes(other.pieces) == _shapes(pieces))
         edited = next(known, None) or self._add(pieces, template.words, template.app)
+        edited.has_passages |= template.has_passages
         self._add_matcher(edited, text, parsed)
         return edited
 
@@ -215,6 +220,7 @@ def _merge_into(template: Template, other: Template) -> None:
     if template.pieces != other.pieces:
         template.pieces = Comparison(template, other.pieces, other.words).generalised()
     template.seen = max(template.seen, other.seen)
+    template.has_passages |= other.has_passages
 
 
 def _related(

@@ -22,6 +22,7 @@ class Template(Struct):
     words: frozenset[int]
     created: float = field(name="born")  # Unix seconds
     seen: int = 1  # requests, up to ESTABLISHED
+    has_passages: bool = False  # one of its gaps is filled with retrieved text
 
 
 class Segment(NamedTuple):
