@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from itertools import combinations
-from statistics import fmean, linear_regression
+from statistics import fmean, linear_regression, quantiles
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from llmguard.stats.ppi import Label, corrected_mean
 ENOUGH_LABELS = 30
 MIN_KAPPA = 0.6
 MAX_DISAGREEMENTS = 10
+MIN_LENGTH_RANGE = 1  # in doublings, between the short and the long answers
 MAX_LEVELS = 11
 MAX_REVIEWERS = 10  # of one item, for pairs among them
 
@@ -104,7 +105,7 @@ def assess(rated: Sequence[Rated], judged: Sums, scale: Scale) -> Criterion:
         labelled=len(rated),
         confusion=with_judge.confusion,
         reviewers=reviewers,
-        length_bias=_length_bias(rated),
+        length_bias=_length_bias(rated, span),
         disagreements=[Disagreement(item.id, item.judge, item.humans, item.note) for item in furthest],
         warnings=[],
     )
@@ -112,17 +113,23 @@ def assess(rated: Sequence[Rated], judged: Sums, scale: Scale) -> Criterion:
     return criterion
 
 
-def _length_bias(rated: Sequence[Rated]) -> Interval:
-    """Against the humans' scores, since longer answers may well be better."""
+def _length_bias(rated: Sequence[Rated], span: float) -> Interval:
+    """Against the humans' scores, since longer answers may well be better.
+
+    There is none unless lengths differ by a doubling, and the interval is narrow enough to mean something.
+    """
     points = [(math.log2(item.length), item.judge - item.human) for item in rated if item.length]
-    if len(points) < 10 or len({length for length, _ in points}) < 2:
+    if len(points) < 10:
         return Interval()
     lengths, excesses = zip(*points, strict=True)
+    short, *_, long = quantiles(lengths, n=10, method="inclusive")
+    if long - short < MIN_LENGTH_RANGE:
+        return Interval()
     slope, intercept = linear_regression(lengths, excesses)
     middle, freedom = fmean(lengths), len(points) - 2
     noise = sum((excess - intercept - slope * length) ** 2 for length, excess in points) / freedom
     margin = t_quantile(0.975, freedom) * math.sqrt(noise / sum((x - middle) ** 2 for x in lengths))
-    return Interval(slope, slope - margin, slope + margin)
+    return Interval(slope, slope - margin, slope + margin) if margin <= span / 4 else Interval()
 
 
 def _warnings(found: Criterion) -> list[str]:

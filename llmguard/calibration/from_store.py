@@ -2,22 +2,25 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.calibration import rejudging
+from llmguard import display
+from llmguard.calibration import rejudging, self_tests, wording
 from llmguard.calibration.agreement import ENOUGH_LABELS, Criterion, Rated, assess
 from llmguard.calibration.judge_shift import Round
 from llmguard.config import Settings
 from llmguard.judge import OVERALL
+from llmguard.judge.reliability import CriterionResult
+from llmguard.judge.selftest import results_of
 from llmguard.periods import DAY
 from llmguard.score import Scale, Score, to_points
 from llmguard.stats.agreement import concordance
 from llmguard.stats.estimate import Sums
-from llmguard.store import calibration, exchanges, feedback, reviews, rollups
+from llmguard.store import calibration, exchanges, feedback, reviews, rollups, sample
 from llmguard.store.reviews import AuditLabel
 
 MAX_LENGTHS = 100  # answers read for each criterion's length bias
@@ -36,6 +39,10 @@ class FeedbackAgreement(Struct, frozen=True):
 
 class LiveReport(Struct, frozen=True):
     criteria: dict[str, Criterion]
+    summary: str
+    judge: str | None  # whose scores these are
+    notes: list[str]  # on labels that are left out
+    planted_faults: dict[str, CriterionResult]
     days: float
     feedback: dict[str, FeedbackAgreement]
     rounds: list[Round]  # of judging the frozen set again, the newest first
@@ -54,7 +61,7 @@ async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
         if (score := await calibration.latest_judge_score(connection, name))
     }
 
-    criteria = {}
+    criteria, notes = {}, []
     for name, score in latest.items():
         if name != OVERALL:
             present = (name, score.version, score.judge)
@@ -63,20 +70,71 @@ async def read(connection: AsyncConnection, settings: Settings) -> LiveReport:
             ]
             judged = totals.get((name, rollups.version_of(score)), Sums())
             criteria[name] = assess(await _rated(connection, own, since), judged, score.scale or (0, 1))
+            notes += await _left_out(connection, score, labels, len({label.exchange_id for label in own}))
+
+    records = await self_tests.read(connection)
+    judge = _judge_of(latest, records)
+    named = " > ".join(filter(None, (settings.judge.model, settings.judge.strong_model)))
+    if judge and named and judge != named:
+        notes.insert(0, f"These figures are of an earlier judge, {judge}. {named} has scored nothing since.")
+    planted = results_of(
+        trials
+        for record in records
+        if record.judge == judge
+        for trials in record.trials
+        if trials.name not in latest or trials.version == latest[trials.name].version
+    )
 
     with_users = await _feedback_agreement(connection, since, latest)
     progress = await rejudging.read(connection)
     return LiveReport(
         criteria=criteria,
+        summary=wording.headline(criteria, planted),
+        judge=judge,
+        notes=notes,
+        planted_faults=planted,
         days=settings.calibration.days,
         feedback=with_users,
         rounds=progress.rounds,
         remaining=await calibration.remaining(connection) if progress.running else None,
         warnings=[
+            *wording.planted_fault_warnings(planted),
             *(progress.rounds[0].warnings() if progress.rounds else ()),
             *_feedback_warnings(with_users),
         ],
     )
+
+
+def _judge_of(latest: Mapping[str, Score], records: Sequence[self_tests.Record]) -> str | None:
+    """A user's scorer gives its own name as the judge's."""
+    judged = [score for _, score in sorted(latest.items()) if score.judge != score.name]
+    newest = latest.get(OVERALL) or next(iter(judged), None)
+    return newest.judge if newest else next((record.judge for record in records), None)
+
+
+async def _left_out(
+    connection: AsyncConnection, present: Score, labels: Sequence[AuditLabel], counted: int
+) -> list[str]:
+    """Which of a criterion's labels are not in its figures, and why."""
+    name, given = present.name, await sample.human_scores(connection, present.name)
+    audited = {exchange_id for exchange_id, _, weight in given if weight}
+    chosen = {exchange_id for exchange_id, _, _ in given} - audited
+    judges = sorted({label.judge_model for label in labels if label.criterion == name} - {present.judge})
+    notes = []
+    if (earlier := len(audited) - counted) > 0:
+        whose = f"an earlier judge, {' and '.join(judges)}" if judges else "an earlier version of the rubric"
+        way = (
+            "`llmguard judge backfill` has this judge score them"
+            if judges
+            else "`llmguard judge try` uses them"
+        )
+        notes.append(f"Left out of {name}: {display.count(earlier, 'label')} of {whose}. {way}.")
+    if chosen:
+        notes.append(
+            f"Left out of {name}: {display.count(len(chosen), 'label')} that reviewers chose to give, "
+            "which is no random sample. `llmguard judge try` uses them."
+        )
+    return notes
 
 
 def _points(value: float, scale: Scale | None) -> float:
@@ -102,11 +160,12 @@ async def _feedback_agreement(
     connection: AsyncConnection, since: float, latest: dict[str, Score]
 ) -> dict[str, FeedbackAgreement]:
     counts = defaultdict[str, dict[bool, Counter[float]]](lambda: {True: Counter(), False: Counter()})
-    for name, version, judge, liked, value, count in await feedback.judge_scores(
+    for rating, name, version, judge, liked, value, count in await feedback.judge_scores(
         connection, since, MAX_FEEDBACK
     ):
         if (score := latest.get(name)) and (version, judge) == (score.version, score.judge):
-            counts[name][liked][_points(value, score.scale)] += count
+            row = name if rating == feedback.NAME else f"{name} against {rating}"
+            counts[row][liked][_points(value, score.scale)] += count
 
     def mean(scores: Counter[float]) -> float | None:
         return fmean(scores, list(scores.values())) if scores else None

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 from llmguard import display
 from llmguard.calibration.agreement import ENOUGH_LABELS, Criterion, Interval, matrix
 from llmguard.calibration.from_file import FileReport
+from llmguard.calibration.wording import planted_fault_warnings
 from llmguard.text import printable, table
 
 if TYPE_CHECKING:  # a file's report needs neither the store nor the judge
+    from llmguard.calibration.draft import Change, DraftReport
     from llmguard.calibration.from_store import LiveReport
     from llmguard.calibration.judge_shift import Round
+    from llmguard.judge.reliability import CriterionResult
 
 SHOWN_DISAGREEMENTS = 5
 
@@ -68,6 +71,68 @@ def of_file(report: FileReport) -> str:
     return printable("\n\n".join(_criteria(report.criteria) + left_out))
 
 
+def spend(calls: int, cost: float | None) -> str:
+    return f"in {display.count(calls, 'call')}" + (f", for {display.dollars(cost)}" if cost else "")
+
+
+def _change(found: "Change") -> str:
+    facts = [
+        ("mean", f"{_points(found.before)} to {_points(found.after)}"),
+        ("change", _interval(found.change, display.signed)),
+        ("verdicts", f"{found.now_failing:,} now fail, and {found.now_passing:,} now pass"),
+    ]
+    if found.weighted_kappa_before is not None:
+        facts.append(("its weighted kappa", f"{found.weighted_kappa_before:.3f} with the same labels"))
+    title = f"From the version in force ({found.version}), on {display.count(found.count, 'exchange')}"
+    return f"{title}\n{indent(table(facts), '  ')}"
+
+
+def of_draft(report: "DraftReport") -> str:
+    total = sum(report.distribution.values())
+    shares = [(level, count, count / (total or 1)) for level, count in report.distribution.items()]
+    bars = [
+        (level, f"{count:,}", display.percent(share), "#" * round(30 * share))
+        for level, count, share in shares
+    ]
+    parts = [
+        f"The draft ({report.version}) scored {display.count(total, 'exchange')} "
+        f"{spend(report.calls, report.cost)}. Nothing was stored.\n" + indent(table(bars), "  "),
+        *_criteria(report.criteria),
+        _change(report.change) if report.change else "No version in force has scored these exchanges.",
+    ]
+    notes = {
+        "Labels left out, since the rubric uses them as examples": report.examples_left_out,
+        "Labels with no stored exchange to which the rubric applies": report.unmatched_labels,
+        f"Not scored, most often because {report.unjudged_reason}": report.unjudged,
+    }
+    parts += [f"{note}: {count:,}." for note, count in notes.items() if count]
+    return printable("\n\n".join(parts + ([f"Stopped early: {report.stopped}."] if report.stopped else [])))
+
+
+def _planted_faults(results: Mapping[str, "CriterionResult"]) -> list[str]:
+    verdicts = {True: "reliable", False: "UNRELIABLE", None: "too few to tell"}
+    rows = [
+        (
+            name,
+            found.fault,
+            f"{found.caught} of {found.planted}",
+            f"{display.percent(found.low)} to {display.percent(found.high)}",
+            f"{found.padding_moved} of {found.padded}" if found.padded else display.UNKNOWN,
+            verdicts[found.reliable],
+        )
+        for name, found in results.items()
+    ]
+    head = ("criterion", "planted fault", "caught", "95% interval", "moved by padding", "")
+    return [table([head, *rows])] if rows else []
+
+
+def of_planted_faults(results: Mapping[str, "CriterionResult"]) -> list[str]:
+    return [
+        *_planted_faults(results),
+        *(f"Warning: {warning}" for warning in planted_fault_warnings(results)),
+    ]
+
+
 def _round(last: "Round") -> str:
     rows = [
         (
@@ -88,7 +153,9 @@ def _round(last: "Round") -> str:
 def of_store(report: "LiveReport") -> str:
     if not report.criteria:
         return "Nothing has been judged yet. Start `llmguard serve` with --judge-model, or give a FILE."
-    parts = [f"Scores of the last {report.days:g} days", *_criteria(report.criteria)]
+    by = f", by {report.judge}" if report.judge else ""
+    parts = [report.summary, f"Scores of the last {report.days:g} days{by}", *_criteria(report.criteria)]
+    parts += [*report.notes, *_planted_faults(report.planted_faults)]
     if not any(found.labelled for found in report.criteria.values()):
         parts.append("Labels come from the audit items of `llmguard review`.")
     if rows := [

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from llmguard.calibration import from_store, rejudging
+from llmguard.calibration import from_store, rejudging, self_tests
 from llmguard.calibration.from_store import LiveReport
 from llmguard.periods import HOUR
 from llmguard.runtime import Runtime, Stage
@@ -21,18 +21,21 @@ class Calibration(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._metrics = CalibrationMetrics(runtime.metrics.registry)
+        self.marks = self_tests.Marks()  # for the console's pages
 
     async def run(self) -> None:
         settings, every = self.runtime.settings, self.runtime.every
-        if not settings.worker:
-            return
-        loops = [
-            every(REFRESH_SECONDS, "calibration", self.report),
-            every(POLL_SECONDS, "rejudge", self.finish_round),
-        ]
-        if settings.judge.model:
+        loops = [every(POLL_SECONDS, "calibration", self._read_marks)]
+        if settings.worker:
+            loops.append(every(REFRESH_SECONDS, "calibration", self.report))
+            loops.append(every(POLL_SECONDS, "rejudge", self.finish_round))
+        if settings.worker and settings.judge.model:
             loops.append(every(SCHEDULE_SECONDS, "rejudge", self.schedule))
         await asyncio.gather(*loops)
+
+    async def _read_marks(self) -> None:
+        async with self.runtime.store.read() as connection:
+            self.marks = await self_tests.marks(connection)
 
     async def report(self) -> LiveReport:
         async with self.runtime.store.read() as connection:

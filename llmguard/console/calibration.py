@@ -1,14 +1,21 @@
 """The calibration page and its JSON API."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard.calibration import rejudging
 from llmguard.calibration.agreement import ENOUGH_LABELS, matrix
+from llmguard.calibration.from_store import LiveReport
+from llmguard.calibration.wording import agreement_sentence
 from llmguard.calibration.worker import Calibration
 from llmguard.console import web
+from llmguard.console.exchanges import blind
 from llmguard.errors import LlmguardError
+from llmguard.exchange import Exchange
+from llmguard.judge import load_rubrics
 from llmguard.store import feedback
 
 MOST_UNMATCHED = 1_000
@@ -17,9 +24,22 @@ MOST_UNMATCHED = 1_000
 async def show(request: Request) -> Response:
     calibration: Calibration = request.app.state.calibration
     report = await calibration.report()
+    await _hide_open_audits(request, report)
     if web.is_api(request):
         return web.json(report)
-    return web.page(request, "calibration.html", report=report, matrix=matrix, enough=ENOUGH_LABELS)
+    rubrics = load_rubrics(web.runtime_of(request).settings.judge)
+    answer_rubrics = [name for name, rubric in rubrics.items() if rubric.of == "answer"]
+    helpers: dict[str, Any] = {"matrix": matrix, "sentence": agreement_sentence, "enough": ENOUGH_LABELS}
+    return web.page(request, "calibration.html", report=report, rubrics=answer_rubrics, **helpers)
+
+
+async def _hide_open_audits(request: Request, report: LiveReport) -> None:
+    """A disagreement shows the judge's score, which a second reviewer must not see beforehand."""
+    shown = [Exchange(id=item.id) for found in report.criteria.values() for item in found.disagreements]
+    async with web.runtime_of(request).store.read() as connection:
+        hidden = await blind(request, connection, shown)
+    for found in report.criteria.values():
+        found.disagreements[:] = [item for item in found.disagreements if item.id not in hidden]
 
 
 async def rejudge(request: Request) -> Response:

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from llmguard.config import Settings
+from llmguard.config.judge import JudgeSettings
 from llmguard.config.scope import covers
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
@@ -69,16 +70,10 @@ class Judge:
         self, settings: Settings, retries: int = 0, on_reply: Callable[[str], None] | None = None
     ) -> None:
         """`on_reply` is told how each request ended: ok, bad_reply, or why the judge was unavailable."""
-        self._settings = judge = settings.judge
+        judge = settings.judge
         if not judge.model:
             raise LlmguardError("there is no judge; name its model with --judge-model")
-        self._all_rubrics = all_rubrics(judge)
-        self.rubrics = {rubric.name: rubric for rubric in self._all_rubrics}
-        self.criteria = live_criteria(judge, self.rubrics)
-        self.task_criteria = live_criteria(judge, self.rubrics, of="conversation")
-        self.in_force = [r for r in self._all_rubrics if r.name in (*self.criteria, *self.task_criteria)]
-        self.versions = {name: rubric.version for name, rubric in self.rubrics.items()}
-        self.versions[OVERALL] = overall_version([r for r in self.in_force if r.name in self.criteria])
+        self.configure(judge)
         url = base_url(settings)
         self.models = [JudgeModel(settings, judge.model, url, judge.api_key, retries)]
         if judge.strong_model:
@@ -96,6 +91,17 @@ class Judge:
         self._slots = asyncio.Semaphore(judge.concurrency)
         self._cache: OrderedDict[tuple[str, ...], dict[str, Score]] = OrderedDict()
         self._underway: dict[str, asyncio.Event] = {}
+
+    def configure(self, judge: JudgeSettings) -> None:
+        """Takes up the rubrics and criteria of these settings. The models stay as they are."""
+        self._all_rubrics = all_rubrics(judge)
+        self._settings = judge
+        self.rubrics = {rubric.name: rubric for rubric in self._all_rubrics}
+        self.criteria = live_criteria(judge, self.rubrics)
+        self.task_criteria = live_criteria(judge, self.rubrics, of="conversation")
+        self.in_force = [r for r in self._all_rubrics if r.name in (*self.criteria, *self.task_criteria)]
+        self.versions = {name: rubric.version for name, rubric in self.rubrics.items()}
+        self.versions[OVERALL] = overall_version([r for r in self.in_force if r.name in self.criteria])
 
     async def __aenter__(self) -> Self:
         for model in self.models:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -79,6 +79,17 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
     def is_pass_fail(self) -> bool:
         return len(self.levels) == 2
 
+    def level_name(self, level: int) -> str:
+        return ("fail", "pass")[level == self.scale[1]] if self.is_pass_fail else str(level)
+
+    def has_example(self, exchange: Exchange) -> bool:
+        return any(example.shows(exchange) for example in self.examples)
+
+    def carried_over(self, score: Score) -> float:
+        """A score's points on this scale: its share of its own scale, or else a pass or a fail."""
+        value = float(bool(score.passed)) if self.is_pass_fail else score.value or 0.0
+        return round(to_points(value, self.scale), 6)
+
     def score(
         self,
         points: float,
@@ -115,6 +126,12 @@ def all_rubrics(settings: JudgeSettings) -> list[Rubric]:
 def load_rubrics(settings: JudgeSettings) -> dict[str, Rubric]:
     """The last rubric of each name."""
     return {rubric.name: rubric for rubric in all_rubrics(settings)}
+
+
+def with_rubrics(settings: JudgeSettings, files: Sequence[Path]) -> JudgeSettings:
+    """The settings with these files in force too."""
+    criteria = settings.criteria and [*settings.criteria, *(read_rubric(file).name for file in files)]
+    return settings.model_copy(update={"rubrics": [*settings.rubrics, *files], "criteria": criteria})
 
 
 def _configured(rubric: Rubric, settings: JudgeSettings) -> Rubric:

@@ -19,10 +19,15 @@ from llmguard.store import budget, jobs, state
 from llmguard.store.jobs import Candidate, JobKey
 
 LIVE = "judge"  # the scorer of live traffic
-HISTORY = "judge_history"
 BATCH = 200
 USUAL_PROMPT_TOKENS = 2000
 LEARNING_RATE = 0.1
+
+
+def can_be_judged(exchange: Exchange) -> bool:
+    # A pending answer comes in a later exchange, and one brought in by feedback may have lost its text.
+    lost_text = exchange.probability is None and not exchange.messages
+    return exchange.generated and exchange.detail != "pending" and not lost_text
 
 
 def candidate(exchange: Exchange, settings: Settings) -> Candidate:
@@ -41,22 +46,25 @@ def candidate(exchange: Exchange, settings: Settings) -> Candidate:
 
 
 class Admission:
-    def __init__(self, settings: JudgeSettings, judge: Judge) -> None:
+    def __init__(self, settings: JudgeSettings, judge: Judge, scorer: str = LIVE, share: float = 1.0) -> None:
+        """For the jobs of one `scorer`, which may take this `share` of the budget."""
+        self._scorer, self._share = scorer, share
         self.random = random.Random()
         self.probability = 1.0  # of recent candidates being picked; 0 once the budget is spent
         self.turned_away = 0  # candidates that came when the budget was spent
+        self.rates = settings.rates
         self._settings = settings
         # What one job costs, learnt from the jobs done. At first, half are taken to need the stronger model.
         self._calls = self._dollars = 0.0
-        for model, share in zip(judge.models, (1, 0.5), strict=False):
+        for model, part in zip(judge.models, (1, 0.5), strict=False):
             price = model.estimate(USUAL_PROMPT_TOKENS)
             if price is None and settings.daily_dollars:
                 raise LlmguardError(
                     f"judge.daily_dollars needs the price of {model.name}, which is unknown; "
                     "state it under `prices`, or use judge.daily_calls"
                 )
-            self._calls += share * settings.repeats
-            self._dollars += share * settings.repeats * (price or 0)
+            self._calls += part * settings.repeats
+            self._dollars += part * settings.repeats * (price or 0)
 
     def learn(self, job: Spend) -> None:
         if job.calls:
@@ -66,26 +74,32 @@ class Admission:
 
     async def admit(self, connection: AsyncConnection, now: float) -> bool:
         """Decides on the oldest new jobs, and says whether more may be waiting."""
-        history = msgspec.convert(await state.lock(connection, HISTORY, History()), History)
-        waiting = await jobs.candidates(connection, LIVE, now, BATCH)
-        spend, queued = await budget.spent(connection, now), await jobs.count(connection, [LIVE], "queued")
-        pace = Pace(history, self.allowance(spend, queued, now), now)
+        scorer, history_name = self._scorer, f"{self._scorer}_history"
+        history = msgspec.convert(await state.lock(connection, history_name, History()), History)
+        waiting = await jobs.candidates(connection, scorer, now, BATCH)
+        spend, queued = await budget.spent(connection, now), await jobs.count(connection, [scorer], "queued")
+        own = (await budget.by_scorer(connection, budget.day_of(now))).get(scorer)
+        pace = Pace(history, self.allowance(spend, queued, now, own), now)
         weights = self.draw(waiting, pace)
         await jobs.admit(connection, waiting, weights)
-        await state.put(connection, HISTORY, pace.added_to(pace.history))
+        await state.put(connection, history_name, pace.added_to(pace.history))
         return len(waiting) == BATCH
 
-    def allowance(self, spend: Spend, queued: int, now: float) -> Allowance:
+    def allowance(self, spend: Spend, queued: int, now: float, own: Spend | None = None) -> Allowance:
+        """`own` is the scorer's part of the day's `spend`."""
         calls, dollars = self._settings.call_limit, self._settings.daily_dollars
         job_share = max(self._calls / calls if calls else 0, self._dollars / dollars if dollars else 0, 1e-12)
-        left = (1 - spend.share_of(calls, dollars)) / job_share - queued
-        return Allowance.capped(round(1 / job_share, 6), round(left, 6), now)
+        unspent = min(
+            1 - spend.share_of(calls, dollars), self._share - (own or Spend()).share_of(calls, dollars)
+        )
+        left = unspent / job_share - queued
+        return Allowance.capped(round(self._share / job_share, 6), round(left, 6), now)
 
     def draw(self, waiting: Sequence[Candidate], pace: Pace) -> dict[JobKey, float | None]:
         """The weight of each candidate that is picked."""
         weights = {}
         for key, outline, weight in waiting:
-            rate = rate_for(outline, self._settings.rates, 1.0)
+            rate = rate_for(outline, self.rates, 1.0)
             if not rate or self.random.random() >= rate:
                 continue
             # Favouring those that stand for more traffic evens out the weights, which narrows every interval.

@@ -21,7 +21,7 @@ class LiveScorer(Scorer):
 
     def __init__(self, runtime: Runtime, judge: Judge, metrics: JudgeMetrics) -> None:
         super().__init__(runtime)
-        self.admission = Admission(runtime.settings.judge, judge)
+        self.admission = Admission(runtime.settings.judge, judge, self.name, self.share)
         self._judge, self._metrics = judge, metrics
         self._lookups = Batcher(self._earlier_scores)
 
@@ -34,6 +34,8 @@ class LiveScorer(Scorer):
 
     async def score(self, job: Job, exchange: Exchange, meter: Meter) -> JobResult:
         input = self._judge.prepare(exchange)
+        if not input.rubrics:
+            return JobResult([])  # no rubric covers it
         reusable = self.runtime.settings.judge.repeats == 1
         scores = await self._lookups.submit(input.key) if reusable else []
         scores = scores or await self._judge.evaluate(input, meter)
@@ -62,6 +64,7 @@ class LiveScorer(Scorer):
 def _result(exchange: Exchange, scores: list[Score], input: str | None) -> JobResult:
     # A job that is retried may have some of its scores, and they are in the estimates already.
     counted = {s.name for s in exchange.scores if s.source == "judge" and s.status == "scored"}
+    counted &= {score.name for score in scores}
     scores = [score for score in scores if score.name not in counted]
     failed = any(score.status == "failed" for score in scores)
     return JobResult(scores, failed, None if failed or counted else input)

@@ -39,7 +39,14 @@ async def last_heartbeat(connection: AsyncConnection) -> Heartbeat | None:
 
 async def join(connection: AsyncConnection, judge: Judge | None = None) -> None:
     """Adopts the mark on every process's judge calls, and what the judge's endpoints are known to reject."""
-    adopt_mark(str(await state.lock(connection, MARK, secrets.token_hex(16))))
+    await state.lock(connection, MARK, secrets.token_hex(16))
+    await follow(connection, judge)
+
+
+async def follow(connection: AsyncConnection, judge: Judge | None) -> None:
+    """As `join`, for a command that writes nothing."""
+    if mark := await state.get(connection, MARK):
+        adopt_mark(str(mark))
     known = await state.get(connection, UNSUPPORTED) or {}
     for model in judge.models if judge else ():
         model.unsupported.update(known.get(model.label, ()))

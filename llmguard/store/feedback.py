@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from sqlalchemy import Boolean, Column, Double, Index, Table, Text, delete, func, insert, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.conversation import TASK_SUCCESS
 from llmguard.exchange import Exchange
 from llmguard.store.exchanges import exchanges, get, scores
 from llmguard.store.locks import Lock, hold
@@ -99,22 +100,29 @@ async def erase(connection: AsyncConnection, ids: Collection[str] = (), before: 
 
 async def judge_scores(
     connection: AsyncConnection, since: float, limit: int
-) -> list[tuple[str, str, str, bool, float, int]]:
-    """How often the judge gave each score to the latest answers that users liked, and to those they did not:
-    criterion, rubric version, judge model, liked, score, count."""
-    rated = (
-        select(*scores.c["exchange_id", "passed"])
-        .where(scores.c.source == "user", scores.c.name == NAME, scores.c.time >= since)
-        .where(scores.c.status == "scored")
-        .order_by(scores.c.time.desc())
-        .limit(limit)
-        .subquery()
-    )
-    group = (*scores.c["name", "version", "judge"], rated.c.passed, scores.c.value)
-    query = (
-        select(*group, func.count())
-        .join_from(rated, scores, scores.c.exchange_id == rated.c.exchange_id)
-        .where(scores.c.source == "judge", scores.c.status == "scored")
-        .group_by(*group)
-    )
-    return [tuple(row) for row in await connection.execute(query)]
+) -> list[tuple[str, str, str, str, bool, float, int]]:
+    """How often the judge gave each score to what users liked lately, and to what they did not:
+    the rating's name, criterion, rubric version, judge model, liked, score, count.
+
+    A rating of an answer meets that answer's scores, and a named outcome its conversation's `task_success`.
+    """
+    found: list[Any] = []
+    for of_answer in (True, False):
+        rated = (
+            select(*scores.c["exchange_id", "name", "passed"], exchanges.c.conversation)
+            .join_from(scores, exchanges)
+            .where(scores.c.source == "user", scores.c.name == NAME if of_answer else scores.c.name != NAME)
+            .where(scores.c.status == "scored", scores.c.time >= since)
+            .order_by(scores.c.time.desc())
+            .limit(limit)
+            .subquery()
+        )
+        if of_answer:
+            same = exchanges.c.id == rated.c.exchange_id
+        else:
+            same = (exchanges.c.conversation == rated.c.conversation) & (scores.c.name == TASK_SUCCESS)
+        group = (rated.c.name, *scores.c["name", "version", "judge"], rated.c.passed, scores.c.value)
+        query = select(*group, func.count()).join_from(exchanges, scores).join(rated, same)
+        judged = query.where(scores.c.source == "judge", scores.c.status == "scored").group_by(*group)
+        found += map(tuple, await connection.execute(judged))
+    return found

@@ -30,7 +30,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
 from llmguard.score import Score
-from llmguard.store.exchanges import score_from, scores
+from llmguard.store.exchanges import exchanges, score_from, scores
 from llmguard.store.locks import unlocked
 from llmguard.store.tables import metadata, upsert
 
@@ -148,6 +148,22 @@ async def schedule(
         )
         replaced = {column.name: insert.excluded[column.name] for column in jobs.c if not column.primary_key}
         await connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_=replaced), rows)
+
+
+async def schedule_existing(connection: AsyncConnection, candidates: Sequence[Candidate], due: float) -> None:
+    """Leaves out the candidates whose exchange has been deleted since they were chosen."""
+    ids = select(exchanges.c.id).where(exchanges.c.id.in_([candidate.outline.id for candidate in candidates]))
+    stored = set(await connection.scalars(ids))
+    await schedule(connection, [candidate for candidate in candidates if candidate.outline.id in stored], due)
+
+
+async def cancel(connection: AsyncConnection, key: JobKey) -> None:
+    """A worker that holds the job then cannot complete it."""
+    await connection.execute(jobs.delete().where(*_HAS_KEY), _by_key(key))
+
+
+async def delete_all(connection: AsyncConnection, scorer: str) -> None:
+    await connection.execute(jobs.delete().where(tuple_(*_KEY).in_(_unlocked(jobs.c.scorer == scorer))))
 
 
 async def any_due(connection: AsyncConnection, scorers: Collection[str], now: float) -> tuple[bool, bool]:

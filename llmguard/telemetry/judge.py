@@ -1,10 +1,11 @@
 """Metrics of the judge, its queue and its budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from llmguard.exchange import Exchange
+from llmguard.judge.reliability import CriterionResult
 from llmguard.llm.errors import LASTING, TRANSIENT, BudgetSpent
 from llmguard.llm.spend import Spend
 from llmguard.score import Score
@@ -66,6 +67,11 @@ class JudgeMetrics:
         self.budget_used = gauge(
             "budget_used_ratio", "The share of today's budget that is spent. Store-wide."
         )
+        self._unreliable = gauge(
+            "unreliable", "1 if the judge misses most planted faults on this criterion. Store-wide.", SERIES
+        )
+        self._planted = gauge("faults_planted", "Faults in the judge's latest test. Store-wide.", SERIES)
+        self._caught = gauge("faults_caught", "Those of them that the judge caught. Store-wide.", SERIES)
         self._state = gauge("state", f"1 for the judge's present state: {', '.join(STATES)}.", ["state"])
         self.set_state("off")
         for outcome in ("ok", "bad_reply", *TRANSIENT, *LASTING):
@@ -76,6 +82,15 @@ class JudgeMetrics:
     def set_state(self, present: str) -> None:
         for state in STATES:
             self._state.labels(state).set(state == present)
+
+    def show_test(self, judge: str, results: Mapping[str, CriterionResult]) -> None:
+        for gauge in (self._unreliable, self._planted, self._caught):
+            gauge.clear()
+        for name, found in results.items():
+            series = (name, found.version, judge)
+            self._unreliable.labels(*series).set(found.reliable is False)
+            self._planted.labels(*series).set(found.planted)
+            self._caught.labels(*series).set(found.caught)
 
     def count_reply(self, outcome: str, count: int = 1) -> None:
         if outcome != BudgetSpent.REASON:

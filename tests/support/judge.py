@@ -80,7 +80,7 @@ class MockJudge:
         self._server.__exit__(*error)
 
     def settings(self, **judge):
-        return Settings(judge={"model": "mock-judge", "url": self.url} | judge)
+        return Settings(judge={"model": "mock-judge", "url": self.url, "self_test": False} | judge)
 
     def verdict(self, call):
         return json.dumps(
