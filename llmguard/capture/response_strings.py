@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from llmguard.checks.remainder import ResponseString
+from llmguard.formats import FormatError, event_stream
 from llmguard_proxy.codings import Unreadable
 
 Path = tuple[str, ...]  # the keys that lead to a value
@@ -38,6 +39,8 @@ def response_strings(body: bytes, request: bytes) -> list[ResponseString]:
     keys: set[str] = set()
     strings: list[ResponseString] = []
     try:
+        if body[:1] in event_stream.FIRST_BYTES:
+            body = b"\n".join(event_stream.EventStream().feed(body))
         for item in _objects_and_lines(body.decode(errors="replace")):
             if not isinstance(item, str):
                 _collect(item, (), (), pieces, keys)
@@ -46,7 +49,7 @@ def response_strings(body: bytes, request: bytes) -> list[ResponseString]:
             else:
                 strings.append(ResponseString((), item))
         echoes = _request_strings(request, keys)
-    except RecursionError:
+    except (RecursionError, FormatError):
         raise Unreadable("bad_response") from None
     for (path, _), texts in pieces.items():
         for text in _values(texts):
@@ -96,7 +99,9 @@ def _collect(
         for number, item in enumerate(value):
             _collect(item, path, (*position, number), pieces, keys)
     elif type(value) is tuple:
-        position += tuple([item for key, item in value if type(item) is int and key.endswith("index")])
+        position += tuple(
+            [item for key, item in value if type(item) is int and key.endswith(("index", "Index"))]
+        )
         for key, item in value:
             keys.add(key)
             if item:

@@ -28,6 +28,10 @@ def read_response(value: Any) -> Exchange | None:
             format_name = "anthropic-messages"
         case {"candidates": [{"content": dict()} | {"finishReason": _}, *_]} | {"promptFeedback": dict()}:
             format_name = "gemini"
+        case {"status": str(), "steps": [{"type": str()}, *_], "model": _}:
+            format_name = "gemini-interactions"
+        case {"output": {"message": dict()}, "stopReason": _}:
+            format_name = "bedrock-converse"
         case {"done": bool(), "message": dict()}:
             format_name = "ollama-chat"
         case {"done": bool(), "model": _, "response": str()}:

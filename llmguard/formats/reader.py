@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct
 
 from llmguard.exchange import Choice, Exchange, Stop, ToolCall
+from llmguard.formats import event_stream
 from llmguard.formats.framing import DONE, Document, Framer, JsonObjects, ServerSentEvents
 from llmguard.formats.parsing import MAX_OBJECTS, REJECTED, FormatError, Parser, clean, has_more_than, has_nul
 from llmguard.formats.parts import note_unseen, tool_call
@@ -139,12 +140,12 @@ class Reader(Generic[EventT]):
             if not data:
                 return
             self._framer = self._choose_framer(data[:1])
-        if self._error is None and (payloads := self._framer.feed(data)):
-            try:
+        try:
+            if self._error is None and (payloads := self._framer.feed(data)):
                 self._read(payloads)
-            except FormatError as error:
-                self._error = error.with_traceback(None)
-            self._compact()
+                self._compact()
+        except FormatError as error:
+            self._error = error.with_traceback(None)
 
     def close(self) -> None:
         if self._error and not self.failed:
@@ -179,6 +180,8 @@ class Reader(Generic[EventT]):
             return self.objects()
         if first == b"[":
             return JsonObjects()
+        if first in event_stream.FIRST_BYTES:
+            return event_stream.EventStream()
         return ServerSentEvents() if first in _SSE_STARTS else Document()
 
     def _read_document(self, body: bytes) -> None:

@@ -5,14 +5,17 @@ from llmguard.exchange import Stop
 # The answer is a call to a tool.
 TOOL_CALL_REASONS = frozenset({"tool_calls", "tool_call", "tool_use", "function_call"})
 # The generation goes on in a later exchange.
-PENDING_REASONS = frozenset({"queued", "in_progress", "pause_turn", "compaction", "CONTINUATION"})
+PENDING_REASONS = frozenset(
+    {"queued", "in_progress", "pause_turn", "compaction", "CONTINUATION", "requires_continuation"}
+)
 # The upstream failed part of the way through.
 ABORT_REASONS = frozenset({"error", "abort", "network_error", "insufficient_system_resource"})
 
 _REASONS: dict[Stop, str] = {
-    "complete": "stop eos eos_token end end_turn stop_sequence complete completed "
+    "complete": "stop eos eos_token end end_turn stop_sequence complete completed requires_action "
     + " ".join(TOOL_CALL_REASONS),
-    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded",
+    "length": "length model_length max_tokens max_output_tokens model_context_window_exceeded"
+    " budget_exceeded",
     "filtered": "content_filter content_filtered guardrail_intervened sensitive safety recitation language"
     " blocklist prohibited_content spii model_armor image_safety image_prohibited_content image_recitation"
     " escalation pup_limited_disabled",

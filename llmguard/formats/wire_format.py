@@ -18,10 +18,10 @@ class WireFormat:
     """A format supplies its name, a reader of responses, and four functions, in this order."""
 
     name: str  # starts with the provider's name, as in ollama-chat
-    reader: type[Reader[Any]]
+    reader: Callable[[Exchange], Reader[Any]]
     write_response: Callable[[Exchange], Body]
     _read_request: Callable[[Exchange, bytes], None]  # fills in the exchange
-    _write_request: Callable[[Exchange], tuple[str, Json]]  # gives the path and the body
+    request_json: Callable[[Exchange], tuple[str, Json]]  # gives the path and the body
     _write_error: Callable[[int, str, str], Json]  # takes the status, a code and a message
 
     def read_request(self, exchange: Exchange, body: bytes) -> None:
@@ -38,7 +38,7 @@ class WireFormat:
 
     def write_request(self, exchange: Exchange) -> tuple[str, bytes]:
         """The path and body that ask `requested_model` the same again, without any attachments."""
-        path, request = self._write_request(exchange)
+        path, request = self.request_json(exchange)
         return path, encode(request)
 
     def write_error(self, status: int, code: str, message: str) -> bytes:
@@ -53,4 +53,6 @@ def _provider(name: str, path: str) -> str:
         return "gcp.vertex_ai"
     if "/openai/deployments/" in path:
         return "azure.ai.openai"
-    return "gcp.gemini" if name == "gemini" else name.partition("-")[0]
+    if "/model/" in path and path.rpartition("/")[2].startswith(("converse", "invoke")):
+        return "aws.bedrock"
+    return "gcp.gemini" if name.startswith("gemini") else name.partition("-")[0]

@@ -15,6 +15,7 @@ _OPERATIONS = {
     "openai-completions": "text_completion",
     "ollama-generate": "text_completion",
     "gemini": "generate_content",
+    "gemini-interactions": "generate_content",
 }
 _NUMBERS = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", "max_tokens")
 _FINISH = {"complete": "stop", "length": "length", "filtered": "content_filter"}

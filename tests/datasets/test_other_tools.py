@@ -37,7 +37,8 @@ def test_a_logged_response_of_each_api(name, save):
     body = b"".join(FORMATS[name].write_response(make_exchange("A", model="m"))[1]).decode()
     for response in (json.loads(body), body, batch_row(json.loads(body))["response"]):
         [case] = read_cases(save({"question": "Q", "response": response}))
-        assert (case.answer, case.stop, case.model) == ("A", "complete", "m")
+        assert (case.answer, case.stop) == ("A", "complete")
+        assert case.model == ("" if name == "bedrock-converse" else "m")  # whose response names none
 
 
 @pytest.mark.parametrize(

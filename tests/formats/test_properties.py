@@ -48,7 +48,8 @@ def test_what_is_written_reads_back_at_any_split(name, text, reasoning, stop, st
     exchange = read(*request_for(name, stream=stream), pieces)
     assert exchange.choices == [msgspec.structs.replace(choice, finish=exchange.finish)]
     assert (exchange.outcome, exchange.format, exchange.stream) == ("answered", name, stream)
-    assert (exchange.model, exchange.input_tokens, exchange.output_tokens) == ("snapshot", 3, 4)
+    assert exchange.model == ("model-a" if name == "bedrock-converse" else "snapshot")  # which names none
+    assert (exchange.input_tokens, exchange.output_tokens) == (3, 4)
 
 
 @pytest.mark.parametrize("name", sorted(WITH_TOOLS))
@@ -67,7 +68,11 @@ def test_a_stream_cut_anywhere_before_its_finish_is_broken(name):
     request = request_for(name, stream=True)
     events = response(name, True, Choice("One two.", stop="complete"))
     body = b"".join(
-        events[: -2 if name in ("openai-chat", "openai-completions", "anthropic-messages") else -1]
+        events[
+            : -2
+            if name in ("openai-chat", "openai-completions", "anthropic-messages", "bedrock-converse")
+            else -1
+        ]
     )
     for length in range(len(body) + 1):
         exchange = read(*request, [body[:length]])
@@ -108,6 +113,8 @@ def test_started_waits_for_a_token_and_finished_for_the_end(name):
 @both_ways
 @pytest.mark.parametrize("bad", [rb"\u0000", rb"\ud83d", b"\xff"])
 def test_text_that_would_break_a_store_is_replaced(name, stream, bad):
+    if stream and name == "bedrock-converse" and len(bad) > 1:
+        pytest.skip("a binary frame cannot change its length")
     choice = Choice("a@b", tool_calls=(ToolCall("f", {"key": "a@b"}),))
     path, request = request_for(name, "a@b", stream=stream)
     pieces = [piece.replace(b"@", bad) for piece in response(name, stream, choice)]

@@ -131,6 +131,7 @@ def _write(form, request, reply):
         return "application/json", b'{"object":"list","data":[]}'
     answer = Exchange(
         id=request.id,
+        format=request.format,
         stream=request.stream,
         model=reply.model or request.requested_model,
         choices=[
