@@ -46,7 +46,7 @@ def read_cases(path: Path | str, mapping: Mapping[str, str] | None = None) -> It
     repeats = Counter[str]()
     for row in read_rows(path, CASE_FIELDS, mapping, required):
         try:
-            case = _case(row)
+            case = case_of(row)
             if not case.id:
                 name = _own_id(case)
                 repeats[name] += 1
@@ -160,7 +160,7 @@ def _amount(row: Row, field: str) -> float | None:
         return None
 
 
-def _case(row: Row) -> Case:
+def case_of(row: Row) -> Case:
     case = _answered(row)
     case.id, case.change_reason = row.label("id"), row.label("change_reason")
     case.export_hash = row.label("export_hash")
