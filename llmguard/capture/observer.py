@@ -10,6 +10,7 @@ from llmguard import formats, judge
 from llmguard.capture.ingest import Ingest
 from llmguard.capture.inspection import Inspection, InspectionContext
 from llmguard.capture.memory import MemoryBudget
+from llmguard.capture.signatures import SIGNED, Rejections, SignedWatch, with_signed
 from llmguard.capture.traffic import Traffic
 from llmguard.capture.versions import Versions
 from llmguard.checks import Checker, schemas
@@ -29,6 +30,7 @@ class TrafficObserver:
     ) -> None:
         self._runtime = runtime
         self._traffic = traffic
+        self._rejections = Rejections(runtime.settings, traffic)
         limits = runtime.settings.proxy
         for_schemas = int(limits.buffer_limit * SCHEMAS_SHARE)
         schemas.cache.limit = for_schemas
@@ -49,7 +51,7 @@ class TrafficObserver:
         received = scope["headers"]
         forwarded = scope["headers"] = []
         encoding = b""
-        marked = False
+        marked = signed = False
         for header in received:
             name, value = header
             if name.startswith(OUR_HEADERS):
@@ -62,9 +64,25 @@ class TrafficObserver:
                 encoding = value
             elif name == b"traceparent":
                 exchange.traceparent = value[:55].decode(errors="replace")
+            elif name == b"authorization":
+                signed = value.startswith(SIGNED)
             forwarded.append(header)
 
-        if marked and judge.own_call(received):
+        watch = self._choose(exchange, wire, encoding, is_http, marked and judge.own_call(received))
+        if signed and watch:
+            scope["headers"] = with_signed(received, forwarded)
+            return SignedWatch(watch, received, self._rejections)
+        return watch
+
+    def _choose(
+        self,
+        exchange: Exchange,
+        wire: formats.WireFormat | None,
+        encoding: bytes,
+        is_http: bool,
+        is_judge: bool,
+    ) -> Watch | None:
+        if is_judge:
             self._traffic.passed_unread("judge_call")
         elif wire:
             exchange.format = wire.name

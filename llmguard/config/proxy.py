@@ -11,7 +11,7 @@ from llmguard.config.section import Section
 # What the SDKs add to a base URL by themselves.
 _ENDPOINT = re.compile(
     r"(/(chat/)?completions|/responses|(?<=/v1)/messages|/api/(chat|generate)"
-    r"|/models/[^/]+:(stream)?generateContent)/*$",
+    r"|/models/[^/]+:(stream)?generateContent|(?<=/v1beta)/interactions|/model/[^/]+/converse(-stream)?)/*$",
     re.IGNORECASE,
 )
 

@@ -19,10 +19,14 @@ class Reply:
 
     @classmethod
     def error(cls, status: int, code: str, message: str) -> Self:
-        """One body that the OpenAI, Anthropic and Google SDKs all read as an API error."""
+        """One body that the OpenAI, Anthropic, Google and AWS SDKs all read as an API error."""
         error = {"type": code, "status": code.upper(), "code": status, "message": f"llmguard: {message}"}
         headers = [(b"content-type", b"application/json"), (ERROR_HEADER, code.encode())]
-        return cls(status, headers, json.dumps({"type": "error", "error": error}).encode())
+        return cls(
+            status,
+            headers,
+            json.dumps({"type": "error", "error": error, "message": error["message"]}).encode(),
+        )
 
     async def send(self, send: Send, kind: str = "http") -> None:
         """A refused WebSocket handshake takes the kind `websocket.http`."""
