@@ -33,7 +33,7 @@ class _Example(Struct):
     download: bool = False
 
 
-def rubrics_of(request: Request, exchange: Exchange) -> dict[str, Rubric]:
+def _rubrics_of(request: Request, exchange: Exchange) -> dict[str, Rubric]:
     return rubrics_for(exchange, web.runtime_of(request).settings.judge)
 
 
@@ -57,7 +57,7 @@ async def label(request: Request) -> Response:
     exchange, waiting = await _exchange(request)
     if waiting:
         raise LlmguardError("This exchange waits for your review. Score it there first.")
-    rubric = require(rubrics_of(request, exchange), given.criterion)
+    rubric = require(_rubrics_of(request, exchange), given.criterion)
     reviews: ReviewService = request.app.state.reviews
     await reviews.label(exchange, rubric, given.score, given.note, web.name_of(request, given.reviewer))
     page = f"/exchanges/{quote(exchange.id, safe='')}#label"
@@ -67,7 +67,7 @@ async def label(request: Request) -> Response:
 async def example(request: Request) -> Response:
     asked = web.read_fields(request.query_params, _Example)
     exchange, _ = await _exchange(request)
-    rubric = require(rubrics_of(request, exchange), asked.criterion)
+    rubric = require(_rubrics_of(request, exchange), asked.criterion)
     text = as_yaml(with_example(rubric, exchange, asked.reviewer)) + "\n"
     if asked.download:
         return Response(text, headers=web.download(f"{quote(rubric.name)}.yaml", "application/yaml"))
