@@ -19,6 +19,7 @@ from llmguard.console import (
     golden,
     health,
     incidents,
+    labels,
     login,
     overview,
     replays,
@@ -33,7 +34,7 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (overview, incidents, findings, exchanges, review, calibration, golden, replays)
+GUARDED = (labels, overview, incidents, findings, exchanges, review, calibration, golden, replays)
 
 
 def create_admin(
