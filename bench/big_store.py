@@ -39,7 +39,7 @@ from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.stats.estimate import Sums
-from llmguard.store import Store, alarms, rollups
+from llmguard.store import Store, alarms, incidents, rollups
 from llmguard.store.conversations import conversations
 from llmguard.store.exchanges import exchanges, scores
 
@@ -169,7 +169,9 @@ async def build(settings: Settings, rows: int) -> None:
                 await golden.promote(connection, exchange, by="bench", reference=_text(rng, 30))
             await rollups.add(connection, _history(seeds, rng))
             await rollups.compact(connection, time.time())
-            await alarms.put(connection, _alarm(seeds[0]))
+            alarm = _alarm(seeds[0])
+            await alarms.put(connection, alarm)
+            await incidents.add(connection, "bench", alarm)
         reviews = ReviewService(runtime)
         for _ in range(150):
             if assignment := await reviews.next("bench"):
