@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from llmguard.exchange import Exchange, Message
+from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, UNSEEN_HISTORY, Exchange, Message
 from llmguard.reasoning import split_reasoning
 from llmguard.score import Score
 
@@ -28,6 +28,27 @@ def answer_of(exchange: Exchange) -> list[Message]:
         Message("assistant", choice.text or choice.refusal or choice.transcript, choice.tool_calls)
         for choice in exchange.choices[:1]
     ]
+
+
+class History(NamedTuple):
+    """What a provider carries over to the call that names a response."""
+
+    messages: list[Message]
+    unseen: tuple[str, ...]
+
+
+def history_of(exchange: Exchange) -> History:
+    unseen = [CUT_REQUEST if kind in (CUT_QUESTION, CUT_ANSWER) else kind for kind in exchange.unseen]
+    return History([*exchange.messages[exchange.has_instructions :], *answer_of(exchange)], tuple(unseen))
+
+
+def continue_from(exchange: Exchange, history: History) -> None:
+    """Gives an exchange the messages that it named by `previous_response`."""
+    own, start = exchange.messages, int(exchange.has_instructions)
+    exchange.messages = [*own[:start], *history.messages, *own[start:]]
+    exchange.inherited = len(history.messages)
+    unseen = [*(kind for kind in exchange.unseen if kind != UNSEEN_HISTORY), *history.unseen]
+    exchange.unseen = tuple(dict.fromkeys(unseen))
 
 
 class Step(NamedTuple):

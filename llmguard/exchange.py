@@ -34,6 +34,8 @@ CUT_SHORT: frozenset[Stop] = frozenset({"length", "filtered", "repetition", "int
 # In `Exchange.unseen` when the stored copy was shortened: the request, the last user message, the answer.
 CUT_REQUEST, CUT_QUESTION, CUT_ANSWER = "cut_request", "cut_question", "cut_answer"
 
+UNSEEN_HISTORY = "previous_response"  # in `Exchange.unseen` while the provider alone has the earlier messages
+
 TOOLSET = "*"  # the name of a `Tool` that stands for a set of tools which the provider defines
 
 
@@ -134,6 +136,7 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     requested_model: str = ""
     stream: bool = False
     messages: list[Message] = field(default_factory=list)  # the system prompt too
+    is_kept_upstream: bool = False  # a later call can name this one as its `previous_response`
     has_instructions: bool = False  # the first message is not carried over by `previous_response`
     inherited: int = 0  # how many of the messages were not sent, but rebuilt from `previous_response`
     tools: tuple[Tool, ...] = ()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
+from llmguard.conversations.histories import Histories
 from llmguard.environments import app_in
 from llmguard.exchange import Exchange
 from llmguard.llm.prices import Prices
@@ -22,13 +23,20 @@ class Ingest:
     """Call it once for each exchange, from any thread. It does no I/O."""
 
     def __init__(
-        self, versions: Versions, prices: Prices, checker: Checker, batcher: ExchangeBatcher, metrics: Metrics
+        self,
+        versions: Versions,
+        prices: Prices,
+        checker: Checker,
+        batcher: ExchangeBatcher,
+        metrics: Metrics,
+        histories: Histories | None = None,
     ) -> None:
         self._prices = prices
         self._checker = checker
         self._batcher = batcher
         self._metrics = metrics
-        self._steps: tuple[Step, ...] = (versions.identify, self._price, self._check)
+        histories = histories or Histories(0)
+        self._steps: tuple[Step, ...] = (versions.identify, histories.complete, self._price, self._check)
         metrics.expect_faults("ingest")
 
     def __call__(self, exchange: Exchange, size: int = 0, enforce: Step | None = None) -> None:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from llmguard.exchange import Exchange
 
 # What is left of an exchange once its text has had to go: enough to count feedback for the right version.
-OUTLINE = ("id", "response_id", "time", "app", "model", "prompt", "session", "user")
+OUTLINE = ("id", "response_id", "time", "app", "model", "prompt", "session", "user", "conversation")
 TEXT_SHARE = 0.7
 KEY_BYTES = 130  # a key's string header and its places in the index and the batch
 BATCH_BYTES = 300

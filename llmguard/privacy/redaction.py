@@ -5,14 +5,28 @@ import hmac
 from msgspec.structs import replace
 
 from llmguard.exchange import Choice, Exchange
+from llmguard.privacy.found import FoundValues
 from llmguard.privacy.labels import clean_label
+from llmguard.privacy.numbering import Numbering
 from llmguard.privacy.redactor import Redactor
+from llmguard.privacy.repeats import Repeats
 from llmguard.privacy.texts import LABELS, edit_texts
 
 
 def redact(exchange: Exchange) -> Exchange:
     """A copy with PII and secrets replaced by placeholders, numbered within the exchange."""
-    redactor = Redactor(exchange)
+    return redact_found(_found_in(exchange), Numbering())
+
+
+def _found_in(exchange: Exchange, *more_texts: str) -> FoundValues:
+    found = FoundValues(exchange, *more_texts)
+    found.add_repeats(found.teach(Repeats()))
+    found.add_stand_ins()
+    return found
+
+
+def redact_found(found: FoundValues, numbering: Numbering) -> Exchange:
+    exchange, redactor = found.exchange, Redactor(found, numbering)
     redacted = edit_texts(exchange, redactor.write)
     return replace(
         redacted,
@@ -24,7 +38,7 @@ def redact(exchange: Exchange) -> Exchange:
 
 def redact_text(text: str, within: Exchange | None = None) -> str:
     """`within` is the exchange that the text is about, redacted or not, whose numbering it continues."""
-    return Redactor(within or Exchange(), text).write(text)
+    return Redactor(_found_in(within or Exchange(), text), Numbering()).write(text)
 
 
 def without_text(exchange: Exchange) -> Exchange:

@@ -1,15 +1,12 @@
 """Gives each value in an exchange one placeholder, and notes what its stand-in must be like."""
 
-from collections import Counter
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
-from msgspec.structs import replace
-
-from llmguard.exchange import Exchange
-from llmguard.privacy import cues
 from llmguard.privacy.filling import stand_ins_of
+from llmguard.privacy.found import FoundValues
 from llmguard.privacy.json_numbers import JsonNumbers
+from llmguard.privacy.numbering import Numbering
 from llmguard.privacy.placeholder import (
     PLACEHOLDER,
     SITE_REACH,
@@ -19,9 +16,7 @@ from llmguard.privacy.placeholder import (
     site,
     write_redactions,
 )
-from llmguard.privacy.repeats import Repeats
 from llmguard.privacy.schema_patterns import patterns_of
-from llmguard.privacy.search import SearchedText
 from llmguard.privacy.span import Span
 from llmguard.privacy.stand_ins import shape_of
 from llmguard.privacy.texts import texts_of
@@ -33,19 +28,16 @@ _MOST_PATTERNS = 50
 
 
 class Redactor:
-    """Searches every text first, since a value found in one is also taken out of the others."""
-
-    def __init__(self, exchange: Exchange, *more_texts: str) -> None:
-        self._exchange = exchange
-        self._texts = {text: SearchedText(text) for text in dict.fromkeys([*texts_of(exchange), *more_texts])}
+    def __init__(self, found: FoundValues, numbering: Numbering) -> None:
+        self._exchange = exchange = found.exchange
+        self._texts = found.texts
         self._records = read_redactions(exchange)
-        self._placeholders: dict[tuple[str, str], str] = {}
         self._written: dict[str, str] = {}
-        self._add_replies()
-        self._add_repeats()
-        if self._records:
-            self._add_stand_ins()
-        self._number()
+        for text in self._texts:
+            for placeholder in PLACEHOLDER.findall(text) if "[" in text else ():
+                self._records.setdefault(placeholder, Redaction(literal=True))
+        values = ((one.kind, one.key) for searched in self._texts.values() for one in searched.findings)
+        self._placeholders = numbering.assign(values, self._records)
         self._answer = set(texts_of(exchange.choices))
         # The answer goes first, since its shapes decide the verdicts and the number of records is limited.
         self._new: dict[str, Redaction] = {}
@@ -60,50 +52,6 @@ class Redactor:
             self._note_harmless()
             self._note_patterns()
         return write_redactions(self._records | self._new)
-
-    def _add_replies(self) -> None:
-        turns = [message.content for message in self._exchange.messages if message.role != "system"]
-        for question, reply in pairwise([*turns, self._exchange.answer]):
-            if question and 0 < len(reply) <= cues.LONGEST_REPLY and reply[0] not in "{[":
-                searched = self._texts[reply]
-                searched.add(list(cues.requested_values(self._texts[question].text, searched.text)))
-
-    def _add_repeats(self) -> None:
-        repeats = Repeats()
-        for searched in self._texts.values():
-            for finding in searched.findings:
-                repeats.learn(searched.text[finding.start : finding.end], finding)
-        for searched in self._texts.values():
-            searched.add(list(repeats.find(searched.remainder())))
-
-    def _add_stand_ins(self) -> None:
-        """In an exchange that was filled, each stand-in gets its own placeholder back."""
-        repeats = Repeats()
-        for value, finding in stand_ins_of(self._records):
-            repeats.learn_spelling(value, finding)
-            self._placeholders[finding.kind, finding.key] = finding.key
-        for searched in self._texts.values():
-            stand_ins = {found.start: found for found in repeats.spelt_alike(searched.text)}
-            searched.findings = [
-                replace(stand_ins[found.start], end=found.end)
-                if found.start in stand_ins and stand_ins[found.start].end == found.end
-                else found
-                for found in searched.findings
-            ]
-            searched.add(list(stand_ins.values()))
-
-    def _number(self) -> None:
-        for text in self._texts:
-            for placeholder in PLACEHOLDER.findall(text) if "[" in text else ():
-                self._records.setdefault(placeholder, Redaction(literal=True))
-        counts = Counter[str]()
-        for searched in self._texts.values():
-            for finding in searched.findings:
-                while (finding.kind, finding.key) not in self._placeholders:
-                    counts[finding.kind] += 1
-                    placeholder = f"[{finding.kind.upper()}_{counts[finding.kind]}]"
-                    if placeholder not in self._records:
-                        self._placeholders[finding.kind, finding.key] = placeholder
 
     def _with_placeholders(self, text: str) -> str:
         searched = self._texts[text]

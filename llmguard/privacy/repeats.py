@@ -30,6 +30,9 @@ class Repeats:
         self._dates: dict[str, Span] = {}
         self._years: set[str] = set()
 
+    def __len__(self) -> int:
+        return len(self._values) + len(self._numbers) + len(self._dates)
+
     def learn(self, value: str, finding: Span) -> None:
         if finding.kind == "dob":
             self._dates[finding.key] = finding

@@ -22,7 +22,7 @@ class Backlog:
     """Safe from any thread. It holds exchanges encoded, so that their size is known and small."""
 
     def __init__(self, max_text: int) -> None:
-        self._max_text = max_text
+        self.max_text = max_text
         self._waiting: deque[tuple[bytes, bool]] = deque()  # JSON, and whether it is compressed
         self._bytes = 0
         self._lock = threading.Lock()
@@ -35,7 +35,7 @@ class Backlog:
         if self._bytes >= BACKLOG_BYTES:
             return "full"
         is_behind = self._bytes >= WHOLE_BYTES
-        limit = SHORT_BYTES if is_behind else self._max_text
+        limit = SHORT_BYTES if is_behind else self.max_text
         encoded = msgspec.json.encode(exchange)
         if is_cut := len(encoded) > limit:
             encoded = msgspec.json.encode(truncated(exchange, limit))

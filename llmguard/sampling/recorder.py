@@ -6,15 +6,15 @@ import time
 
 from prometheus_client import Counter, Gauge
 
-from llmguard import privacy
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.sampling.backlog import SHORT_BYTES, Backlog
+from llmguard.sampling.protection import Pending, Protection
 from llmguard.sampling.truncation import truncated
 from llmguard.store import erasures, state
 from llmguard.store.errors import is_outage
-from llmguard.telemetry.trace_context import TraceContext
+from llmguard.store.locks import hold_each
 
 FLUSH_SECONDS = 0.25
 REMINDER_SECONDS = 60
@@ -31,10 +31,10 @@ class Recorder(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._backlog = Backlog(runtime.settings.sampling.max_text)
-        self._batch: list[Exchange] = []  # redacted, and kept until the store has it
+        self._batch: list[Pending] = []  # kept until the store has it
         self._flushing = asyncio.Lock()
         self._filling: asyncio.Future[int] | None = None
-        self._hash_key = b""
+        self._protection = Protection(runtime.settings)
         self._remind_at = 0.0
         self._shutdown_began = math.inf
         registry = runtime.metrics.registry
@@ -66,6 +66,9 @@ class Recorder(Stage):
         elif outcome != "whole":
             self._truncated.labels(outcome).inc()
 
+    async def reload(self) -> None:
+        self._backlog.max_text = self.runtime.settings.sampling.max_text
+
     async def run(self) -> None:
         try:
             await self.runtime.every(FLUSH_SECONDS, "store", self._step)
@@ -95,10 +98,10 @@ class Recorder(Stage):
             await self._write_backlog()
 
     async def _write_backlog(self) -> None:
-        if not self._hash_key:
+        if not self._protection.hash_key:
             async with self.runtime.store.write() as connection:
                 key = await state.hash_key(connection, self.runtime.settings.hash_key)
-            self._hash_key = key
+            self._protection.hash_key = key
         if self._filling:  # a flush that was cancelled may have left its thread at work
             await asyncio.shield(self._filling)
         # Later arrivals wait for the next flush, so that steady traffic is not written a row at a time.
@@ -126,27 +129,29 @@ class Recorder(Stage):
                     size = SHORT_BYTES if stopping_for < EMPTY_AFTER_SECONDS else 0
                     exchange = truncated(exchange, size)
                 batch_size += size
-                self._batch.append(self._protected(exchange))
+                self._batch.append(self._protection.search(exchange))
             except Exception as error:
                 self._unstorable(error)
+        for pending in list(self._batch):
+            try:
+                self._protection.spread(pending)
+            except Exception as error:
+                self._batch.remove(pending)
+                self._unstorable(error)
         return taken
-
-    def _protected(self, exchange: Exchange) -> Exchange:
-        if not self.runtime.settings.keep_text:
-            exchange = privacy.without_text(exchange)
-        elif self.runtime.settings.redact:
-            exchange = privacy.redact(exchange)
-        if not TraceContext.parse(exchange.traceparent):  # an invalid header could hold any text
-            exchange.traceparent = ""
-        exchange.session = privacy.pseudonym(self._hash_key, exchange.session)
-        exchange.user = privacy.pseudonym(self._hash_key, exchange.user)
-        return exchange
 
     async def _write(self, count: int) -> None:
         if count:
             async with self.runtime.store.write() as connection:
-                if allowed := await erasures.sift(connection, self._batch[:count]):
-                    await self.runtime.add_exchanges(connection, allowed)
+                batch = self._batch[:count]
+                await hold_each(connection, {pending.exchange.conversation for pending in batch})
+                sifted = set(
+                    map(id, await erasures.sift(connection, [pending.exchange for pending in batch]))
+                )
+                if allowed := [pending for pending in batch if id(pending.exchange) in sifted]:
+                    await self.runtime.add_exchanges(
+                        connection, await self._protection.finish(connection, allowed)
+                    )
             del self._batch[:count]
             self._stored.inc(len(allowed))
             self.runtime.metrics.drop("erased", count - len(allowed))

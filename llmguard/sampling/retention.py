@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge
 
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage, log
-from llmguard.store import erasures, retention, state
+from llmguard.store import erasures, link_log, placeholders, retention, state
 
 PERIOD_SECONDS = 30
 LEASE = "retention"  # the name of the shared state that says until when another worker is pruning
@@ -60,6 +60,8 @@ class Retention(Stage):
             await asyncio.sleep(min(3 * (time.monotonic() - started), 1))
         async with self.runtime.store.write() as connection:
             await erasures.forget(connection, cutoff)
+            await link_log.prune(connection, cutoff)
+            await placeholders.forget(connection, time.time() - DAY)  # no call is linked after a longer pause
 
         started = time.monotonic()
         size = await self._measure()

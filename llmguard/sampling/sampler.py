@@ -21,34 +21,72 @@ def slice_of(exchange: Exchange) -> str:
     return f"{exchange.app}\n{exchange.model[:200]}\n{exchange.prompt}"
 
 
+class Draw(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A conversation draws one number. A call is stored if that is below the chance at its time.
+
+    The chances only rise, and never depend on the number, so each is the call's true probability.
+    """
+
+    luck: float
+    chance: float  # of being in the sample
+    failure_chance: float  # of being stored for a failed check
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether it is stored for a failure."""
+        return self.luck < self.failure_chance
+
+    def raised_to(self, other: "Draw") -> "Draw":
+        return Draw(self.luck, max(self.chance, other.chance), max(self.failure_chance, other.failure_chance))
+
+
 class Sampler(Stage):
     def __init__(self, runtime: Runtime, keep: Callable[[Exchange], None]) -> None:
         super().__init__(runtime)
         self.keep = keep
         self.random = random.Random()
-        sampling = runtime.settings.sampling
-        # One pace for all traffic, and one for the failures that are stored on top of it.
-        self._allowances = [Allowance.steady(sampling.per_day), Allowance.steady(sampling.failures_per_day)]
         self._paces = [Pace(History(), allowance, 0) for allowance in self._allowances]
         self._lock = threading.Lock()
         self._has_shared = False
 
-    def observe(self, batch: Sequence[Exchange]) -> None:
-        fixed, rates = self.runtime.settings.sample_rate, self.runtime.settings.sampling.rates
-        draw, keep = self.random.random, self.keep
+    @property
+    def _allowances(self) -> list[Allowance]:
+        """One for all traffic, and one for the failures that are stored on top of it."""
+        sampling = self.runtime.settings.sampling
+        return [Allowance.steady(sampling.per_day), Allowance.steady(sampling.failures_per_day)]
+
+    def draw(self, exchange: Exchange, so_far: Draw | None = None) -> Draw:
+        """Gives the exchange its `probability` if it is to be stored. `so_far` is its conversation's draw."""
+        settings = self.runtime.settings
+        rule = rate_for(exchange, settings.sampling.rates, None) if settings.sampling.rates else None
+        rate = settings.sample_rate if rule is None else rule
         with self._lock:
             traffic, failures = self._paces
-            for exchange in batch:
-                if not exchange.generated:
-                    continue
-                chance = rate_for(exchange, rates, fixed) if rates else fixed
-                if chance is None:
-                    chance = traffic.offer(slice_of(exchange))
-                if chance < 1 and (failed := exchange.failed_checks):
-                    chance = max(chance, failures.offer(f"{slice_of(exchange)}\n{failed[0]}"))
-                if draw() < chance:
-                    exchange.probability = chance
-                    keep(exchange)
+            # Later calls are offered too, since the daily number counts calls.
+            offered = traffic.offer(slice_of(exchange)) if rate is None else rate
+            if so_far:
+                luck, chance, failure_chance = (
+                    so_far.luck,
+                    max(so_far.chance, rate or 0),
+                    so_far.failure_chance,
+                )
+            else:
+                luck, chance, failure_chance = self.random.random(), offered, 0.0
+            sample_chance = 0.0 if rule == 0 else chance
+            if sample_chance < 1 and (failed := exchange.failed_checks):
+                failure_chance = max(failure_chance, failures.offer(f"{slice_of(exchange)}\n{failed[0]}"))
+        probability = sample_chance if sample_chance > failure_chance else failure_chance
+        exchange.probability = probability if luck < probability else None
+        return Draw(luck, chance, failure_chance)
+
+    def observe(self, batch: Sequence[Exchange]) -> None:
+        for exchange in batch:
+            if not exchange.generated:
+                continue
+            if not exchange.conversation:  # or else the linker has had it drawn
+                self.draw(exchange)
+            if exchange.probability is not None:
+                self.keep(exchange)
 
     async def run(self) -> None:
         await self.runtime.every(SHARE_SECONDS, "sampling", self._step)

@@ -1,6 +1,6 @@
 """A summary of each stored conversation, by which to list and filter them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Column, Double, Integer, Table, Text, select
@@ -22,6 +22,14 @@ conversations = Table(
     Column("probability", Double),
     Column("tools", Text, nullable=False),  # those that it called, with a line break on both sides of each
 )
+
+
+async def ends(connection: AsyncConnection, ids: Collection[str]) -> dict[str, float]:
+    """When each of these conversations that is stored had its last answer."""
+    rows = await connection.execute(
+        select(*conversations.c["id", "ended"]).where(conversations.c.id.in_(ids))
+    )
+    return {row.id: row.ended for row in rows}
 
 
 async def include(connection: AsyncConnection, added: Iterable[Exchange]) -> None:

@@ -1,6 +1,7 @@
 """Finding and deleting the rows that `llmguard erase` names."""
 
 import asyncio
+import math
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, delete, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.store import feedback, golden, reviews
+from llmguard.store import feedback, golden, link_log, reviews
 from llmguard.store.database import Store
 from llmguard.store.exchanges import exchanges, remove
 from llmguard.store.locks import WAIT_SECONDS
@@ -77,6 +78,7 @@ async def erase_remains(store: Store, selection: Selection) -> None:
             connection, selection.ids, selection.users, selection.sessions, selection.before
         )
         await connection.execute(delete(reviews.items).where(~reviews.has_members))
+        await link_log.prune(connection, math.inf)  # it has fingerprints of calls that were never stored, too
     if store.file:
         await asyncio.to_thread(_scrub, store.file)
 

@@ -44,10 +44,12 @@ exchanges = Table(
     Column("user", Text, index=True),
     Column("response_id", Text, index=True),
     Column("probability", Double),
-    Column("body", Text, nullable=False),  # the Exchange as JSON, with the scores of its checks
+    Column(
+        "body", Text, nullable=False
+    ),  # the Exchange as JSON, with its checks' scores, or what is not shared
     Column("conversation", Text, nullable=False, server_default="", index=True),
     Column("trace", Text, index=True),
-    Column("digests", Text),  # of its rows in `messages`; NULL if the body has its messages and tools
+    Column("digests", Text),  # of its rows in `messages`; NULL if the body is the whole exchange
 )
 
 # Scores that arrive later, and a copy of each failed check so that failures can be searched.
@@ -90,11 +92,9 @@ def score_from(row: Row[Any]) -> Score:
 
 
 def _text_columns(exchange: Exchange, shared: dict[messages.Key, bytes] | None) -> dict[str, str | None]:
-    """With `shared`, the messages and tools go there and not in the body."""
-    if shared is None:
-        return {"body": msgspec.json.encode(exchange).decode(), "digests": None}
-    body = msgspec.json.encode(msgspec.structs.replace(exchange, messages=[], tools=()))
-    return {"body": body.decode(), "digests": messages.split(exchange, shared)}
+    """With `shared`, what a conversation repeats goes there and not in the body."""
+    rest, digests = (exchange, None) if shared is None else messages.split(exchange, shared)
+    return {"body": msgspec.json.encode(rest).decode(), "digests": digests}
 
 
 def _row(exchange: Exchange, shared: dict[messages.Key, bytes]) -> dict[str, Any]:
@@ -154,15 +154,15 @@ async def put_scores(
 
 async def _read(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> dict[str, Exchange]:
     """As they were stored, without later scores. Exchanges of one conversation share Message objects."""
-    query = select(exchanges.c["conversation", "body", "digests"]).where(*conditions)
+    query = select(*exchanges.c["conversation", "body", "digests"]).where(*conditions)
     for _ in range(READ_ATTEMPTS):  # a message may be rewritten between the two queries
         rows = (await connection.execute(query)).all()
-        parts = await messages.of(connection, {row.conversation for row in rows if row.digests})
+        shared = await messages.of(connection, {row.conversation for row in rows if row.digests})
         found, is_whole = {}, True
         for conversation, body, digests in rows:
             exchange = _decode(body)
             exchange.conversation = conversation
-            is_whole &= not digests or messages.join(exchange, digests, parts)
+            is_whole &= not digests or shared.join(exchange, digests)
             found[exchange.id] = exchange
         if is_whole:
             break
@@ -210,20 +210,28 @@ async def _write_texts(connection: AsyncConnection, changed: Collection[Exchange
         await messages.add(connection, shared)
 
 
-async def rewrite(connection: AsyncConnection, changed: Collection[Exchange]) -> None:
-    """Replaces the text of stored exchanges. The caller holds their conversations' locks."""
-    if changed:
-        await _write_texts(connection, changed)
-        await _drop_unused_messages(connection, {exchange.conversation for exchange in changed})
+async def rewrite(connection: AsyncConnection, changed: Sequence[Exchange]) -> None:
+    """Replaces the text of stored exchanges and their scores. The caller holds their conversations' locks."""
+    if not changed:
+        return
+    await _write_texts(connection, [_without_later_scores(exchange) for exchange in changed])
+    await _drop_unused_messages(connection, {exchange.conversation for exchange in changed})
+    keys = [column.name for column in scores.primary_key]
+    rows = [_score_row(e, score, None) for e in changed for score in e.scores if score.reason or score.quotes]
+    if texts := [
+        {f"key_{key}": row[key] for key in keys} | {n: row[n] for n in ("reason", "quotes")} for row in rows
+    ]:
+        await connection.execute(
+            update(scores).where(*(scores.c[k] == bindparam(f"key_{k}") for k in keys)), texts
+        )
 
 
-async def of_conversations(connection: AsyncConnection, ids: Collection[str]) -> list[Exchange]:
-    """In the form that `rewrite` takes: with no score that came later."""
-    return list((await _read(connection, exchanges.c.conversation.in_(ids))).values())
+def _without_later_scores(exchange: Exchange) -> Exchange:
+    return msgspec.structs.replace(exchange, scores=[s for s in exchange.scores if s.source == "check"])
 
 
 async def _drop_unused_messages(connection: AsyncConnection, ids: Collection[str]) -> None:
-    query = select(exchanges.c["conversation", "digests"]).where(exchanges.c.conversation.in_(ids))
+    query = select(*exchanges.c["conversation", "digests"]).where(exchanges.c.conversation.in_(ids))
     rows = await connection.execute(query.where(exchanges.c.digests.is_not(None)))
     used = {(conversation, digest) for conversation, digests in rows for digest in digests.split()}
     await messages.keep_only(connection, ids, used)

@@ -1,14 +1,17 @@
-"""The messages and tools that the calls of a conversation repeat, stored once under a digest."""
+"""What the calls of a conversation repeat, above all their messages, stored once under a digest."""
 
 import base64
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
+from typing import Any
 
 import msgspec
 from sqlalchemy import Column, Table, Text, bindparam, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange, Message, Tool
+from llmguard.score import Score
 from llmguard.store.tables import metadata, upsert
 
 messages = Table(
@@ -16,31 +19,51 @@ messages = Table(
     metadata,
     Column("conversation", Text, primary_key=True),
     Column("digest", Text, primary_key=True),  # of the body, which is redacted
-    Column("body", Text, nullable=False),  # a Message as JSON, or a list of Tools
+    Column("body", Text, nullable=False),  # JSON: a Message, or one of an exchange's SHARED_FIELDS
 )
 
 Key = tuple[str, str]  # conversation, digest
-Part = Message | tuple[Tool, ...]
 
-_decode = msgspec.json.Decoder(Part).decode
+# An exchange's digests are those of these fields, in this order, and then those of its messages.
+SHARED_FIELDS: dict[str, msgspec.json.Decoder[Any]] = {
+    "tools": msgspec.json.Decoder(tuple[Tool, ...]),
+    "scores": msgspec.json.Decoder(list[Score]),
+    "redactions": msgspec.json.Decoder(dict[str, dict[str, Any]]),
+}
+_MESSAGE = msgspec.json.Decoder(Message)
 
 
-def split(exchange: Exchange, bodies: dict[Key, bytes]) -> str:
-    """Adds the exchange's messages and tools to `bodies`, and gives the digests from which to join them."""
+def split(exchange: Exchange, bodies: dict[Key, bytes]) -> tuple[Exchange, str]:
+    """Moves what can be shared to `bodies`. Gives what is left, and the digests by which to join them."""
     digests = []
-    for part in [*exchange.messages, exchange.tools] if exchange.tools else exchange.messages:
+    for part in (*(getattr(exchange, name) for name in SHARED_FIELDS), *exchange.messages):
         body = msgspec.json.encode(part)
         digests.append(base64.b64encode(hashlib.sha256(body).digest()[:9]).decode())
         bodies[exchange.conversation, digests[-1]] = body
-    return " ".join(digests)
+    rest = msgspec.structs.replace(exchange, messages=[], tools=(), scores=[], redactions={})
+    return rest, " ".join(digests)
 
 
-def join(exchange: Exchange, digests: str, parts: Mapping[Key, Part]) -> bool:
-    """Gives the exchange its messages and tools back, and says whether all were there."""
-    found = [parts.get((exchange.conversation, digest)) for digest in digests.split()]
-    exchange.messages = [part for part in found if isinstance(part, Message)]
-    exchange.tools = next((part for part in found if isinstance(part, tuple)), ())
-    return all(found)
+class Shared:
+    """The rows of some conversations. Each is decoded once, so exchanges share their Message objects."""
+
+    def __init__(self, bodies: Mapping[Key, str]) -> None:
+        self._bodies = bodies
+        self._decoded: dict[tuple[object, str], Any] = {}
+
+    def join(self, exchange: Exchange, digests: str) -> bool:
+        """Gives the exchange its parts back, and says whether all were there."""
+        bodies = [self._bodies.get((exchange.conversation, digest)) for digest in digests.split()]
+        for (name, decoder), body in zip(SHARED_FIELDS.items(), bodies, strict=False):
+            if body:
+                setattr(exchange, name, copy(self._decode(decoder, body)))
+        exchange.messages = [self._decode(_MESSAGE, body) for body in bodies[len(SHARED_FIELDS) :] if body]
+        return all(bodies)
+
+    def _decode(self, decoder: msgspec.json.Decoder[Any], body: str) -> Any:
+        if (decoder, body) not in self._decoded:
+            self._decoded[decoder, body] = decoder.decode(body)
+        return self._decoded[decoder, body]
 
 
 async def _keys(connection: AsyncConnection, conversations: Collection[str]) -> set[Key]:
@@ -54,11 +77,11 @@ async def add(connection: AsyncConnection, bodies: Mapping[Key, bytes]) -> None:
         await connection.execute(upsert(connection, messages).on_conflict_do_nothing(), rows)
 
 
-async def of(connection: AsyncConnection, conversations: Collection[str]) -> dict[Key, Part]:
+async def of(connection: AsyncConnection, conversations: Collection[str]) -> Shared:
     if not conversations:
-        return {}
+        return Shared({})
     rows = await connection.execute(select(messages).where(messages.c.conversation.in_(conversations)))
-    return {(conversation, digest): _decode(body) for conversation, digest, body in rows}
+    return Shared({(conversation, digest): body for conversation, digest, body in rows})
 
 
 async def keep_only(connection: AsyncConnection, conversations: Collection[str], used: Iterable[Key]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from llmguard.exchange import Exchange, Message, Tool, ToolCall
+from llmguard.exchange import UNSEEN_HISTORY, Exchange, Message, Tool, ToolCall
 from llmguard.formats import writing
 from llmguard.formats.openai_chat import request as chat
 from llmguard.formats.openai_chat.writer import write_calls, write_tool
@@ -27,6 +27,10 @@ class Reasoning(Wire):
     effort: str | None = None
 
 
+class Thread(Wire):
+    id: str | None = None
+
+
 class Request(Wire):
     model: str | None = None
     stream: bool | None = None
@@ -43,7 +47,8 @@ class Request(Wire):
     user: str | None = None
     safety_identifier: str | None = None
     previous_response_id: str | None = None
-    conversation: str | Wire | None = None
+    conversation: str | Thread | None = None
+    store: bool | None = None
     prompt: Wire | None = None
 
 
@@ -54,7 +59,11 @@ _RESULT = Parser(list[chat.Part])
 def read_request(exchange: Exchange, body: bytes) -> None:
     request = _REQUEST.parse(body)
     if request.previous_response_id or request.conversation:
-        note_unseen(exchange, "previous_response")
+        note_unseen(exchange, UNSEEN_HISTORY)
+    thread = request.conversation.id if isinstance(request.conversation, Thread) else request.conversation
+    exchange.previous_response, exchange.thread = request.previous_response_id or "", thread or ""
+    exchange.is_kept_upstream = request.store is not False and not thread
+    exchange.has_instructions = bool(request.instructions)
     if request.prompt:
         note_unseen(exchange, "stored_prompt")
     if request.input is None and not (exchange.unseen or request.instructions):
@@ -94,7 +103,8 @@ def _add_item(exchange: Exchange, messages: list[Message], item: Item) -> None:
     elif kind.endswith("_call_output"):
         messages.append(_result(item))
     elif kind in ("item_reference", "compaction"):
-        note_unseen(exchange, "previous_response")
+        # Rebuilding the previous response would still leave this item out.
+        note_unseen(exchange, "stored_item" if exchange.previous_response else UNSEEN_HISTORY)
     elif isinstance(item.text, Text) and item.text.format:
         exchange.wants_json, exchange.schema = chat.read_answer_format(item.text.format)
     elif kind not in BOOKKEEPING:

@@ -1,0 +1,1 @@
+"""Links calls into conversations, and measures each conversation as a whole."""
