@@ -117,6 +117,7 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     time: float = 0.0  # Unix seconds at which the request arrived
     format: str = ""
     provider: str = ""
+    source: Literal["", "trace", "import"] = ""  # how it came in; empty for the proxy and the middleware
     path: str = ""  # never the query, which can hold a key
 
     # Its scores are news to nobody, as in an import or a backfill: they teach baselines and raise no alarm.

@@ -55,7 +55,7 @@ class Ingest:
 
     def _price(self, exchange: Exchange) -> None:
         exchange.model = (exchange.model or exchange.requested_model)[:_MAX_READ]
-        if exchange.generated and exchange.cost is None:
+        if exchange.cost is None and (exchange.generated or exchange.detail == "no_content"):
             exchange.cost = self._prices.cost(exchange)
 
     def _check(self, exchange: Exchange) -> None:
