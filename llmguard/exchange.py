@@ -146,6 +146,7 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     # Allow-listed settings that a replay needs, under OpenAI's chat names: temperature, tool_choice, ...
     parameters: dict[str, Any] = field(default_factory=dict)
     context: tuple[str, ...] = ()  # passages given apart from the messages, as data sets do
+    has_passages: bool = False  # the system prompt's template has a slot that passages fill
     reference: str | None = None
     # Evidence that the model had and we cannot see: image, audio, file, previous_response, server_tool, ...
     unseen: tuple[str, ...] = ()
