@@ -10,7 +10,7 @@ RELOADABLE = frozenset(
     {
         *("checks", "prices", "sample_rate", "sampling", "notify", "drift.webhook", "drift.webhook_format"),
         *("judge.criteria", "judge.rubrics", "judge.pass_at", "judge.weights", "judge.context_markers"),
-        "judge.rates",
+        *("judge.rates", "judge.self_test", "findings"),
     }
 )
 
