@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import deque
+from collections.abc import Callable, Sequence
 
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage
@@ -16,8 +17,9 @@ EXCHANGE_OVERHEAD = 2**10
 class ExchangeBatcher(Stage):
     """`add` and `flush` are safe on any thread."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, pass_on: Callable[[Sequence[Exchange]], None] | None = None) -> None:
         super().__init__(runtime)
+        self._pass_on = pass_on or runtime.observe
         self._pending: deque[Exchange] = deque()
         self._bytes = 0
         self._flushing = threading.Lock()
@@ -40,7 +42,7 @@ class ExchangeBatcher(Stage):
         with self._flushing:
             self._bytes = 0
             if batch := [self._pending.popleft() for _ in range(len(self._pending))]:
-                self.runtime.observe(batch)
+                self._pass_on(batch)
 
     async def run(self) -> None:
         await self.runtime.every(FLUSH_SECONDS, "batching", self.close)

@@ -1,7 +1,7 @@
 """Builds every part of a running llmguard and connects them. This file shows the life of an exchange.
 
 A source, such as the proxy's observer, reads an exchange and calls `ingest`. That names its app and prompt
-version, prices it and checks it. The batcher then passes it to the stages, in the order listed below.
+version, prices it and checks it. The linker joins it to a conversation and passes it to the stages below.
 """
 
 import asyncio
@@ -16,6 +16,8 @@ from llmguard.capture.traffic import Traffic
 from llmguard.capture.versions import Versions
 from llmguard.checks import Checker
 from llmguard.config import Settings
+from llmguard.conversations.histories import Histories
+from llmguard.conversations.linker import Linker
 from llmguard.drift.watch import DriftWatch
 from llmguard.exchange import Exchange
 from llmguard.feedback.collector import Feedback
@@ -41,15 +43,18 @@ class Pipeline:
     def __init__(self, settings: Settings, *more_stages: Callable[[Runtime], Stage]) -> None:
         self.runtime = runtime = Runtime(settings, Store(settings))
         self.versions = Versions(runtime)
-        self.batcher = ExchangeBatcher(runtime)
+        self.recorder = Recorder(runtime)
+        sampler = Sampler(runtime, self.recorder.keep)
+        self.linker = Linker(runtime, sampler, lambda exchange_id: self.feedback.recent.find(exchange_id))
+        self.batcher = ExchangeBatcher(runtime, self.linker.link)
+        self._histories = Histories(settings.conversations.history_mb * 1e6)
         self.checker, self._ingest = self._rules_from(settings)
 
         traffic = Traffic(runtime)
         self.observer = TrafficObserver(runtime, self._ingest, self.versions, self.checker, traffic)
 
         self.tracing = Tracing(runtime)
-        self.recorder = Recorder(runtime)
-        self.feedback = Feedback(runtime, self.recorder.keep, self.flush)
+        self.feedback = Feedback(runtime, self.linker.keep, self.flush)
         review_queue = ReviewQueue(runtime)
         self.reviews = ReviewService(runtime, review_queue.metrics)
         self.calibration = Calibration(runtime)
@@ -59,12 +64,13 @@ class Pipeline:
         runtime.stages = [
             # Used by `ingest`:
             self.versions,  # shares the prompt templates with other replicas
-            self.batcher,  # passes checked exchanges to `observe`
+            self.batcher,  # passes checked exchanges to the linker
+            self.linker,  # gives each its conversation and its draw, and passes it to `observe`
             # Every exchange (`observe`):
             traffic,  # counts it for Prometheus
             self.tracing,  # gives it a span
             Aggregator(runtime),  # sums its scores into time buckets
-            Sampler(runtime, self.recorder.keep),  # picks a fraction for the recorder
+            sampler,  # passes those that were drawn to the recorder
             self.feedback,  # remembers the others for a while, in case a user rates one
             # The sample (`stored`, and `scored` for each later score):
             self.recorder,  # redacts and stores it
@@ -94,7 +100,9 @@ class Pipeline:
 
     def _rules_from(self, settings: Settings) -> tuple[Checker, Ingest]:
         checker = Checker(settings.checks)
-        return checker, Ingest(self.versions, Prices(settings), checker, self.batcher, self.runtime.metrics)
+        return checker, Ingest(
+            self.versions, Prices(settings), checker, self.batcher, self.runtime.metrics, self._histories
+        )
 
     async def flush(self) -> None:
         """Stores now whatever belongs in the store of all that has been ingested."""
