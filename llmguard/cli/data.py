@@ -34,6 +34,7 @@ def erase(
     import msgspec
 
     from llmguard.cli.stored import Stored
+    from llmguard.data_folder import discard_replay_journals
     from llmguard.sampling.erasure import erase
     from llmguard.store.erase import Selection
 
@@ -41,6 +42,8 @@ def erase(
     selection = Selection(users=user or (), sessions=session or (), ids=ids or (), before=before)
     stored = Stored(config, data_dir, database)
     erased = stored.use(lambda store: erase(store, selection, stored.settings.hash_key, dry_run=dry_run))
+    if erased.exchanges and not dry_run:
+        discard_replay_journals(stored.settings.data_dir)
     if as_json:
         print(msgspec.json.encode(erased).decode())
         return

@@ -48,7 +48,9 @@ def describe(scoring: ScoringConfig, judge: Judge, settings: Settings, named_by_
     scoring.judge, scoring.judge_repeats = judge.name, section.repeats
     scoring.rubrics = {rubric.name: f"{rubric.version}, passing at {rubric.pass_at:g}" for rubric in rubrics}
     # Baselines hold this digest, so the way in which it is made must not change.
-    criteria = sorted((r.name, r.version, r.weight, r.pass_at) for r in judge.choose(judge.criteria))
+    criteria = sorted(
+        (r.name, r.version, r.weight, r.pass_at) for r in judge.in_force if r.name in judge.criteria
+    )
     scoring.judge_method = digest(rubric_digest(criteria)[:6], section.parameters)[:8]
 
 
@@ -70,14 +72,12 @@ def without_media(exchange: Exchange) -> Exchange:
 
 def reusable(judge: Judge, exchange: Exchange, stored: Sequence[Score]) -> list[Score] | None:
     """The stored verdict on an exchange, if it is whole and today's judge, rubrics and pass lines gave it."""
-    given = {s.name: s for s in stored if s.source == "judge" and s.judge == judge.name}
+    given = judge.current_scores(replace(exchange, scores=list(stored)))
     prepared = judge.prepare(exchange)
     scores = []
     for rubric in prepared.rubrics:
         found = given.get(rubric.name)
-        if not found or found.version != rubric.version:
-            return None
-        if found.status != ("skipped" if prepared.transcript.skip_reason(rubric) else "scored"):
+        if not found or (found.status == "skipped") != bool(prepared.skip_reason(rubric)):
             return None
         if found.points is not None and found.passed != (found.points >= rubric.pass_at):
             return None

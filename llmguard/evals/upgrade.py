@@ -37,10 +37,12 @@ def upgrade_baseline(base: RecordedRun, scoring: ScoringConfig, checker: Checker
 
     outdated = {"pass_rate", *(metric_name(name, "check", scoring.checks) for name in available)}
     versions = run.scoring.checks | {name: scoring.checks[name] for name in revised}
+    cases = [rescored(case) for case in run.cases]
     upgraded = replace(
         run,
         scoring=replace(run.scoring, checks=versions, built_ins=scoring.built_ins),
-        cases=[rescored(case) for case in run.cases],
+        metrics=measures.metrics(cases),
+        cases=cases,
     )
     notes = [
         "The baseline is from an earlier release, so its answers were checked again with today's checks."

@@ -1,0 +1,58 @@
+import json
+
+import httpx2
+import pytest
+
+from tests.support.browser import PHONE, fits_the_screen, sign_in
+from tests.support.servers import Sidecar
+from tests.support.upstream import Upstream
+
+REFUSAL = "I'm sorry, but I can't help with that. <script>alert(1)</script>"
+
+
+def answer(received):
+    """The candidate refuses even numbers. Today's model refuses multiples of ten and one more."""
+    number = int(received.exchange.question.split()[2])
+    refuses = number % 2 == 0 if received.exchange.requested_model == "small" else number % 10 < 2
+    return REFUSAL if refuses else f"It is {number**2}."
+
+
+@pytest.fixture(scope="module")
+def replayed(tmp_path_factory):
+    """A sidecar that has served traffic, and what a replay of it printed."""
+    with Upstream(answer) as upstream:
+        config = {"sample_rate": 1, "upstream": f"{upstream.url}/v1"}
+        with Sidecar(tmp_path_factory.mktemp("replays"), config=config) as sidecar, httpx2.Client() as client:
+            for number in range(60):
+                asked = {"role": "user", "content": f"What is {number} squared?"}
+                client.post(
+                    f"{sidecar.url}/v1/chat/completions",
+                    json={"model": "gpt-4o", "messages": [asked]},
+                    headers={"x-llmguard-app": "sums"},
+                )
+            sidecar.exported(60)
+            flags = ["--app", "sums", "--since", "7d", "--model", "small", "--rate-tolerance", "0.01"]
+            done = sidecar.cli("replay", *flags, "--json")
+            yield sidecar, json.loads(done.stdout)
+
+
+def test_the_api_gives_what_the_command_printed(replayed):
+    sidecar, printed = replayed
+    [listed] = sidecar.admin.get("/api/replays").json()["replays"]
+    assert (listed["id"], listed["cases"]) == (printed["id"], printed["cases"])
+    assert sidecar.admin.get(f"/api/replays/{printed['id']}").json()["metrics"] == printed["metrics"]
+    assert sidecar.admin.get("/api/replays/other").status_code == 404
+
+
+def test_the_report_is_listed_and_filters_its_cases(replayed, new_page):
+    sidecar, printed = replayed
+    page = sign_in(new_page(viewport=PHONE), sidecar.admin_url, "/replays")
+    page.get_by_role("link", name="small").click()
+    assert printed["verdict"] in page.inner_text(".notice").lower()
+    assert fits_the_screen(page)
+    page.get_by_label("Newly failing").check()
+    shown = page.locator("#cases details:visible")
+    assert 0 < shown.count() == page.locator("#cases .newly_failing").count()
+    assert "<script>" in shown.first.inner_text()
+    page.get_by_label("All").check()
+    assert shown.count() > page.locator("#cases .newly_failing").count()
