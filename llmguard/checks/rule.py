@@ -3,13 +3,13 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
 from llmguard.checks import catalog, content, leaks
 from llmguard.checks.answer import Answer
 from llmguard.checks.result import PASS, UNSURE, CheckResult, fail, skip
+from llmguard.config import scope
 from llmguard.config.checks import RuleSettings
 from llmguard.errors import LlmguardError
 from llmguard.exchange import CUT_ANSWER, Exchange
@@ -33,27 +33,11 @@ class Scope:
     def __init__(self, settings: RuleSettings) -> None:
         self.name = settings.name or settings.check.rpartition(":")[2]
         self.settings = settings
-        self.everywhere = not (settings.app or settings.model or settings.path or settings.tag)
+        self.everywhere = scope.is_everywhere(settings)
 
     def covers(self, exchange: Exchange, *, if_unknown: bool = False) -> bool:
         """`if_unknown` is the answer about the model when the exchange does not name one."""
-        if self.everywhere:
-            return True
-        settings, model = self.settings, exchange.requested_model or exchange.model
-        return (
-            _matches(settings.app, (exchange.app,))
-            and _matches(settings.path, (exchange.path,))
-            and _matches(settings.tag, exchange.tags)
-            and (_matches(settings.model, (model,)) or (if_unknown and not model))
-        )
-
-
-def _matches(patterns: tuple[str, ...], values: tuple[str, ...]) -> bool:
-    for pattern in patterns:
-        for value in values:
-            if fnmatchcase(value, pattern):
-                return True
-    return not patterns
+        return self.everywhere or scope.covers(self.settings, exchange, if_unknown=if_unknown)
 
 
 class Rule(Scope):
