@@ -1,6 +1,7 @@
 """Incidents, past and present, and their alarms."""
 
 import time
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -72,7 +73,13 @@ async def incident_page(request: Request) -> Response:
         # Twice as long before the change as after it, to show the level that was lost.
         since = alarm.since - max(2 * (now - alarm.since), HOUR / 2)
         around = await signals.read(connection, since, None if incident.is_note else alarm.app, [alarm])
-    context = {"incident": incident, "alarm": alarm, "grown": grown, "examples": examples, "quality": around}
+    context: dict[str, Any] = {
+        "incident": incident,
+        "alarm": alarm,
+        "grown": grown,
+        "examples": examples,
+        "quality": around,
+    }
     return web.page(request, "incident.html", charts=charts, wording=wording, now=now, **context)
 
 

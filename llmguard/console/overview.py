@@ -86,8 +86,8 @@ async def overview_page(request: Request) -> Response:
         elsewhere = [
             incident for incident in await incidents.active(connection) if not view.covers(incident.app)
         ]
-    shown = {"view": view, "periods": PERIODS, "now": time.time(), "elsewhere": elsewhere}
-    return web.page(request, "overview.html", charts=charts, wording=wording, **shown, **found)
+    found |= {"view": view, "periods": PERIODS, "now": time.time(), "elsewhere": elsewhere}
+    return web.page(request, "overview.html", charts=charts, wording=wording, **found)
 
 
 async def overview_json(request: Request) -> Response:

@@ -24,6 +24,7 @@ async def examine(settings: Settings, notify: bool = False) -> AsyncIterator[Dia
     try:
         trusting(settings.proxy.ca_file)
         runtime = Pipeline(settings).runtime
+        targets = targets_of(settings)
     except LlmguardError as error:
         yield Diagnosis("problem", "settings", str(error))
         return
@@ -47,7 +48,6 @@ async def examine(settings: Settings, notify: bool = False) -> AsyncIterator[Dia
         yield Diagnosis("warning", "judge", f"{running_judge} is set up in another process only; {advice}")
     else:
         yield Diagnosis("ok", "judge", "off; turn it on with --judge-model")
-    targets = targets_of(settings)
     for target in targets:
         yield await _try_target(target, settings, notify)
     if not targets:

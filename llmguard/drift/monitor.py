@@ -165,7 +165,7 @@ class Monitor(Struct, tag="Stream", rename=STORED_NAMES):
         for baseline in baselines:
             baseline.anchor()
         if now - self.aged >= WEEK and all(sum(baseline.bets.wealth) < 0.1 for baseline in baselines):
-            self.aged, self.checkpoints = now, []
+            self.aged, self.checkpoints, self.from_past = now, [], 0.0
             for baseline in baselines:
                 baseline.age()
             for variant in self.variants.values():

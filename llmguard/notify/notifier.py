@@ -23,11 +23,13 @@ GIVE_UP_SECONDS = DAY
 class Notifier(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self.targets = targets_of(runtime.settings)
+        # Only a worker sends, and others need not load Apprise.
+        self._targets = targets_of(runtime.settings) if runtime.settings.worker else []
         self._results = notification_counter(runtime.metrics.registry)
 
     async def reload(self) -> None:
-        self.targets = targets_of(self.runtime.settings)
+        if self.runtime.settings.worker:
+            self._targets = targets_of(self.runtime.settings)
 
     async def run(self) -> None:
         if self.runtime.settings.worker:
@@ -37,7 +39,7 @@ class Notifier(Stage):
     async def step(self) -> None:
         await self._queue_messages()
         async with asyncio.TaskGroup() as sending:
-            for target in self.targets:
+            for target in self._targets:
                 sending.create_task(self._send_due(target))
 
     async def _due(self, connection: AsyncConnection) -> list[Incident]:
@@ -62,12 +64,12 @@ class Notifier(Stage):
                     incident.announced = "resolved"
                     await self._queue(connection, incident)
                 await incidents.save_announced(connection, incident)
-            kept = [target.key for target in self.targets]
+            kept = [target.key for target in self._targets]
             abandoned = await notices.abandon(connection, kept, time.time() - GIVE_UP_SECONDS)
         self._results.labels("abandoned").inc(abandoned)
 
     async def _queue(self, connection: AsyncConnection, incident: Incident) -> None:
-        for target in self.targets:
+        for target in self._targets:
             if target.covers(incident.app):
                 await notices.add(connection, target.key, time.time(), msgspec.json.encode(incident).decode())
 

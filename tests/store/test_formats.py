@@ -11,6 +11,7 @@ from sqlalchemy import MetaData, create_engine, func, select
 from llmguard.config import Settings
 from llmguard.store.probe import probe_store
 from tests.store.formats.make import HERE, config_for, is_judged, readings
+from tests.support.incidents import receiving
 from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually
 from tests.support.upstream import Upstream, request_for
@@ -80,6 +81,29 @@ def test_it_reads_as_it_did(saved, database, tmp_path):
         alarms = [f"/alarms/{alarm_id}" for alarm_id in saved["alarm_ids"]]
         for page in ("/", "/?period=90d", "/exchanges", "/calibration", "/golden", *alarms):
             assert sidecar.admin.get(page).status_code == 200, page
+
+
+def test_an_unsent_message_is_sent_and_its_alarm_is_resolved_under_the_same_id(
+    saved, database, unmigrated, tmp_path
+):
+    tables = tables_in(unmigrated)
+    with unmigrated.begin() as connection:
+        if "incidents" in tables:
+            pytest.skip("this format already has incidents")
+        alarm = connection.execute(select(tables["alarms"]).where(tables["alarms"].c.ended.is_(None))).first()
+        notice = {"time": time.time(), "due": 0, "attempts": 0, "body": alarm.body}
+        connection.execute(tables["drift_notices"].insert().values(notice))
+    with receiving() as receiver:
+        config = {"database": database, "drift": {"webhook": receiver.url}}
+        with Sidecar(tmp_path, config=config, command="worker") as worker:
+            listed = worker.admin.get("/api/incidents").json()["incidents"]
+            worker.admin.post(f"/api/alarms/{alarm.id}/accept")  # unless it has been retired by now
+            eventually(
+                lambda: (
+                    [b["status"] for b in receiver.bodies if b["id"] == alarm.id] == ["firing", "resolved"]
+                )
+            )
+    assert sorted(incident["id"] for incident in listed) == saved["alarm_ids"]
 
 
 def test_work_goes_on_from_it(saved, database, tmp_path):
