@@ -1,14 +1,9 @@
 """A target or a retriever that is the user's own Python."""
 
-import asyncio
 import inspect
 import os
 import sys
-import threading
-import time
-import traceback
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,13 +11,10 @@ from typing import Annotated, Any
 import msgspec
 
 from llmguard import formats
-from llmguard.checks.catalog import load_function
-from llmguard.errors import LlmguardError
 from llmguard.evals.calls import NotMeasured
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.text import digest
-
-UserFunction = str | Callable[..., Any]
+from llmguard.user_function import Caller, FunctionFailed, UserFunction
 
 OFFERED = {
     "target": ("question", "messages", "context", "model", "case"),
@@ -30,64 +22,17 @@ OFFERED = {
 }
 
 
-class Function:
-    """Gets what its parameters name. A first parameter of any other name gets the question."""
-
+class Function(Caller):
     def __init__(self, role: str, given: UserFunction, timeout: float) -> None:
-        self._call = call = load_function(given) if isinstance(given, str) else given
-        self.name = (
-            given if isinstance(given, str) else getattr(call, "__qualname__", type(call).__qualname__)
-        )
-        self._role, self._timeout = role, timeout
-        self._positional: list[str] = []
-        self._named: list[str] = []
-        for index, parameter in enumerate(inspect.signature(call).parameters.values()):
-            if parameter.name in OFFERED[role] and parameter.kind != parameter.POSITIONAL_ONLY:
-                self._named.append(parameter.name)
-            elif index == 0 and parameter.kind < parameter.KEYWORD_ONLY:
-                self._positional.append(parameter.name if parameter.name in OFFERED[role] else "question")
-            elif parameter.default is parameter.empty and str(parameter)[0] != "*":
-                raise LlmguardError(
-                    f"the {role} {self.name} needs `{parameter.name}`, "
-                    f"but can be given only {', '.join(OFFERED[role])}"
-                )
-        self.takes = {*self._positional, *self._named}
-        self.version = digest(self.name, _code_version(call))
-        self._first_call: asyncio.Event | None = None
+        super().__init__(role, given, OFFERED[role], timeout, "eval.timeout")
+        self.version = digest(self.name, _code_version(self.function))
 
     async def __call__(self, **offered: Any) -> tuple[Any, float]:
-        """What it returned, and the seconds that it took. Raises NotMeasured."""
-        if self._first_call:
-            await self._first_call.wait()
-        else:  # the first call runs alone, since it often loads a model or an index
-            self._first_call = asyncio.Event()
+        """Raises NotMeasured."""
         try:
-            return await self._run(offered)
-        finally:
-            self._first_call.set()
-
-    async def _run(self, offered: Mapping[str, Any]) -> tuple[Any, float]:
-        def call() -> tuple[Any, float]:
-            started = time.perf_counter()
-            result = self._call(
-                *(offered[n] for n in self._positional), **{n: offered[n] for n in self._named}
-            )
-            return list(result) if inspect.isgenerator(result) else result, time.perf_counter() - started
-
-        try:
-            async with asyncio.timeout(self._timeout) as deadline:
-                result, seconds = (
-                    call() if inspect.iscoroutinefunction(self._call) else await _in_thread(call)
-                )
-                if inspect.isawaitable(result):
-                    started = time.perf_counter()
-                    result, seconds = await result, seconds + time.perf_counter() - started
-                return result, seconds
-        except (Exception, SystemExit) as error:
-            if deadline.expired():
-                raise NotMeasured(f"the {self._role} did not answer in time; raise eval.timeout") from None
-            detail = "".join(traceback.format_exception(error, limit=-3))
-            raise NotMeasured(f"the {self._role} raised {type(error).__name__}", detail) from None
+            return await super().__call__(**offered)
+        except FunctionFailed as error:
+            raise NotMeasured(str(error), error.detail) from None
 
 
 def _code_version(call: Callable[..., Any]) -> list[str]:
@@ -98,23 +43,6 @@ def _code_version(call: Callable[..., Any]) -> list[str]:
     with suppress(TypeError):
         files.add(inspect.getfile(inspect.unwrap(call)))
     return sorted(digest(path.read_bytes()) for file in files if (path := Path(str(file))).is_file())
-
-
-async def _in_thread(call: Callable[[], tuple[Any, float]]) -> tuple[Any, float]:
-    """A daemon thread, since a pool's would keep the process alive for a function that hangs."""
-    future = Future[tuple[Any, float]]()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except (Exception, SystemExit) as error:
-            # Neither of these may cross into a task: one ends the loop, the other hangs it.
-            unsafe = isinstance(error, SystemExit | StopIteration)
-            future.set_exception(RuntimeError(f"it raised {error!r}") if unsafe else error)
-
-    future.set_running_or_notify_cancel()
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
 
 
 class _Reply(msgspec.Struct):

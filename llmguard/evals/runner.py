@@ -16,7 +16,6 @@ from llmguard.evals.calls import Calls
 from llmguard.evals.case_runner import CaseRunner
 from llmguard.evals.compare import compare
 from llmguard.evals.dataset import Dataset
-from llmguard.evals.functions import UserFunction
 from llmguard.evals.journal import RESUME_NOTE, Journal
 from llmguard.evals.judge_test import add_judge_test
 from llmguard.evals.measures import metric_name
@@ -31,6 +30,7 @@ from llmguard.judge import OVERALL, load_rubrics
 from llmguard.llm.spend import Spend
 from llmguard.stats.retrieval import RETRIEVAL_METRICS
 from llmguard.text import digest
+from llmguard.user_function import UserFunction
 
 Progress = Callable[[int, int, Spend], None]  # cases done, cases in all, the spend so far
 

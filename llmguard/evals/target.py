@@ -13,7 +13,7 @@ from llmguard.config.proxy import http_url
 from llmguard.datasets import Case
 from llmguard.errors import LlmguardError
 from llmguard.evals.calls import CallResult, Calls
-from llmguard.evals.functions import Function, UserFunction, read_documents, read_reply
+from llmguard.evals.functions import Function, read_documents, read_reply
 from llmguard.evals.judging import without_media
 from llmguard.evals.run import Attempt
 from llmguard.evals.stand_ins import with_stand_ins
@@ -23,6 +23,7 @@ from llmguard.llm.client import ModelClient
 from llmguard.llm.errors import Wording
 from llmguard.llm.spend import Meter
 from llmguard.text import digest
+from llmguard.user_function import UserFunction
 
 Documents = tuple[tuple[str, ...], tuple[str, ...], float]  # ids, texts, seconds
 
