@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.calibration import self_tests
 from llmguard.periods import DAY, HOUR, MINUTE
 from llmguard.score import to_points
 from llmguard.stats import estimate
@@ -35,6 +36,7 @@ class Signal(Struct):
     latest: Estimate  # over the last steps, as few as hold enough scores
     latest_since: int
     points: list[tuple[int, Estimate]]  # by the start of each step
+    unreliable: str | None = None  # why, if the judge misses most planted faults on this criterion
 
 
 class Version(Struct):
@@ -133,7 +135,10 @@ async def _signals(connection: AsyncConnection, since: float, app: Wanted) -> tu
     span = max(span for span in (MINUTE, HOUR, DAY) if span <= step)
     lines = await rollups.over_time(connection, since, points=math.ceil(period / span) + 1, app=app)
     ordered = sorted(lines, key=lambda key: (key[:2], -lines[key][-1][0], -lines[key][0][0]))
-    return step, [_signal(key, lines[key], step) for key in ordered]
+    signals, marks = [_signal(key, lines[key], step) for key in ordered], await self_tests.marks(connection)
+    for signal in signals:
+        signal.unreliable = marks.of_series(signal.name, signal.version)
+    return step, signals
 
 
 async def _versions(
