@@ -99,6 +99,8 @@ def _quality(changes: list[Change]) -> Table:
         name = f"{change.name}, {_MEASURES[change.measure]}"
         if versions[change.app, change.name, change.measure] > 1:
             name += f" (version {change.version})"
+        if change.unreliable:
+            name += f" (unreliable: {change.unreliable})"
         levels = _level(change, change.level), _level(change, change.earlier)
         verdict = change.direction or ("no clear change" if change.earlier else "new")
         rows.append(

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.calibration import self_tests
 from llmguard.quality.signals import level_of, measure_of
 from llmguard.stats.estimate import Estimate
 from llmguard.store import rollups
@@ -19,6 +20,7 @@ class Change(Struct):
     measure: str  # as in `Signal`
     level: Estimate
     earlier: Estimate | None  # of the same version of the signal
+    unreliable: str | None  # as in `Signal`
 
     @property
     def direction(self) -> Literal["better", "worse"] | None:
@@ -32,10 +34,12 @@ class Change(Struct):
 async def changes(connection: AsyncConnection, earlier_since: float, since: float) -> list[Change]:
     start = rollups.period_of(since)  # so that no score is in both periods
     earlier = await rollups.totals(connection, earlier_since, start, by=_BY)
+    marks = await self_tests.marks(connection)
     found = []
     for key, sums in (await rollups.totals(connection, start, by=_BY)).items():
         app, source, name, version = key
         measure = measure_of(source, name)
         before = level_of(measure, earlier[key]) if key in earlier else None
-        found.append(Change(app, name, version, measure, level_of(measure, sums), before))
+        level = level_of(measure, sums)
+        found.append(Change(app, name, version, measure, level, before, marks.of_series(name, version)))
     return found
