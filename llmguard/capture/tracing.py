@@ -59,18 +59,20 @@ class Tracing(Stage):
     def observe(self, batch: Sequence[Exchange]) -> None:
         for exchange in batch if self._on else ():
             caller = TraceContext.parse(exchange.traceparent)
+            end = exchange.time + (exchange.latency or 0)
+            if caller and exchange.source == "trace":  # the call has a span already
+                self._enqueue_scores(exchange, exchange.scores, caller, end)
+                continue
             context = self._child_of(caller) if self._has_spans or caller is None else caller
             exchange.traceparent = context.traceparent()
             if context.sampled:
-                end = exchange.time + (exchange.latency or 0)
                 self._enqueue(Finished(exchange, context, end, caller.span_id if caller else None))
 
     async def scored(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
     ) -> None:
         if self._on and (context := TraceContext.parse(exchange.traceparent)) and context.sampled:
-            subject = Exchange(id=exchange.id, response_id=exchange.response_id, scores=list(scores))
-            self._enqueue(Finished(subject, context, time.time(), late=True))
+            self._enqueue_scores(exchange, scores, context, time.time())
 
     async def run(self) -> None:
         if self._on:
@@ -91,6 +93,13 @@ class Tracing(Stage):
         # The SDKs' own rule, so that services with one ratio keep the same traces.
         sampled = caller.sampled if caller and self._follows_parent else trace_id % 2**64 < self._threshold
         return TraceContext(trace_id, self._random.getrandbits(64) or 1, sampled)
+
+    def _enqueue_scores(
+        self, exchange: Exchange, scores: Sequence[Score], context: TraceContext, when: float
+    ) -> None:
+        if scores:
+            subject = Exchange(id=exchange.id, response_id=exchange.response_id, scores=list(scores))
+            self._enqueue(Finished(subject, context, when, late=True))
 
     def _enqueue(self, item: Finished) -> None:
         if len(self._backlog) >= self._otel.bsp_max_queue_size or self._backlog_bytes >= BACKLOG_BYTES:

@@ -4,6 +4,7 @@ from llmguard.datasets.columns import Fields
 
 QUESTION_NAMES = ("question", "query", "user_input", "input")
 ANSWER_NAMES = ("answer", "response", "actual_output", "output", "completion")
+TIME_NAMES = ("timestamp", "ts", "created_at", "datetime", "date")
 
 # What the checks look at.
 ANSWER_FIELDS: Fields = {

@@ -66,7 +66,7 @@ def _own_id(case: Case) -> str:
 
 
 def _exchange(row: Row) -> Exchange:
-    exchange = _answered(row).to_exchange()
+    exchange = answered_case(row).to_exchange()
     if not exchange.choices:
         if not row.has("answer"):
             raise row.error("there is no `answer`")
@@ -76,7 +76,7 @@ def _exchange(row: Row) -> Exchange:
     return exchange
 
 
-def _exported_exchange(row: Row) -> Exchange | None:
+def exported_exchange(row: Row) -> Exchange | None:
     """The exchange, if the row is one of `llmguard export`."""
     if {"format", "outcome", "choices"} <= row.record.keys():
         with suppress(msgspec.ValidationError):
@@ -84,12 +84,12 @@ def _exported_exchange(row: Row) -> Exchange | None:
     return None
 
 
-def _answered(row: Row) -> Case:
+def answered_case(row: Row) -> Case:
     history = history_of(row)
     case = Case(messages=read_messages(row, history), context=read_context(row, history), line=row.line)
     case.schema = schema if isinstance(schema := row.get("schema"), dict) else None
     case.wants_json = row.label("wants_json").lower() == "true"
-    stored = _exported_exchange(row)
+    stored = exported_exchange(row)
     _read_answer(row, case, stored)
     case.tool_calls = tuple(map(read_tool_call, row.items("tool_calls"))) or case.tool_calls
     case.tools = read_tools(row.items("tools"))
@@ -100,7 +100,7 @@ def _answered(row: Row) -> Case:
     case.unseen, case.tags = tuple(row.labels("unseen")) or case.unseen, tuple(row.labels("tags"))
     case.citations = tuple(map(as_text, row.items("citations"))) or case.citations
     case.app, case.model, case.path = row.label("app"), row.label("model") or case.model, row.label("path")
-    case.latency, case.cost = _amount(row, "latency"), _amount(row, "cost")
+    case.latency, case.cost = amount(row, "latency"), amount(row, "cost")
     if stored:
         case.parameters, case.recording = stored.parameters, _recording(row, stored)
     return case
@@ -152,7 +152,7 @@ def _logged_response(row: Row, *, structured: bool) -> Exchange | None:
     )
 
 
-def _amount(row: Row, field: str) -> float | None:
+def amount(row: Row, field: str) -> float | None:
     """Logs spell these in many units. One that is not a plain number is unknown, and the row still counts."""
     try:
         return row.number(field)
@@ -161,7 +161,7 @@ def _amount(row: Row, field: str) -> float | None:
 
 
 def case_of(row: Row) -> Case:
-    case = _answered(row)
+    case = answered_case(row)
     case.id, case.change_reason = row.label("id"), row.label("change_reason")
     case.export_hash = row.label("export_hash")
     case.category, case.difficulty = row.label("category"), row.label("difficulty").lower()

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import BigInteger, Column, Double, LargeBinary, Table, Text, delete, insert, select
+from sqlalchemy import BigInteger, Column, Double, LargeBinary, Table, Text, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.exchanges import exchanges
 from llmguard.store.locks import unlocked
 from llmguard.store.tables import metadata, upsert
 
@@ -41,10 +42,20 @@ async def prune(connection: AsyncConnection, before: float) -> None:
 
 
 async def imported_among(connection: AsyncConnection, digests: Collection[int]) -> set[int]:
-    return set(await connection.scalars(select(imported.c.digest).where(imported.c.digest.in_(digests))))
+    return set(
+        await connection.scalars(select(imported.c.digest).where(imported.c.digest.in_(list(digests))))
+    )
 
 
 async def add_imported(connection: AsyncConnection, digests: Collection[int]) -> None:
     await connection.execute(
         upsert(connection, imported).on_conflict_do_nothing(), [{"digest": one} for one in sorted(digests)]
     )
+
+
+async def stored_among(connection: AsyncConnection, exchange_ids: Collection[str]) -> set[str]:
+    return set(await connection.scalars(select(exchanges.c.id).where(exchanges.c.id.in_(list(exchange_ids)))))
+
+
+async def count_stored(connection: AsyncConnection) -> int:
+    return await connection.scalar(select(func.count()).select_from(exchanges)) or 0
