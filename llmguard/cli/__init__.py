@@ -26,6 +26,7 @@ from llmguard.cli import (
     report,
     review,
     serve,
+    sources,
     users,
 )
 from llmguard.errors import LlmguardError, Unavailable
@@ -63,6 +64,7 @@ app = Typer(
 )
 for module in (
     serve,
+    sources,
     demo,
     init,
     diagnose,

@@ -20,6 +20,7 @@ from llmguard.config.retention import RetentionSettings
 from llmguard.config.review import ReviewSettings
 from llmguard.config.sampling import SamplingSettings
 from llmguard.config.section import Section
+from llmguard.config.traces import TracesSettings
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 PathPrefix = Annotated[str, StringConstraints(pattern=r"^/[^/]")]
@@ -42,6 +43,9 @@ class Settings(Section):
     """The address at which people reach the admin port, for links in alerts."""
     admin_token: SecretStr | None = None
     """The token for the console and API. Without one, a token is generated and kept in the data folder."""
+    ingest_token: SecretStr | None = None
+    """The token with which apps send traces. Without one, the store keeps a random token, which
+    `llmguard ingest-token` prints."""
     data_dir: Path = Path(".llmguard")
     """The folder of the SQLite store and generated tokens."""
     database: SecretStr | None = None
@@ -65,6 +69,7 @@ class Settings(Section):
     """How much to log."""
 
     proxy: ProxySettings = Field(default_factory=ProxySettings)
+    traces: TracesSettings = Field(default_factory=TracesSettings)
     checks: ChecksSettings = Field(default_factory=ChecksSettings)
     conversations: ConversationsSettings = Field(default_factory=ConversationsSettings)
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)

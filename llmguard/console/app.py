@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
+from llmguard.capture.traces.receiver import TraceReceiver
 from llmguard.console import (
     calibration,
     exchanges,
@@ -24,6 +25,7 @@ from llmguard.console import (
     overview,
     replays,
     review,
+    traces,
 )
 from llmguard.console.auth import Auth, admin_token
 from llmguard.console.guards import RequireRole, SafeResponses, explain
@@ -43,6 +45,7 @@ def create_admin(
     feedback_collector: Feedback,
     reviews: ReviewService,
     calibrator: Calibration,
+    trace_receiver: TraceReceiver | None = None,
 ) -> Starlette:
     guarded = [route for module in GUARDED for route in module.routes]
     app = Starlette(
@@ -50,6 +53,7 @@ def create_admin(
             *health.routes,
             *login.open_routes,
             *feedback.routes,  # these check a token of their own
+            *(traces.Endpoint(trace_receiver).routes() if trace_receiver else ()),
             Mount("/static", StaticFiles(packages=[("llmguard.console", "static")])),
             Mount("", routes=guarded, middleware=[Middleware(RequireRole)]),
         ],

@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.capture.traffic import STREAMS_WITHOUT_USAGE, UNINSPECTED_PATHS
+from llmguard.capture.traffic import (
+    REJECTED_SIGNATURES,
+    SPANS_WITHOUT_TEXT,
+    STREAMS_WITHOUT_USAGE,
+    UNINSPECTED_PATHS,
+)
 from llmguard.config import Settings
 from llmguard.display import percent, when
 from llmguard.drift import status as drift
@@ -40,6 +45,8 @@ class Status(Struct):
     reload_problems: dict[str, reloads.Problem]  # by host and admin port
     uninspected_paths: dict[str, int]
     streams_without_usage: dict[str, int]  # by app
+    spans_without_text: dict[str, int]  # by app, with the setting that turns text on
+    rejected_signatures: dict[str, int]  # by cause
 
 
 async def read(connection: AsyncConnection, settings: Settings, hours: float) -> Status:
@@ -54,6 +61,8 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
         reload_problems=await reloads.read(connection),
         uninspected_paths=await state.get(connection, UNINSPECTED_PATHS) or {},
         streams_without_usage=await state.get(connection, STREAMS_WITHOUT_USAGE) or {},
+        spans_without_text=await state.get(connection, SPANS_WITHOUT_TEXT) or {},
+        rejected_signatures=await state.get(connection, REJECTED_SIGNATURES) or {},
     )
 
 
@@ -69,6 +78,8 @@ def describe(status: Status) -> str:
         "Streams with no usage, so no tokens or cost; send stream_options: {include_usage: true}": _counts(
             status.streams_without_usage
         ),
+        "Model spans with no text, so not checked or judged": _causes(status.spans_without_text),
+        "Requests whose AWS signature the upstream rejected": _causes(status.rejected_signatures),
     }
     blocks = [f"{title}\n{text}".replace("\n", "\n  ") for title, text in sections.items() if text]
     return printable("\n\n".join(blocks))
@@ -116,6 +127,10 @@ def _judge(judge: JudgeSummary) -> Iterator[str]:
     if judge.failed:
         latest = f" The latest: {judge.last_failure}" if judge.last_failure else ""
         yield f"failed: {judge.failed:,}, which `llmguard judge retry` queues again.{latest}"
+
+
+def _causes(counts: dict[str, int]) -> str:
+    return "\n".join([f"{count:,}  {cause}" for cause, count in counts.items()][:MOST_ROWS])
 
 
 def _counts(counts: dict[str, int]) -> str:

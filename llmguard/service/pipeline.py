@@ -11,6 +11,7 @@ from llmguard.calibration.worker import Calibration
 from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.ingest import Ingest
 from llmguard.capture.observer import TrafficObserver
+from llmguard.capture.traces.receiver import TraceReceiver
 from llmguard.capture.tracing import Tracing
 from llmguard.capture.traffic import Traffic
 from llmguard.capture.versions import Versions
@@ -52,6 +53,7 @@ class Pipeline:
 
         traffic = Traffic(runtime)
         self.observer = TrafficObserver(runtime, self._ingest, self.versions, self.checker, traffic)
+        self.traces = TraceReceiver(runtime, self.ingest, traffic, self.flush)
 
         self.tracing = Tracing(runtime)
         self.feedback = Feedback(runtime, self.linker.keep, self.flush)
@@ -62,6 +64,7 @@ class Pipeline:
 
         # Hooks are called in this order, and stages close in this order, so each can empty into later ones.
         runtime.stages = [
+            self.traces,  # holds received spans until their calls can be ingested
             # Used by `ingest`:
             self.versions,  # shares the prompt templates with other replicas
             self.batcher,  # passes checked exchanges to the linker

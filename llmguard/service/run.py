@@ -51,7 +51,12 @@ class Sidecar:
                 listeners = [stack.enter_context(listener) for listener in opened]
                 self.url = local_url(listeners[0])
             app = create_admin(
-                self.runtime, pipeline.batcher, pipeline.feedback, pipeline.reviews, pipeline.calibration
+                self.runtime,
+                pipeline.batcher,
+                pipeline.feedback,
+                pipeline.reviews,
+                pipeline.calibration,
+                pipeline.traces,
             )
             background = Background(self.runtime, (Server(app, drain_timeout=0.5), admin_socket))
             background.start()
