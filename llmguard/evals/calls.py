@@ -12,7 +12,7 @@ from llmguard.llm.errors import BudgetSpent, ModelError, ModelUnavailable
 from llmguard.llm.spend import Charge, Meter
 
 T = TypeVar("T")
-Role = Literal["target", "retriever", "judge"]
+Role = Literal["target", "retriever", "judge", "scorer"]
 
 GIVE_UP_AFTER = 3  # failures in a row
 MOST_UNUSABLE = 20  # replies from a service that has not yet given a usable one

@@ -149,7 +149,8 @@ def representative(attempts: Sequence[Attempt]) -> Attempt:
 def _unscored(attempt: Attempt) -> str:
     scores = attempt.exchange.scores
     missing = [score for score in scores if score.status == "failed"]
-    judged = [score for score in scores if score.source == "judge"]
+    # A user's scorer goes by its own name, and may skip whatever it likes.
+    judged = [score for score in scores if score.source == "judge" and score.judge != score.name]
     if not missing and all(score.status == "skipped" for score in judged):
         missing = judged
     return f"{missing[0].name}: {missing[0].reason}" if missing else ""

@@ -145,6 +145,7 @@ class Runner:
 
     def _waive_judge_floors(self) -> None:
         rubrics = [OVERALL, judging.REQUIREMENTS.name, *load_rubrics(self._settings.judge)]
+        rubrics += [scorer.criterion for scorer in self._settings.judge.scorers]
         judged = {metric_name(rubric, "judge", self._target.checker.names) for rubric in rubrics}
         floors = self._options.floors
         if waived := sorted(judged & floors.keys()):

@@ -25,6 +25,7 @@ class ScoringConfig(Struct, kw_only=True):
     rubrics: dict[str, str] = field(default_factory=dict)  # versions by name
     checks: dict[str, str] = field(default_factory=dict)
     k: int | None = None
+    scorers: dict[str, str] = field(default_factory=dict)
     built_ins: BuiltIns = FIRST_BUILT_INS
     own_versions: tuple[str, ...] = ()  # the checks whose `version` the user set
 
@@ -58,13 +59,18 @@ def scoring_differences(base: ScoringConfig, new: ScoringConfig) -> list[str]:
         found += [f"the rubric {name} changed" for name in edited]
         if base.judge_method != new.judge_method and not edited:
             found.append("the judge's criteria, rubric weights or parameters changed")
-        for name in sorted(base.checks.keys() | new.checks.keys()):
-            if base.checks.get(name) != new.checks.get(name):
-                how = "added" if name not in base.checks else "changed" if name in new.checks else "removed"
-                found.append(f"the check {name} was {how}")
+        found += _edits("check", base.checks, new.checks) + _edits("scorer", base.scorers, new.scorers)
     if base.k and new.k and base.k != new.k:
         found.append(f"k was {base.k} and is now {new.k}")
     return found
+
+
+def _edits(kind: str, base: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [
+        f"the {kind} {name} was {'added' if name not in base else 'changed' if name in new else 'removed'}"
+        for name in sorted(base.keys() | new.keys())
+        if base.get(name) != new.get(name)
+    ]
 
 
 def require_same_scoring(base: ScoringConfig, new: ScoringConfig) -> None:

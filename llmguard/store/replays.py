@@ -47,8 +47,7 @@ async def add(
     """`cases` are by exchange id. Those whose exchange has been deleted meanwhile are dropped."""
     await connection.execute(replays.insert().values(id=replay_id, time=time, body=body))
     for position, (exchange_id, text) in enumerate(cases.items()):
-        found = select(exchanges.c.id).where(exchanges.c.id == exchange_id)
-        if await connection.scalar(found.with_for_update(read=True, key_share=True)):
+        if await connection.scalar(select(exchanges.c.id).where(exchanges.c.id == exchange_id)):
             row = {"replay_id": replay_id, "position": position, "exchange_id": exchange_id, "body": text}
             await connection.execute(replay_cases.insert(), row)
 

@@ -44,3 +44,10 @@ def test_a_bad_row_keeps_its_place_in_a_pipe():
     assert first["scores"] and last["scores"]
     assert bad == {"scores": [], "line": 2, "error": "not valid JSON: expecting value"}
     assert done.returncode == 2 and "standard input, line 2: not valid JSON" in done.stderr
+
+
+def test_a_row_that_no_check_could_judge_is_not_ok():
+    Path("rows.jsonl").write_text('{"answer": "Paris.", "unseen": ["cut_answer"]}\n{"answer": "Rome."}\n')
+    done = run_cli("check", "rows.jsonl")
+    assert done.stdout == "line 1: not checked (the answer was too long to store whole)\nline 2: ok\n"
+    assert done.stderr == "1 passed, 0 failed, 1 not checked\n"

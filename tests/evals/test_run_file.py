@@ -27,6 +27,7 @@ def test_the_first_format_still_opens_whole():
     assert written.pop("judge_test") is None
     assert written["yardstick"].pop("built_ins")["revision"] == "1"
     assert written["yardstick"].pop("own_versions") == []
+    assert written["yardstick"].pop("scorers") == {}
     assert written == json.loads(FORMAT_1.read_bytes())
 
 

@@ -159,3 +159,17 @@ async def test_checks_see_raw_text_and_the_judge_and_run_file_do_not(judge):
 async def test_nothing_to_measure_is_not_a_pass(rows):
     with pytest.raises(LlmguardError, match=r"no cases|nothing to measure"):
         await run_rows(rows)
+
+
+async def test_a_users_scorer_is_a_criterion_and_needs_no_judge():
+    Path("mine.py").write_text(
+        "async def grounded(answer, context):\n    return float(answer in context[0]) if context else None\n"
+    )
+    settings = {"judge": {"scorers": [{"function": "mine.py:grounded"}]}}
+    rows = questions(4, answer="Thirty days.")
+    for row, context in zip(rows, ["Thirty days.", "Thirty days.", "A week."], strict=False):
+        row["context"] = [context]
+    run = (await run_rows(rows, settings=settings, floors={"grounded": 0.9})).run
+    assert (run.verdict, run.metrics["grounded"].n, run.metrics["pass_rate"].mean) == ("fail", 3, 0.75)
+    with pytest.raises(LlmguardError, match="the scorer grounded was removed"):
+        await run_rows(rows, spec={"baseline": run})

@@ -145,11 +145,13 @@ class Replay:
             exchange = await exchanges.get(connection, exchange_id)
         if exchange is None:
             return "deleted meanwhile"
+        if reason := why_left_out(exchange):
+            return reason
         if self._candidate.template.would_drop_context(case_of(exchange)):
             return "passages that --system-prompt would drop (see judge.context_markers)"
         if self._candidate.needs_model and not (exchange.requested_model or exchange.model):
             return "no model named"
-        return why_left_out(exchange) or exchange
+        return exchange
 
     async def _replay(
         self, position: int, exchange: Exchange, runners: tuple[CaseRunner, CaseRunner]

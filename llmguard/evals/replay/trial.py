@@ -14,6 +14,7 @@ from llmguard.evals.replay.draw import Draw
 from llmguard.evals.replay.result import Stopped
 from llmguard.evals.replay.stopping import is_settled, next_look
 from llmguard.evals.run import CaseResult, DatasetInfo, Run
+from llmguard.llm.spend import Spend
 from llmguard.stats.confidence_sequence import sequential_test
 from llmguard.text import digest
 
@@ -71,7 +72,7 @@ class Trial:
             )
             for runner, side in zip(self._runners, sides, strict=True)
         )
-        return base, new
+        return replace(base, spend=Spend()), new  # the whole spend is shown once
 
     def compare(self, base: Run, new: Run) -> Comparison:
         """Once every stored exchange is in, there can be no further look, so `compare`'s own test applies."""

@@ -212,7 +212,7 @@ def _changes(comparison: Comparison) -> Table:
             words.signed(change.change, kind),
         ]
         chances = ["–" if p is None else f"{p:.3g}" for p in (change.p, change.p_corrected)]
-        verdict = change.verdict or ""
+        verdict = "inconclusive" if name in comparison.unreliable else change.verdict or ""
         rows.append(
             Row([*cells, words.interval(change), *chances, verdict], words.TONES.get(verdict, ""), name)
         )

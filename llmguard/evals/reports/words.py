@@ -111,10 +111,8 @@ def reasons(outcome: Outcome) -> list[str]:
     whose = "" if outcome.gated else "The new run failed its own gate: "
     found = [whose + gate_sentence(gate, run) for gate in run.gates if not gate.passed]
     unreliable = comparison.unreliable if comparison else run.unreliable_criteria
-    found += [
-        f"{name} is unreliable: {result.summary}, so a pass on it shows nothing. Try a stronger judge."
-        for name, result in unreliable.items()
-    ]
+    found += [f"{name} is unreliable: {result.summary}." for name, result in unreliable.items()]
+    found += ["A pass on such a criterion shows nothing. Try a stronger judge."] if unreliable else []
     if not comparison:
         return found or [gate_sentence(gate, run) for gate in run.gates] or ["No gate applies to this run."]
     found += map(repeated_failure_sentence, comparison.repeated_failures[:10])
