@@ -8,12 +8,12 @@ from typing import Any
 from llmguard.config import load_settings
 from llmguard.errors import Unavailable
 from llmguard.evals.files import prepare_outputs
-from llmguard.evals.functions import UserFunction
 from llmguard.evals.reports.tables import case_tables
 from llmguard.evals.reports.words import reasons
 from llmguard.evals.run import Run, read_recorded
 from llmguard.evals.runner import Runner, RunSpec
 from llmguard.text import printable
+from llmguard.user_function import UserFunction
 
 __all__ = ["assert_eval"]
 
