@@ -2,6 +2,8 @@ import pytest
 
 from llmguard.exchange import Choice, Message, ToolCall
 from tests.support.checks import score
+from tests.support.conversations import recorded_runs
+from tests.support.needs import shared
 
 DOWN = "Error: the gateway is down"
 
@@ -79,3 +81,13 @@ def test_polling_paging_and_progress_pass(steps):
 def test_it_is_skipped_with_no_call_or_no_history():
     assert score("tool_loop", "Hello").status == "skipped"
     assert verdict(then=AGAIN, unseen=("previous_response",)).status == "skipped"
+
+
+def test_among_recorded_runs_it_finds_the_one_loop():
+    looping = {
+        name
+        for name, run in recorded_runs(shared("data/traffic/conversations.jsonl")).items()
+        for place, message in enumerate(run)
+        if score("tool_loop", Choice(tool_calls=message.tool_calls), messages=run[:place]).passed is False
+    }
+    assert looping == {"11-2"}
