@@ -19,6 +19,8 @@ from llmguard.checks import Checker
 from llmguard.config import Settings
 from llmguard.conversations.histories import Histories
 from llmguard.conversations.linker import Linker
+from llmguard.conversations.tool_errors import ToolErrors
+from llmguard.conversations.totals import ConversationTotals
 from llmguard.drift.watch import DriftWatch
 from llmguard.exchange import Exchange
 from llmguard.feedback.collector import Feedback
@@ -56,7 +58,7 @@ class Pipeline:
         self.traces = TraceReceiver(runtime, self.ingest, traffic, self.flush)
 
         self.tracing = Tracing(runtime)
-        self.feedback = Feedback(runtime, self.linker.keep, self.flush)
+        self.feedback = Feedback(runtime, self.linker.keep, self.flush, self.linker.conversation_of_session)
         review_queue = ReviewQueue(runtime)
         self.reviews = ReviewService(runtime, review_queue.metrics)
         self.calibration = Calibration(runtime)
@@ -72,6 +74,7 @@ class Pipeline:
             # Every exchange (`observe`):
             traffic,  # counts it for Prometheus
             self.tracing,  # gives it a span
+            ToolErrors(runtime),  # counts the errors in its tool results, as a signal for each tool
             Aggregator(runtime),  # sums its scores into time buckets
             sampler,  # passes those that were drawn to the recorder
             self.feedback,  # remembers the others for a while, in case a user rates one
@@ -80,6 +83,7 @@ class Pipeline:
             JudgeWorker(runtime, RejudgeScorer),  # has the judge score it; more scorers go here
             review_queue,  # queues the worst, and a random few, for people to review
             # On a timer:
+            ConversationTotals(runtime, self.linker),  # counts the conversations that have gone quiet
             RollupWriter(runtime),  # adds every replica's buckets to the roll-ups
             self.calibration,  # compares the judge's scores with the reviewers'
             DriftWatch(runtime),  # raises alarms from the same buckets, and groups them into incidents
