@@ -1,5 +1,6 @@
 """Decides which incident a new alarm belongs to."""
 
+from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import MINUTE
@@ -31,7 +32,10 @@ async def place(connection: AsyncConnection, alarm: Alarm) -> None:
             if accepted or incident.announced != "resolved":
                 await incidents.join(connection, incident.id, alarm)
                 if accepted:
-                    await alarms.accept(connection, alarm.id)
+                    # The incident keeps its end, or each such alarm would widen the window for the next.
+                    last = max(incident.alarms, key=lambda other: other.ended or 0)
+                    ending = {name: getattr(last, name) for name in ("ended", "ending", "accepted_by")}
+                    await alarms.put(connection, replace(alarm, **ending))
                 return
     await incidents.add(connection, digest("incident", alarm.id)[:8], alarm)
 

@@ -42,12 +42,13 @@ async def test_an_incident_holds_one_apps_alarms_and_ends_with_the_last(store):
 
 async def test_a_slow_signal_of_an_accepted_change_is_accepted_and_a_new_fall_is_not(store):
     incident = await raise_alarms(store, make_alarm(age=HOUR, cause=NEW))
-    await accept(store, incident.id)
+    (accepted,) = await accept(store, incident.id)
     async with store.write() as connection:
         incident.announced = "resolved"
         await incidents.save_announced(connection, incident)
 
     late = await raise_alarms(store, make_alarm("tone", delay=HOUR, cause=NEW))
     assert (late.id, late.ending, len(late.alarms)) == (incident.id, "accepted", 2)
+    assert late.ended == accepted.ended
     fresh = await raise_alarms(store, make_alarm("json", age=-DAY, cause=NEW))
     assert (fresh.id != incident.id, fresh.ended) == (True, None)
