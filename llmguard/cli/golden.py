@@ -242,7 +242,7 @@ def log(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Show who changed what and why, with the old values, the newest first."""
+    """Show who changed what and why. The newest change comes first, with its old values."""
     from llmguard.cli.stored import Stored
     from llmguard.golden import history, text
     from llmguard.store import golden

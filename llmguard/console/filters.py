@@ -31,8 +31,17 @@ def pretty(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
+def readable(value: object) -> str:
+    """A field of a case: a plain message as its text, a list of texts as lines, and the rest as JSON."""
+    if isinstance(value, dict) and value.keys() == {"role", "content"}:
+        return str(value["content"])
+    if isinstance(value, list | tuple) and all(isinstance(member, str) for member in value):
+        return "\n".join(value)
+    return pretty(value)
+
+
 _FUNCTIONS: tuple[Callable[..., str], ...] = (
     *(display.ago, display.dollars, display.duration, display.number, display.percent, display.signed),
-    *(field_time, pretty, snippet, step, when),
+    *(field_time, pretty, readable, snippet, step, when),
 )
 FILTERS = {function.__name__: function for function in _FUNCTIONS}

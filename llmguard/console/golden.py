@@ -1,162 +1,166 @@
-"""The golden set, and promotion to it."""
+"""The golden set: finding, editing and removing cases, and the log of those changes."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-import msgspec
-from msgspec import Meta, Struct
-from starlette.datastructures import QueryParams
+from msgspec import Meta, Struct, structs
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard import golden
-from llmguard.console import web
+from llmguard.console import guards, promotion, web
 from llmguard.console.auth import needs
-from llmguard.console.exchanges import blind, named_in_path
-from llmguard.datasets import case_row
+from llmguard.datasets import Case, case_row
+from llmguard.datasets.identity import content_digest
 from llmguard.errors import LlmguardError
-from llmguard.exchange import Exchange, Message
-from llmguard.golden.editing import edits_needed
-from llmguard.golden.promotion import with_review
-from llmguard.golden.summary import in_category
+from llmguard.golden import editing, fields, history, listing
 from llmguard.store import golden as stored
 
 PAGE = 50
-RECENT_CHANGES = 8
+RECENT_CHANGES = 5
 
 
-class Promotion(Struct, forbid_unknown_fields=True):
-    by: str | None = None
-    reason: str | None = None
-    reference: str | None = None
-    keep_answer: bool = False
-    category: str | None = None
-    difficulty: str | None = None
-    criteria: list[str] | None = None
-    messages: list[Message] | None = None
-
-
-class Removal(Struct, forbid_unknown_fields=True):
+class Action(Struct, forbid_unknown_fields=True):
     id: str
     by: str | None = None
     reason: str = ""
 
 
-class Listing(Struct):
-    page: Annotated[int, Meta(ge=1)] = 1
-    category: str = ""
+class Edit(Action):
+    values: dict[str, str] = {}
+    version: str = ""  # of the case that the editor saw
 
 
-async def _promote(request: Request, given: Promotion) -> golden.Draft:
-    given.by = web.name_of(request, given.by)
-    async with web.runtime_of(request).store.write() as connection:
-        exchange = await named_in_path(request, connection)
-        return await golden.promote(connection, exchange, **msgspec.structs.asdict(given))
+class Paging(Struct):
+    page: Annotated[int, Meta(ge=1, le=10**9)] = 1
+
+    @property
+    def start(self) -> int:
+        return (self.page - 1) * PAGE
 
 
-async def _remove(request: Request, given: Removal) -> None:
+def _case_path(case_id: str, **more: str) -> str:
+    return f"/golden/case?{urlencode({'id': case_id} | more)}"
+
+
+def _asked_id(request: Request) -> str:
+    return request.query_params.get("id", "").replace("\0", "")
+
+
+async def _remove(request: Request, given: Action) -> None:
     async with web.runtime_of(request).store.write() as connection:
         await golden.remove(connection, given.id, by=web.name_of(request, given.by), reason=given.reason)
 
 
-async def _reviewed(request: Request) -> tuple[Exchange, str, list[str]]:
-    """The exchange with its reviewer's correction as the reference, the note, and any case made from it."""
-    async with web.runtime_of(request).store.read() as connection:
-        exchange = await named_in_path(request, connection)
-        await blind(request, connection, [exchange])
-        reviewed, note = await with_review(connection, exchange)
-        return reviewed, note, await stored.came_from(connection, [exchange.id])
-
-
-def _from_form(form: QueryParams, exchange: Exchange) -> Promotion:
-    def edited(name: str, text: str) -> str:
-        """Browsers rewrite line endings, which is no edit."""
-        written = form.get(name, text)
-        return text if written.splitlines() == text.splitlines() else written
-
-    return Promotion(
-        by=form.get("by", ""),
-        reason=form.get("reason"),
-        reference=form.get("reference"),
-        keep_answer="keep_answer" in form,
-        category=form.get("category"),
-        difficulty=form.get("difficulty"),
-        criteria=[line.strip() for line in form.get("criteria", "").splitlines() if line.strip()],
-        messages=[
-            msgspec.structs.replace(message, content=edited(f"message-{place}", message.content))
-            for place, message in enumerate(exchange.messages)
-        ],
-    )
-
-
-@needs("reviewer")
-async def promotion_page(request: Request) -> Response:
-    exchange, note, promoted = await _reviewed(request)
-    draft, status = golden.draft(exchange), 200
-    context: dict[str, Any] = {"exchange": exchange, "edits": draft.edits, "error": ""}
-    if request.method == "POST":
-        given = _from_form(await web.read_form(request), exchange)
-        try:
-            case = (await _promote(request, given)).case
-        except LlmguardError as error:
-            # The form comes back as it was filled in, so that no edit is lost.
-            context["error"], status = str(error), 409 if isinstance(error, golden.Duplicate) else 400
-        else:
-            back = "/review" if request.query_params.get("then") == "review" else "/golden"
-            return web.redirect(f"{back}?{urlencode({'promoted': case.id})}")
-    else:
-        case = draft.case
-        given = Promotion(
-            by=web.reviewer_of(request),
-            reason=note,
-            reference=case.reference,
-            category=case.category,
-            difficulty=case.difficulty,
-            criteria=[],
-            messages=case.messages,
+async def _restore(request: Request, given: Action) -> Case:
+    async with web.runtime_of(request).store.write() as connection:
+        return await editing.restore(
+            connection, given.id, by=web.name_of(request, given.by), reason=given.reason
         )
-    context |= {"given": given, "promoted": promoted, "difficulties": golden.DIFFICULTIES}
-    return web.page(request, "promote.html", status=status, **context)
+
+
+async def _edit(request: Request, given: Edit) -> Case:
+    async with web.runtime_of(request).store.write() as connection:
+        by = web.name_of(request, given.by)
+        return await editing.edit(
+            connection, given.id, given.values, given.version, by=by, reason=given.reason
+        )
 
 
 async def set_page(request: Request) -> Response:
-    listing = web.read_fields(request.query_params, Listing)
+    wanted, paging = (
+        web.read_fields(request.query_params, listing.Filter),
+        web.read_fields(request.query_params, Paging),
+    )
     async with web.runtime_of(request).store.read() as connection:
         cases = await stored.cases(connection)
         summary = await golden.summarise(connection, cases)
         changes = await stored.changes(connection, RECENT_CHANGES)
-    cases = in_category(cases, listing.category)
-    shown, more = cases[(listing.page - 1) * PAGE : listing.page * PAGE], len(cases) > listing.page * PAGE
+    found = listing.matching(cases, wanted)
+    removed = request.query_params.get("removed")
+    context: dict[str, Any] = {
+        "rows": [golden.Draft(case, editing.edits_needed(case)) for case in found[paging.start :][:PAGE]],
+        "filters": {name: value for name, value in structs.asdict(wanted).items() if value},
+        "matches": len(found),
+        "more": len(found) > paging.start + PAGE,
+        "removed": None if any(case.id == removed for case in cases) else removed,
+    }
     return web.page(
-        request, "golden.html", cases=shown, more=more, listing=listing, summary=summary, changes=changes
+        request, "golden.html", wanted=wanted, paging=paging, summary=summary, changes=changes, **context
     )
 
 
-async def case_page(request: Request) -> Response:
+async def log_page(request: Request) -> Response:
+    paging = web.read_fields(request.query_params, Paging)
     async with web.runtime_of(request).store.read() as connection:
-        case = await stored.get(connection, request.query_params.get("id", "").replace("\0", ""))
-    if case is None:
+        changes = await stored.changes(connection, PAGE + 1, skip=paging.start, values=True)
+    context = {
+        "changes": changes[:PAGE],
+        "more": len(changes) > PAGE,
+        "changed_fields": history.changed_fields,
+    }
+    return web.page(request, "golden_log.html", paging=paging, **context)
+
+
+async def _case_page(request: Request, case_id: str, refused: LlmguardError | None = None) -> Response:
+    """A form that was refused comes back with its edits on top of the case as it is now."""
+    async with web.runtime_of(request).store.read() as connection:
+        current = await stored.get(connection, case_id)
+        changes = await stored.changes(connection, case_id=case_id, values=True)
+    if current is None and not changes:
         raise HTTPException(404, "The golden set has no such case.")
-    return web.page(request, "case.html", case=case, exchange=case.to_exchange(), edits=edits_needed(case))
+    case = current or changes[0].old
+    values = {"reason": "", "by": web.reviewer_of(request)} | (fields.values(case) if case else {})
+    if refused and case:
+        form = await web.read_form(request)
+        base = editing.version_in(changes, form.get("version", "")) or case
+        values |= fields.changed(base, form) | {name: form[name] for name in ("reason", "by") if name in form}
+    context = {
+        "case_id": case_id,
+        "case": case,
+        "removed": current is None,
+        "version": content_digest(case) if case else "",
+        "edits": editing.edits_needed(current) if current else [],
+        "values": values,
+        "difficulties": golden.DIFFICULTIES,
+        "changes": changes,
+        "changed_fields": history.changed_fields,
+        "error": str(refused or ""),
+    }
+    return web.page(request, "case.html", status=guards.status_of(refused) if refused else 200, **context)
 
 
-async def remove_form(request: Request) -> Response:
-    await _remove(request, web.read_fields(await web.read_form(request), Removal))
-    return web.redirect("/golden")
-
-
-def _draft_json(draft: golden.Draft, status: int) -> Response:
-    return web.json({"case": case_row(draft.case), "edits": draft.edits}, status)
+async def case_page(request: Request) -> Response:
+    return await _case_page(request, _asked_id(request))
 
 
 @needs("reviewer")
-async def promotion_json(request: Request) -> Response:
-    if request.method == "POST":
-        return _draft_json(await _promote(request, await web.read_json(request, Promotion)), 201)
-    exchange, _, _ = await _reviewed(request)
-    return _draft_json(golden.draft(exchange), 200)
+async def edit_form(request: Request) -> Response:
+    form, case_id = await web.read_form(request), _asked_id(request)
+    try:
+        await _edit(
+            request,
+            Edit(case_id, form.get("by"), form.get("reason", ""), dict(form), form.get("version", "")),
+        )
+    except LlmguardError as error:
+        return await _case_page(request, case_id, error)
+    return web.saved(_case_path(case_id, saved="1"), form.get("draft", ""))
+
+
+async def remove_form(request: Request) -> Response:
+    given = web.read_fields(await web.read_form(request), Action)
+    with suppress(editing.NoSuchCase):
+        await _remove(request, given)
+    return web.redirect(f"/golden?{urlencode({'removed': given.id})}")
+
+
+async def restore_form(request: Request) -> Response:
+    given = web.read_fields(await web.read_form(request), Action)
+    await _restore(request, given)
+    return web.redirect(_case_path(given.id))
 
 
 async def set_json(request: Request) -> Response:
@@ -174,19 +178,40 @@ async def set_file(request: Request) -> Response:
     )
 
 
+async def log_json(request: Request) -> Response:
+    async with web.runtime_of(request).store.read() as connection:
+        changes = await stored.changes(connection, case_id=_asked_id(request) or None, values=True)
+    return web.json({"changes": [history.entry(change) for change in changes]})
+
+
+@needs("reviewer")
+async def edit_json(request: Request) -> Response:
+    given = await web.read_json(request, Edit)
+    return web.json({"case": case_row(await _edit(request, given))})
+
+
 async def remove_json(request: Request) -> Response:
-    given = await web.read_json(request, Removal)
+    given = await web.read_json(request, Action)
     await _remove(request, given)
     return web.json({"removed": given.id})
 
 
+async def restore_json(request: Request) -> Response:
+    return web.json({"case": case_row(await _restore(request, await web.read_json(request, Action)))})
+
+
 routes = [
-    Route("/exchanges/{id}/promote", promotion_page, methods=["GET", "POST"]),
+    *promotion.routes,
     Route("/golden", set_page),
+    Route("/golden/log", log_page),
     Route("/golden/case", case_page),
+    Route("/golden/case", edit_form, methods=["POST"]),
     Route("/golden/remove", remove_form, methods=["POST"]),
-    Route("/api/exchanges/{id}/promote", promotion_json, methods=["GET", "POST"]),
+    Route("/golden/restore", restore_form, methods=["POST"]),
     Route("/api/golden", set_json),
     Route("/api/golden.jsonl", set_file),
+    Route("/api/golden/log", log_json),
+    Route("/api/golden/edit", edit_json, methods=["POST"]),
     Route("/api/golden/remove", remove_json, methods=["POST"]),
+    Route("/api/golden/restore", restore_json, methods=["POST"]),
 ]

@@ -15,6 +15,7 @@ from llmguard.console import web
 from llmguard.console.auth import READS, bearer, role_needed, same
 from llmguard.errors import LlmguardError, Unavailable
 from llmguard.golden import Duplicate
+from llmguard.golden.editing import Conflict
 from llmguard.review.service import AlreadyAnswered, NoSuchAssignment, NotYours, Taken
 from llmguard.store.errors import is_outage
 from llmguard.store.users import TOKEN_PREFIX
@@ -35,6 +36,7 @@ STATUSES = {
     Taken: 409,
     AlreadyAnswered: 409,
     Duplicate: 409,
+    Conflict: 409,
     Unavailable: 503,
 }
 STALE_FORM = "That page was opened in an earlier session, so nothing was changed. Go back and send it again."
@@ -120,7 +122,7 @@ async def has_csrf_token(request: Request) -> bool:
 class RequireRole:
     """Lets in a token or a session that has the route's role. A session changes things only by our forms."""
 
-    def __init__(self, app: Router) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -154,5 +156,5 @@ class RequireRole:
         await self.app(scope, receive, send)
 
     def _route(self, scope: Scope) -> Route | None:
-        routes = cast(list[Route], self.app.routes)
+        routes = cast(list[Route], cast(Router, self.app).routes)
         return next((route for route in routes if route.matches(scope)[0] is Match.FULL), None)

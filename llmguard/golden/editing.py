@@ -1,7 +1,7 @@
 """Changes to the golden set, each logged with who made it and why."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,7 @@ from llmguard.datasets import Case
 from llmguard.datasets.identity import content_digest, conversation_digest, first_ids, request_digest
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
+from llmguard.golden import fields
 from llmguard.store import golden as stored
 from llmguard.store import locks
 
@@ -22,6 +23,19 @@ class Duplicate(LlmguardError):
     def __init__(self, case_id: str) -> None:
         super().__init__(f"this request is already in the golden set, as the case {quoted(case_id)}")
         self.case_id = case_id
+
+
+class Conflict(LlmguardError):
+    def __init__(self, change: stored.Change, names: Iterable[str]) -> None:
+        super().__init__(
+            f"{change.by} changed the same part ({', '.join(names)}) while you were editing; "
+            "see the case's history, and save again to replace their version"
+        )
+
+
+class NoSuchCase(LlmguardError):
+    def __init__(self, case_id: str) -> None:
+        super().__init__(f"the golden set has no case {quoted(case_id)}")
 
 
 class Draft(Struct):
@@ -62,6 +76,27 @@ async def save(connection: AsyncConnection, changes: Sequence[stored.Change]) ->
     await stored.log(connection, changes)
 
 
+def _check_question(case: Case) -> None:
+    if not any(message.content.strip() or message.attachments for message in case.messages):
+        raise LlmguardError("a case needs a question")
+
+
+def _check_difficulty(case: Case) -> None:
+    if case.difficulty and case.difficulty not in DIFFICULTIES:
+        raise LlmguardError(f"the difficulty is easy, medium or hard, not {quoted(case.difficulty)}")
+
+
+async def _alike(connection: AsyncConnection, case: Case, besides: str = "") -> list[str]:
+    """The other cases in which the user says the same. It raises if one has the very same request."""
+    alike, request = await stored.alike(connection, conversation_digest(case)), request_digest(case)
+    same = [case_id for case_id, digest in alike.items() if digest == request]
+    if case.origin:
+        same += await stored.came_from(connection, [case.origin.exchange])
+    if others := [case_id for case_id in same if case_id != besides]:
+        raise Duplicate(others[0])
+    return list(alike)
+
+
 async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
     """Add a new case, giving it an id if it has none."""
     case.id, case.category = case.id.strip(), case.category.strip()
@@ -69,18 +104,11 @@ async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
     case.criteria = tuple(filter(None, map(str.strip, case.criteria)))
     case.reference = (case.reference or "").strip() or None
     case.change_reason = case.change_reason.strip()
-    if not any(message.content.strip() or message.attachments for message in case.messages):
-        raise LlmguardError("a case needs a question")
-    if case.difficulty and case.difficulty not in DIFFICULTIES:
-        raise LlmguardError(f"the difficulty is easy, medium or hard, not {quoted(case.difficulty)}")
+    _check_question(case)
+    _check_difficulty(case)
     await lock(connection)
     request = request_digest(case)
-    alike = await stored.alike(connection, conversation_digest(case))
-    same = [case_id for case_id, digest in alike.items() if digest == request]
-    if case.origin:
-        same += await stored.came_from(connection, [case.origin.exchange])
-    if same:
-        raise Duplicate(same[0])
+    alike = await _alike(connection, case)
     if await stored.get(connection, case.id or request[:12]):
         # An id made from the request is taken only by that request, edited since.
         raise LlmguardError(f"the id {quoted(case.id)} is taken") if case.id else Duplicate(request[:12])
@@ -88,10 +116,66 @@ async def add(connection: AsyncConnection, case: Case, *, by: str) -> Draft:
     await save(connection, [change_to(case, None, "promoted" if case.origin else "added", by)])
     edits = edits_needed(case)
     if alike:
-        edits.append(
-            f"The user says the same in {first_ids(list(alike))}; remove this case if it adds nothing."
-        )
+        edits.append(f"The user says the same in {first_ids(alike)}; remove this case if it adds nothing.")
     return Draft(case, edits)
+
+
+def version_in(changes: Iterable[stored.Change], version: str) -> Case | None:
+    """The case as it was when it had this content digest."""
+    cases = (case for change in changes for case in (change.new, change.old) if case)
+    return next((case for case in cases if content_digest(case) == version), None)
+
+
+async def edit(
+    connection: AsyncConnection,
+    case_id: str,
+    values: Mapping[str, str],
+    version: str,
+    *,
+    by: str,
+    reason: str = "",
+) -> Case:
+    """Applies the values that differ from those of `version`, the content digest that the editor saw.
+
+    What others have changed since then stays, unless the editor changed it too. See `fields` for the names.
+    """
+    await lock(connection)
+    if (old := await stored.get(connection, case_id)) is None:
+        raise NoSuchCase(case_id)
+    edits = fields.changed(old, values)
+    if version not in ("", content_digest(old)):
+        changes = await stored.changes(connection, case_id=case_id, values=True)
+        if seen := version_in(changes, version):
+            edits = fields.changed(old, fields.changed(seen, values))
+        theirs = fields.changed(seen, fields.values(old)) if seen else edits
+        if clashes := [name for name in edits if name in theirs] if fields.edited(old, edits) != old else []:
+            raise Conflict(changes[0], clashes)
+    case = fields.edited(old, edits)
+    if case == old:
+        return old
+    if case.messages != old.messages:
+        _check_question(case)
+    if case.difficulty != old.difficulty:
+        _check_difficulty(case)
+    if request_digest(case) != request_digest(old):
+        await _alike(connection, case, besides=case_id)
+    case.change_reason = reason.strip() or "edited"
+    await save(connection, [change_to(case, old, "updated", by)])
+    return case
+
+
+async def restore(connection: AsyncConnection, case_id: str, *, by: str, reason: str = "") -> Case:
+    """Undoes a removal. A case that is in the set stays as it is."""
+    await lock(connection)
+    if present := await stored.get(connection, case_id):
+        return present
+    last = await stored.changes(connection, 1, case_id=case_id, values=True)
+    if not last or (case := last[0].old) is None:
+        raise LlmguardError(f"the log has no text of a case {quoted(case_id)}, so it cannot be restored")
+    await _alike(connection, case)
+    restored = msgspec.structs.replace(change_to(case, None, "restored", by), reason=reason.strip())
+    await save(connection, [restored])
+    return case
 
 
 async def remove(
@@ -105,6 +189,6 @@ async def remove(
             connection, [stored.Change(time.time(), case_id, "removed", by, reason, "", old=old)]
         )
     elif not (erase and await stored.changes(connection, 1, case_id=case_id)):
-        raise LlmguardError(f"the golden set has no case {quoted(case_id)}")
+        raise NoSuchCase(case_id)
     if erase:
         await stored.erase_values(connection, case_id)

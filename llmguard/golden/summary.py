@@ -52,12 +52,6 @@ def describe(cases: Sequence[Case], traffic: Sequence[Exchange] = ()) -> Summary
     )
 
 
-def in_category(cases: Iterable[Case], category: str) -> list[Case]:
-    """The newest promotions first. An empty category stands for all."""
-    chosen = (case for case in cases if folded(category) in ("", folded(case.category or UNSET)))
-    return sorted(chosen, key=lambda case: -case.origin.time if case.origin else 0)
-
-
 async def summarise(connection: AsyncConnection, cases: Sequence[Case] | None = None) -> Summary:
     """The stored set, or the given cases, against the stored traffic."""
     cases = await stored.cases(connection) if cases is None else cases

@@ -52,7 +52,7 @@ class Entry(Struct, frozen=True):
 class Change(Struct, frozen=True):
     time: float
     case_id: str
-    action: str  # promoted, added, updated or removed
+    action: str  # promoted, added, updated, removed or restored
     by: str
     reason: str
     content: str  # a digest of the case as the change left it
@@ -129,12 +129,17 @@ def _body(case: Case | None) -> str | None:
 
 
 async def changes(
-    connection: AsyncConnection, limit: int | None = None, *, case_id: str | None = None, values: bool = False
+    connection: AsyncConnection,
+    limit: int | None = None,
+    *,
+    case_id: str | None = None,
+    skip: int = 0,
+    values: bool = False,
 ) -> list[Change]:
     """The newest first. `old` and `new` are read only with `values`."""
     c = golden_changes.c
     names = [name for name in Change.__struct_fields__ if values or name not in ("old", "new")]
-    query = select(*c[tuple(names)]).order_by(c.seq.desc()).limit(limit)
+    query = select(*c[tuple(names)]).order_by(c.seq.desc()).offset(skip).limit(limit)
     if case_id is not None:
         query = query.where(c.case_id == case_id)
     found = []

@@ -23,4 +23,7 @@ document.querySelectorAll("[data-replace]").forEach(replaceLater);
 // What would fill a phone's screen starts folded there.
 if (matchMedia("(max-width: 760px)").matches) {
   for (const details of document.querySelectorAll("details[data-fold-on-phone]")) details.open = false;
+} else {
+  // Unlike `autofocus`, this leaves the top of the page in view.
+  document.querySelector("[data-focus]")?.focus({ preventScroll: true });
 }
