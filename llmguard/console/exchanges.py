@@ -69,7 +69,7 @@ def _cursor(place: search.Place | None) -> str | None:
     return f"{place.time!r}_{place.id}" if place else None
 
 
-def _blinded(request: Request) -> str | None:
+def blinded_name(request: Request) -> str | None:
     """The name from which open audits are hidden. A viewer never reviews, and a script has no name."""
     reviewer = web.reviewer_of(request)
     return reviewer if web.user_of(request).can("reviewer") and (reviewer or request.state.csrf) else None
@@ -77,7 +77,7 @@ def _blinded(request: Request) -> str | None:
 
 async def blind(request: Request, connection: AsyncConnection, shown: list[Exchange]) -> set[str]:
     """Takes others' scores off the exchanges that this person may yet review blind, and gives their ids."""
-    reviewer = _blinded(request)
+    reviewer = blinded_name(request)
     held = (
         set() if reviewer is None else await assignments.hidden(connection, reviewer, [e.id for e in shown])
     )
@@ -90,7 +90,7 @@ async def blind(request: Request, connection: AsyncConnection, shown: list[Excha
 async def _find(request: Request, connection: AsyncConnection) -> tuple[search.Found, Paging, set[str]]:
     paging = web.read_fields(request.query_params, Paging)
     found = await search.find(
-        connection, read_filter(request), paging.limit, _place(paging.cursor), _blinded(request)
+        connection, read_filter(request), paging.limit, _place(paging.cursor), blinded_name(request)
     )
     return found, paging, await blind(request, connection, found.exchanges)
 
@@ -120,7 +120,7 @@ async def list_page(request: Request) -> Response:
         found, paging, hidden = await _find(request, connection)
         choices = await search.choices(connection)
         if found.more or paging.cursor:
-            count = await search.count(connection, wanted, blinded=_blinded(request))
+            count = await search.count(connection, wanted, blinded=blinded_name(request))
         else:
             count = search.Count(
                 len(found.exchanges), sum(1 / e.probability for e in found.exchanges if e.probability)
@@ -133,7 +133,7 @@ async def list_page(request: Request) -> Response:
     context: dict[str, Any] = {
         "found": found,
         "hidden": hidden,
-        "blinded": _blinded(request) is not None,
+        "blinded": blinded_name(request) is not None,
         "count": count,
         "choices": choices,
         "wanted": wanted,
@@ -149,7 +149,7 @@ async def count_part(request: Request) -> Response:
     wanted, deadline, total = read_filter(request), time.monotonic() + COUNT_SECONDS, search.Count()
     while True:
         async with web.runtime_of(request).store.read() as connection:
-            part = await search.count(connection, wanted, total.more, _blinded(request))
+            part = await search.count(connection, wanted, total.more, blinded_name(request))
         total = search.Count(total.stored + part.stored, total.traffic + part.traffic, part.more)
         if not total.more or time.monotonic() > deadline:
             return web.page(request, "exchanges_count.html", count=total, wanted=wanted, again="")
@@ -173,7 +173,7 @@ async def list_csv(request: Request) -> Response:
 
     async def find(start: search.Place | None) -> search.Found:
         async with store.read() as connection:
-            found = await search.find(connection, wanted, CSV_PAGE, start, _blinded(request))
+            found = await search.find(connection, wanted, CSV_PAGE, start, blinded_name(request))
             await blind(request, connection, found.exchanges)
             return found
 

@@ -11,9 +11,10 @@ from starlette.routing import Route
 
 from llmguard.console import guards, web
 from llmguard.console.auth import needs
+from llmguard.console.timeline import Entry, timeline
 from llmguard.errors import LlmguardError
 from llmguard.review.service import AlreadyAnswered, Assignment, ReviewService
-from llmguard.store import review_queue
+from llmguard.store import conversations, review_queue
 from llmguard.users import checked_name
 
 NAME_SECONDS = 365 * 86_400
@@ -58,7 +59,16 @@ async def _page(request: Request, status: int = 200, refused: Refused | None = N
     assignment = await reviews.next(reviewer)
     last, progress = await reviews.last_answer(reviewer), await reviews.progress(reviewer)
     context = {"assignment": assignment, "last": last, "progress": progress, "refused": refused}
-    return web.page(request, "review.html", status=status, **context)
+    return web.page(request, "review.html", status=status, steps=await _steps(request, assignment), **context)
+
+
+async def _steps(request: Request, assignment: Assignment | None) -> list[Entry]:
+    """The timeline, if the question is about a whole conversation. Like the exchange, it has no verdicts."""
+    if assignment is None or assignment.rubric.of != "conversation":
+        return []
+    async with web.runtime_of(request).store.read() as connection:
+        conversation = await conversations.get(connection, assignment.exchange.conversation)
+    return timeline(conversation, verdicts=False) if conversation else []
 
 
 @needs("reviewer")

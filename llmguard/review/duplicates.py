@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from llmguard.conversation import is_outcome
 from llmguard.exchange import Choice, Exchange
 
 ENDS = 400  # characters read from each end of a text
@@ -20,7 +21,11 @@ _NOT_WORDS = re.compile(r"\W+")
 
 def family(exchange: Exchange) -> str:
     """Failures of different apps, or of different checks, are never the same failure."""
-    return "\n".join([exchange.app, *sorted(exchange.failed_checks)])
+    return "\n".join([exchange.app, *sorted(exchange.failed_checks), *failed_outcomes(exchange)])
+
+
+def failed_outcomes(exchange: Exchange) -> list[str]:
+    return sorted({score.name for score in exchange.scores if score.passed is False and is_outcome(score)})
 
 
 def sketch(exchange: Exchange) -> frozenset[str]:

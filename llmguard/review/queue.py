@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.conversation import TASK_SUCCESS
 from llmguard.exchange import Exchange
 from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
 from llmguard.periods import DAY
-from llmguard.review.duplicates import Group, Groups, family
+from llmguard.review.duplicates import Group, Groups, failed_outcomes, family
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import complaints, review_queue
@@ -84,7 +86,7 @@ class ReviewQueue(Stage):
         if severity(scores):
             await review_queue.lock(connection)
             if not await review_queue.worsen(connection, exchange.id, severity(current)):
-                await self._flag(connection, [(exchange, severity(current))])
+                await self._flag(connection, [(replace(exchange, scores=current), severity(current))])
         if _complained(scores):
             await complaints.renew(connection, exchange.id)
         elif any(score.source == "user" for score in scores) and not _complained(current):
@@ -97,8 +99,11 @@ class ReviewQueue(Stage):
         known = await review_queue.groups(connection, {family(e) for e, _ in flagged}, GROUPS_COMPARED)
         groups = Groups([Group(row.family, frozenset(row.sketch.split()), row.key is None) for row in known])
         joining: defaultdict[Group, dict[str, float]] = defaultdict(dict)
+        rubrics = {}
         for exchange, how_bad in flagged:
-            joining[groups.of(exchange)][exchange.id] = how_bad
+            group = groups.of(exchange)
+            joining[group][exchange.id] = how_bad
+            rubrics[group] = self._rubrics[TASK_SUCCESS] if failed_outcomes(exchange) else WHOLE_ANSWER
         for group, severities in joining.items():
             await review_queue.add(
                 connection,
@@ -108,7 +113,7 @@ class ReviewQueue(Stage):
                 family=group.family,
                 sketch=group.written,
                 repeat=group.reviewed,
-                rubric=msgspec.json.encode(WHOLE_ANSWER).decode(),
+                rubric=msgspec.json.encode(rubrics[group]).decode(),
             )
 
     async def _audit(
@@ -116,11 +121,14 @@ class ReviewQueue(Stage):
     ) -> None:
         given = {(score.name, score.version) for score in judged}
         if rubrics := [r for r in self._rubrics.values() if (r.name, r.version) in given]:
+            # A conversation's last call can be drawn twice: for its answer, and for the whole.
+            role = "audit" if rubrics[0].of == "answer" else "conversation audit"
             await review_queue.lock(connection)
             await review_queue.add(
                 connection,
                 {exchange.id: 0.0},
-                key=f"audit {exchange.id}",
+                role,
+                key=f"{role} {exchange.id}",
                 kind="audit",
                 wanted=2 if self.random.random() < self._settings.second_opinion_rate else 1,
                 rubric=msgspec.json.encode(self.random.choice(rubrics)).decode(),

@@ -85,10 +85,13 @@ def _rubric(assignment: AssignmentRow) -> Rubric:
 
 
 def _label(assignment: AssignmentRow, points: int, note: str) -> Score:
-    rubric = _rubric(assignment)
+    return _human_score(_rubric(assignment), points, note, assignment.reviewer)
+
+
+def _human_score(rubric: Rubric, points: int, note: str, reviewer: str) -> Score:
     if points not in rubric.levels:
         raise LlmguardError("the score must be a whole number from {} to {}".format(*rubric.scale))
-    return rubric.score(points, note or None, assignment.reviewer, "human")
+    return rubric.score(points, note or None, reviewer, "human")
 
 
 class ReviewService:
@@ -156,6 +159,15 @@ class ReviewService:
         if self._metrics and is_new:
             self._metrics.reviews.labels(assignment.kind).inc()
         return answer
+
+    async def label(self, exchange: Exchange, rubric: Rubric, points: int, note: str, reviewer: str) -> None:
+        """Scores a stored exchange that the reviewer chose. It was not drawn, so it enters no estimate."""
+        score = _human_score(rubric, points, self._cleaned(exchange, note, "")[0], checked_name(reviewer))
+        async with self._store.write() as connection:
+            await review_queue.lock(connection)
+            if await assignments.has_audited(connection, score.judge, exchange.id, rubric.name):
+                raise LlmguardError("you scored this in an audit, and calibration keeps that score")
+            await self._runtime.add_scores(connection, exchange, [score], None)
 
     async def skip(self, assignment_id: int, note: str = "", corrected: str = "", *, by: str = "") -> Answer:
         """Leaves the item to the other reviewers. What was written is kept, for an undo."""

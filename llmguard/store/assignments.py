@@ -83,6 +83,13 @@ async def hidden(connection: AsyncConnection, reviewer: str, exchange_ids: Colle
     return set(await connection.scalars(query.where(hidden_from(reviewer, exchanges.c.id))))
 
 
+async def has_audited(connection: AsyncConnection, reviewer: str, exchange_id: str, criterion: str) -> bool:
+    same = assignments.c.exchange_id == exchange_id, assignments.c.criterion == criterion
+    return bool(
+        await connection.scalar(select(exists().where(_by(reviewer), assignments.c.kind == "audit", *same)))
+    )
+
+
 async def since_audit(connection: AsyncConnection, reviewer: str) -> int:
     """The number of flagged items that the reviewer has answered since their last audit."""
     answered = (_by(reviewer), assignments.c.state != "held")

@@ -48,8 +48,11 @@ async def groups(connection: AsyncConnection, families: Collection[str], limit: 
     return (await connection.execute(query.limit(limit))).all()
 
 
-async def add(connection: AsyncConnection, severities: dict[str, float], **item: Any) -> None:
-    """Put exchanges, given by id, in the item that has this key. It is made from `item` if there is none."""
+async def add(connection: AsyncConnection, severities: dict[str, float], role: str = "", **item: Any) -> None:
+    """Put exchanges, given by id, in the item that has this key. It is made from `item` if there is none.
+
+    An exchange can be in one item for each `role`, which by default is the item's kind.
+    """
     insert = upsert(connection, items).values(
         **item, severity=max(severities.values()), copies=len(severities)
     )
@@ -62,7 +65,7 @@ async def add(connection: AsyncConnection, severities: dict[str, float], **item:
     )
     item_id = await connection.scalar(joining.returning(items.c.id))
     rows = [
-        {"exchange_id": exchange_id, "kind": item["kind"], "item_id": item_id, "severity": severity}
+        {"exchange_id": exchange_id, "kind": role or item["kind"], "item_id": item_id, "severity": severity}
         for exchange_id, severity in severities.items()
     ]
     await connection.execute(upsert(connection, members).on_conflict_do_nothing(), rows)
