@@ -67,6 +67,9 @@ class ReviewQueue(Stage):
     def _rubrics(self) -> dict[str, Rubric]:
         return load_rubrics(self.runtime.settings.judge)
 
+    async def reload(self) -> None:
+        self._rubrics = load_rubrics(self.runtime.settings.judge)
+
     def _readable(self, exchange: Exchange) -> bool:
         return self.runtime.settings.keep_text and bool(exchange.messages or exchange.choices)
 

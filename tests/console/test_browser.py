@@ -7,6 +7,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import press
 from tests.support.judge import MockJudge
 from tests.support.servers import ADMIN_TOKEN, Sidecar, eventually
 from tests.support.upstream import Upstream
@@ -33,11 +34,6 @@ def sidecar(tmp_path):
             yield sidecar
 
 
-def press_and_wait(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
 def test_a_reviewer_signs_in_reviews_by_keyboard_and_promotes(sidecar, page):
     complaints, requested = [], []
     page.on("console", lambda message: complaints.append(message.text))
@@ -48,15 +44,15 @@ def test_a_reviewer_signs_in_reviews_by_keyboard_and_promotes(sidecar, page):
 
     page.goto(f"{sidecar.admin_url}/review")
     page.get_by_label("Admin token").fill(ADMIN_TOKEN)
-    press_and_wait(page, "Enter")
+    press(page, "Enter")
     page.get_by_label("Your name").fill("Ana")
-    press_and_wait(page, "Enter")
+    press(page, "Enter")
     expect(main).to_contain_text(f"It is Lyon. {MARKUP}")
     assert "1/5" not in page.content()
 
-    press_and_wait(page, "5")
+    press(page, "5")
     expect(page.get_by_role("status")).to_contain_text(re.compile(r"5/5\s+and the judge\s+1/5"))
-    press_and_wait(page, "u")
+    press(page, "u")
     expect(main).to_contain_text("It is Lyon.")
     for key, text in (("n", "2 cities mixed up"), ("c", "It is Paris.")):
         page.keyboard.press(key)
@@ -64,16 +60,16 @@ def test_a_reviewer_signs_in_reviews_by_keyboard_and_promotes(sidecar, page):
         page.keyboard.press("Escape")
     page.keyboard.press("p")
     page.keyboard.press("Enter")  # on no button, it gives no score
-    press_and_wait(page, "1")
+    press(page, "1")
 
     expect(main).to_contain_text("stand-ins for [EMAIL_1]")
     asked = page.locator("[name=message-0]")
     asked.fill(asked.input_value().replace("[EMAIL_1]", "someone"))
     page.get_by_label("Category").fill("geography")
-    press_and_wait(page, "Enter")
+    press(page, "Enter")
     expect(main).to_contain_text("Promoted.")
     expect(main).to_contain_text("can't help with that")
-    press_and_wait(page, "s")
+    press(page, "s")
     expect(main).to_contain_text("Nothing is waiting for you")
 
     [case] = map(json.loads, sidecar.cli("golden", "export").stdout.splitlines())

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from sqlalchemy import delete, update
 
+from llmguard.judge import load_rubrics
 from llmguard.score import Score
 from llmguard.store import Store, reviews
 from llmguard.store.exchanges import exchanges
@@ -152,3 +153,16 @@ async def test_audits_are_drawn_at_their_rate_and_only_from_the_random_sample(st
     waiting = set(await queue.waiting())
     assert 18 <= len(waiting) <= 42
     assert waiting <= {exchange.id for exchange in batch[:150]}
+
+
+async def test_audits_ask_the_new_question_after_a_reload(store, settings, tmp_path):
+    rubric = tmp_path / "depth.yaml"
+    rubric.write_text("{name: depth, question: 'Deep?', levels: {1: Shallow., 2: Deep.}}")
+    queue = Queue(store, settings, {"audit_rate": 1}, judge={"rubrics": [rubric]})
+    await queue.add_judged(5)
+    await queue.reviews.score((await queue.reviews.next("ana")).id, 5)
+    rubric.write_text(rubric.read_text().replace("Deep?", "Profound?"))
+    await queue.stage.reload()
+    edited = load_rubrics(queue.runtime.settings.judge)["depth"]
+    await queue.score(await queue.add(make_exchange()), [edited.score(2, "", "judge-1")])
+    assert (await queue.reviews.next("ana")).rubric.question == "Profound?"

@@ -52,3 +52,15 @@ def add_user(sidecar, name, role):
 
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def press(page, key):
+    """Presses a key that leads to another page, and waits for that page."""
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def click(page, name, role="button", count=1):
+    """Clicks a control that leads to another page, and waits for that page."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).first.click(click_count=count)
