@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from llmguard.datasets import Case, Origin
-from llmguard.datasets.cases import answer_text
+from llmguard.datasets import Origin
+from llmguard.datasets.cases import case_of, without_source
 from llmguard.datasets.rows import quoted
 from llmguard.errors import LlmguardError
-from llmguard.exchange import Choice, Exchange, Message
+from llmguard.exchange import Exchange, Message
 from llmguard.golden.editing import Draft, add, edits_needed
 from llmguard.store import feedback, reviews
 
@@ -17,28 +17,13 @@ from llmguard.store import feedback, reviews
 def draft(exchange: Exchange) -> Draft:
     """The case that promotion would make. It keeps the answer as what went wrong, never as the reference."""
     failed = tuple(dict.fromkeys(score.name for score in exchange.scores if score.passed is False))
-    choice = exchange.choices[0] if exchange.choices else Choice()
-    case = Case(
+    case = replace(
+        without_source(case_of(exchange)),
+        id="",
         category=exchange.app,
         difficulty="hard" if failed else "medium",
-        tags=exchange.tags,
-        messages=list(exchange.messages),
-        context=exchange.context,
-        tools=exchange.tools,
-        wants_json=exchange.wants_json,
-        schema=exchange.schema,
-        parameters=exchange.parameters,
-        unseen=exchange.unseen,
-        redactions=exchange.redactions,
-        reference=exchange.reference,
-        answer=answer_text(choice) if exchange.generated else None,
-        tool_calls=choice.tool_calls,
-        finish=choice.finish,
-        stop=choice.stop,
-        citations=exchange.citations,
-        app=exchange.app,
-        model=exchange.model,
-        path=exchange.path,
+        latency=None,
+        cost=None,
         origin=Origin(
             exchange=exchange.id,
             time=exchange.time,
