@@ -9,6 +9,7 @@ from functools import cached_property
 
 from llmguard.conversation import is_outcome
 from llmguard.exchange import Choice, Exchange
+from llmguard.text import ends
 
 ENDS = 400  # characters read from each end of a text
 SHORT_ANSWER = 40
@@ -35,16 +36,12 @@ def sketch(exchange: Exchange) -> frozenset[str]:
     said = " ".join([choice.visible, choice.refusal, *calls])
     # What is wrong with "Yes." or "42" depends on the question, unless a check has said what it is.
     if len(said) < SHORT_ANSWER and not exchange.failed_checks:
-        text = f"{_ends(exchange.question)} {said}"
+        text = f"{ends(exchange.question, ENDS)} {said}"
     else:
-        text = _VARYING.sub("0", _ends(said))
+        text = _VARYING.sub("0", ends(said, ENDS))
     text = _NOT_WORDS.sub(" ", text.casefold()).strip()
     hashes = {zlib.crc32(text[start : start + 5].encode()) for start in range(max(len(text) - 4, 1))}
     return frozenset(f"{value:x}" for value in sorted(hashes)[:SKETCH_SIZE])
-
-
-def _ends(text: str) -> str:
-    return text if len(text) <= 2 * ENDS else f"{text[:ENDS]} {text[-ENDS:]}"
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,15 @@ async def add(connection: AsyncConnection, severities: dict[str, float], role: s
     await connection.execute(upsert(connection, members).on_conflict_do_nothing(), rows)
 
 
+async def single_out(connection: AsyncConnection, exchange_id: str, severity: float, rubric: str) -> None:
+    """Give an exchange an item of its own, even if it waits among copies of its failure."""
+    key = f"requested {exchange_id}"
+    await add(connection, {exchange_id: severity}, key=key, kind="flagged", rubric=rubric)
+    own_item = select(items.c.id).where(items.c.key == key).scalar_subquery()
+    member = update(members).where(members.c.exchange_id == exchange_id, members.c.kind == "flagged")
+    await connection.execute(member.values(item_id=own_item))
+
+
 async def worsen(connection: AsyncConnection, exchange_id: str, severity: float) -> bool:
     """Raise the severity of an exchange that is flagged already. False if it is not."""
     member = update(members).where(members.c.exchange_id == exchange_id, members.c.kind == "flagged")
