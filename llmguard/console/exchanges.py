@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from llmguard.calibration.examples import rubrics_for
 from llmguard.console import spreadsheet, web
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
@@ -191,7 +192,10 @@ async def one_page(request: Request) -> Response:
         exchange = await named_in_path(request, connection)
         hidden = bool(await blind(request, connection, [exchange]))
         review = None if hidden else await reviews.correction(connection, exchange.id)
-    return web.page(request, "exchange.html", exchange=exchange, hidden=hidden, review=review)
+    rubrics = rubrics_for(exchange, web.runtime_of(request).settings.judge)
+    return web.page(
+        request, "exchange.html", exchange=exchange, rubrics=rubrics, hidden=hidden, review=review
+    )
 
 
 async def one_json(request: Request) -> Response:

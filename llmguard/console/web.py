@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from llmguard.console import filters
+from llmguard.console import evidence, filters
 from llmguard.console.auth import Auth
 from llmguard.errors import LlmguardError
 from llmguard.periods import MINUTE
@@ -35,7 +35,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.filters.update(filters.FILTERS)
+templates.filters.update(filters.FILTERS | evidence.FILTERS)
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -135,6 +135,7 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
         "reviewer": reviewer_of(request) if user else "",
         "settings": runtime_of(request).settings,
     }
+    evidence.marks.set(request.app.state.calibration.marks)
     return HTMLResponse(templates.get_template(template).render(shared | context), status)
 
 

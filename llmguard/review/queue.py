@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import TASK_SUCCESS
 from llmguard.exchange import Exchange
-from llmguard.judge.rubric import OVERALL, Rubric, load_rubrics
+from llmguard.judge.rubric import OVERALL, Rubric, all_rubrics
 from llmguard.periods import DAY
 from llmguard.review.duplicates import Group, Groups, failed_outcomes, family
 from llmguard.runtime import Runtime, Stage
@@ -64,11 +64,15 @@ class ReviewQueue(Stage):
         runtime.metrics.drop("review_expired", 0)
 
     @cached_property
-    def _rubrics(self) -> dict[str, Rubric]:
-        return load_rubrics(self.runtime.settings.judge)
+    def _rubrics(self) -> list[Rubric]:
+        return all_rubrics(self.runtime.settings.judge)
+
+    @property
+    def _whole_task(self) -> Rubric:
+        return next(rubric for rubric in reversed(self._rubrics) if rubric.name == TASK_SUCCESS)
 
     async def reload(self) -> None:
-        self._rubrics = load_rubrics(self.runtime.settings.judge)
+        self._rubrics = all_rubrics(self.runtime.settings.judge)
 
     def _readable(self, exchange: Exchange) -> bool:
         return self.runtime.settings.keep_text and bool(exchange.messages or exchange.choices)
@@ -106,7 +110,7 @@ class ReviewQueue(Stage):
         for exchange, how_bad in flagged:
             group = groups.of(exchange)
             joining[group][exchange.id] = how_bad
-            rubrics[group] = self._rubrics[TASK_SUCCESS] if failed_outcomes(exchange) else WHOLE_ANSWER
+            rubrics[group] = self._whole_task if failed_outcomes(exchange) else WHOLE_ANSWER
         for group, severities in joining.items():
             await review_queue.add(
                 connection,
@@ -123,7 +127,7 @@ class ReviewQueue(Stage):
         self, connection: AsyncConnection, exchange: Exchange, judged: Sequence[Score], weight: float
     ) -> None:
         given = {(score.name, score.version) for score in judged}
-        if rubrics := [r for r in self._rubrics.values() if (r.name, r.version) in given]:
+        if rubrics := [r for r in self._rubrics if (r.name, r.version) in given]:
             # A conversation's last call can be drawn twice: for its answer, and for the whole.
             role = "audit" if rubrics[0].of == "answer" else "conversation audit"
             await review_queue.lock(connection)

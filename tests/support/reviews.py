@@ -52,6 +52,7 @@ class Queue:
         self.stage = ReviewQueue(self.runtime)
         self.stage.random.seed(0)
         self.runtime.stages = [self.stage]
+        self._calibration = None
         self.reviews = ReviewService(self.runtime, self.stage.metrics)
 
     async def add(self, *batch):
@@ -84,7 +85,8 @@ class Queue:
         return self.runtime.metrics.registry.get_sample_value(name, labels)
 
     def client(self, token=ADMIN_TOKEN):
-        calibration = next((stage for stage in self.runtime.stages if isinstance(stage, Calibration)), None)
+        running = (stage for stage in self.runtime.stages if isinstance(stage, Calibration))
+        calibration = self._calibration = next(running, self._calibration) or Calibration(self.runtime)
         app = create_admin(self.runtime, ExchangeBatcher(self.runtime), None, self.reviews, calibration)
         return httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
