@@ -55,6 +55,10 @@ class Aggregator(Stage):
                     continue
                 app, model, prompt = self._slice(exchange)
                 group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
+                if exchange.source == "import":  # the file may be a sample, such as another store's export
+                    if not exchange.probability:
+                        continue
+                    group = ScoreGroup(app, model, prompt, group.scores, 1 / exchange.probability)
                 # Turns of a session are different questions; the same request again is only a repeat.
                 builder = self._past if exchange.past else self._checks
                 builder.add(exchange.time, group, _session(exchange), not _ongoing(exchange))
