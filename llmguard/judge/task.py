@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from llmguard.config.judge import JudgeSettings
-from llmguard.exchange import Exchange, Message
+from llmguard.conversation import answer_of
+from llmguard.exchange import Exchange
 from llmguard.judge.rubric import Rubric
 from llmguard.judge.transcript import (
     LABEL_TOKENS,
@@ -17,8 +18,9 @@ from llmguard.judge.transcript import (
     message_text,
 )
 from llmguard.llm.tokens import tokens_in
+from llmguard.reasoning import split_reasoning
 from llmguard.score import Score
-from llmguard.tool_results import steps_of
+from llmguard.tool_results import Step, steps_of
 
 # The ranks of parts, in the order in which they are shortened.
 RESULTS, INSTRUCTIONS, WORDS = range(3)
@@ -39,7 +41,7 @@ class TaskTranscript(Transcript):
     whole_conversation = True
 
     def __init__(self, exchange: Exchange, settings: JudgeSettings) -> None:
-        steps = steps_of([*exchange.messages, *_answer(exchange)])
+        steps = steps_of([*exchange.messages, *answer_of(exchange)])
         self.calls_tools = False
         self.quotable = [turn.content for step in steps for turn in step.turns]
         self.has = {"history", "context"}
@@ -47,36 +49,26 @@ class TaskTranscript(Transcript):
         parts = []
         if exchange.unseen:
             parts.append(Part("available to the assistant, not shown", ", ".join(exchange.unseen), WORDS, ()))
-        for step in steps:
-            for message in step.prompts:
-                parts += [Part("documents", text, RESULTS, ()) for text in message.documents]
-                rank = {"system": INSTRUCTIONS, "tool": RESULTS}.get(message.role, WORDS)
-                parts.append(
-                    Part(message.role, message_text(message.content, (), message.attachments), rank, ())
-                )
-            for turn in step.turns:
-                text = message_text(turn.content, turn.tool_calls, turn.attachments)
-                parts.append(Part(f"step {step.number}: assistant", text, WORDS, ()))
-            for number, (_, result) in enumerate(step.uses, 1):
-                if result:
-                    text = message_text(
-                        "\n".join((result.content, *result.documents)), (), result.attachments
-                    )
-                    label = f"step {step.number}: result of call {number}"
-                    parts.append(Part(label, text, RESULTS, ()))
+        parts += (part for step in steps for part in _parts(step))
         self.parts = _fitted(parts, settings.conversation_tokens)
 
     def skip_reason(self, rubric: Rubric) -> str | None:
         return None
 
 
-def _answer(exchange: Exchange) -> list[Message]:
-    return [
-        Message(
-            "assistant", choice.visible or choice.refusal, choice.tool_calls, attachments=choice.attachments
-        )
-        for choice in exchange.choices[:1]
-    ]
+def _parts(step: Step) -> Iterator[Part]:
+    for message in step.prompts:
+        yield from (Part("documents", text, RESULTS, ()) for text in message.documents)
+        rank = {"system": INSTRUCTIONS, "tool": RESULTS}.get(message.role, WORDS)
+        yield Part(message.role, message_text(message.content, (), message.attachments), rank, ())
+    for turn in step.turns:
+        text = message_text(split_reasoning(turn.content)[1], turn.tool_calls, turn.attachments)
+        yield Part(f"step {step.number}: assistant", text, WORDS, ())
+    for number, (_, result) in enumerate(step.uses, 1):
+        if result:
+            kind = "error" if result.is_error else "result"
+            text = message_text("\n".join((result.content, *result.documents)), (), result.attachments)
+            yield Part(f"step {step.number}: {kind} of call {number}", text, RESULTS, ())
 
 
 def _fitted(parts: Sequence[Part], room: int) -> list[tuple[str, str]]:

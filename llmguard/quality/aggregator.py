@@ -51,23 +51,21 @@ class Aggregator(Stage):
     def observe(self, batch: Sequence[Exchange]) -> None:
         with self._lock:
             for exchange in batch:
-                if not exchange.scores or not exchange.generated:
+                if not exchange.scores or not exchange.generated or not (weight := _weight(exchange)):
                     continue
                 app, model, prompt = self._slice(exchange)
-                group = ScoreGroup(app, model, prompt, tuple(exchange.scores))
-                if exchange.source == "import":  # the file may be a sample, such as another store's export
-                    if not exchange.probability:
-                        continue
-                    group = ScoreGroup(app, model, prompt, group.scores, 1 / exchange.probability)
+                group = ScoreGroup(app, model, prompt, tuple(exchange.scores), weight)
                 # Turns of a session are different questions; the same request again is only a repeat.
                 builder = self._past if exchange.past else self._checks
                 builder.add(exchange.time, group, _session(exchange), not _ongoing(exchange))
 
     def signal(self, exchange: Exchange, score: Score) -> None:
+        if not (weight := _weight(exchange)):
+            return
         session = (exchange.app, ongoing, score.name) if (ongoing := _ongoing(exchange)) else None
         with self._lock:
             builder, when = (self._past, exchange.time) if exchange.past else (self._reactions, time.time())
-            builder.add(when, ScoreGroup(*self._slice(exchange), (score,)), session)
+            builder.add(when, ScoreGroup(*self._slice(exchange), (score,), weight), session)
 
     async def scored(
         self, connection: AsyncConnection, exchange: Exchange, scores: Sequence[Score], weight: float | None
@@ -146,6 +144,13 @@ class Aggregator(Stage):
                     self.runtime.metrics.drop("rollup_expired", unread)
             self._backlog.popleft()
             self._backlog_bytes -= len(body)
+
+
+def _weight(exchange: Exchange) -> float:
+    """All live traffic is seen, but an imported file may be a sample, such as another store's export."""
+    if exchange.source != "import":
+        return 1.0
+    return 1 / exchange.probability if exchange.probability else 0.0
 
 
 def _ongoing(exchange: Exchange) -> str:

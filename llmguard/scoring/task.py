@@ -17,7 +17,8 @@ from llmguard.score import Score
 from llmguard.scoring.admission import candidate
 from llmguard.scoring.live import LiveScorer
 from llmguard.scoring.scorer import JobResult
-from llmguard.store import conversations, jobs, outcomes
+from llmguard.scoring.subjects import with_whole_conversation
+from llmguard.store import jobs, outcomes
 from llmguard.store.jobs import Job, JobKey
 
 TASK = "task"
@@ -52,12 +53,10 @@ class TaskScorer(LiveScorer):
     share = 0.5
 
     async def score(self, job: Job, exchange: Exchange, meter: Meter) -> JobResult:
-        async with self.runtime.store.read() as connection:
-            conversation = await conversations.get(connection, job.key.subject)
-        criteria = [rubric.name for rubric in self._rubrics(exchange)]
-        if conversation is None or not criteria:
+        if not (criteria := [rubric.name for rubric in self._rubrics(exchange)]):
             return JobResult([])
-        whole = replace(exchange, messages=conversation.messages, choices=[])
+        async with self.runtime.store.read() as connection:
+            whole = await with_whole_conversation(connection, exchange)
         scores = await self._judge.evaluate(self._judge.prepare(whole, criteria), meter)
         self.admission.learn(meter.spent)
         return JobResult(scores, failed=any(score.status == "failed" for score in scores))
