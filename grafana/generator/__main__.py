@@ -4,7 +4,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from grafana.generator import drift, health, quality, traffic
+from grafana.generator import agents, drift, health, quality, traffic
 
 FOLDER = Path(__file__).parents[1] / "dashboards"
 
@@ -12,7 +12,7 @@ FOLDER = Path(__file__).parents[1] / "dashboards"
 def render() -> dict[str, str]:
     """Each dashboard's JSON, by file name."""
     encoder = JSONEncoder(sort_keys=True, indent=2)
-    built = [module.dashboard() for module in (quality, drift, traffic, health)]
+    built = [module.dashboard() for module in (quality, agents, drift, traffic, health)]
     return {f"{str(each.uid).removeprefix('llmguard-')}.json": encoder.encode(each) + "\n" for each in built}
 
 

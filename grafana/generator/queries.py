@@ -54,8 +54,8 @@ def judged(over: Counting, counter: str, *only: str, by: str = "") -> str:
     return f"{over(counter, SLICE, *only, by=by)} / ({over('judge_weight_total', SLICE, *only, by=by)} > 0)"
 
 
-def quantile(over: Counting, fraction: float, histogram: str, by: str = "") -> str:
-    buckets = over(f"{histogram}_bucket", SLICE, by=f"le, {by}" if by else "le")
+def quantile(over: Counting, fraction: float, histogram: str, by: str = "", only: str = SLICE) -> str:
+    buckets = over(f"{histogram}_bucket", only, by=f"le, {by}" if by else "le")
     return f"histogram_quantile({fraction}, {buckets}) >= 0"
 
 
