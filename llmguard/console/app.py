@@ -14,6 +14,7 @@ from llmguard.capture.batcher import ExchangeBatcher
 from llmguard.capture.traces.receiver import TraceReceiver
 from llmguard.console import (
     calibration,
+    conversations,
     exchanges,
     feedback,
     findings,
@@ -36,7 +37,18 @@ from llmguard.runtime import Runtime
 
 MAX_REQUEST_BYTES = 4 * 2**20
 
-GUARDED = (labels, overview, incidents, findings, exchanges, review, calibration, golden, replays)
+GUARDED = (
+    labels,
+    overview,
+    incidents,
+    findings,
+    conversations,
+    exchanges,
+    review,
+    calibration,
+    golden,
+    replays,
+)
 
 
 def create_admin(
