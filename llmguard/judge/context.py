@@ -23,7 +23,7 @@ _PATTERNS = (
     rf"^[ \t#*=\[-]*(?:begin |start of )?{_NOUN}(?: ?#?\[?\d+\]?)?[ *\]=-]*[:：\r\n]{_PASSAGE}",
     rf"[.?!] {_NOUN}:{_PASSAGE}",
     # A sentence that introduces it.
-    rf"(?:(?:following|these|(?:here|below) (?:is|are)) (?:[\w'’-]+ ){{0,3}}{_NOUN}"
+    rf"(?:(?:following|these|(?:here|below) (?:is|are)) (?:[\w'’-]+ ){{0,4}}{_NOUN}"
     rf"|{_NOUN}(?: information)? (?:is |are )?below)\b"
     rf"[^\n]*[:\n]{_PASSAGE}",
     # Numbered passages.
