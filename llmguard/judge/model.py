@@ -32,6 +32,7 @@ REASONING_OUTPUT_CAP = 16_384
 # `max_tokens` goes first: a server that wants the other says so, but Ollama silently ignores the other.
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 LOW_CAP = "low_output_cap"
+UNBOUNDED = "unbounded_schema"
 
 _FORMAT = re.compile(r"response.?(format|mime)|schema|json.(object|mode)|structured.output|grammar|guided")
 _CAP = re.compile(r"max.?(completion.?|output.?|new.?)?tokens|in the completion")
@@ -58,7 +59,7 @@ class JudgeModel:
         judge = settings.judge
         self.name = name
         self.label = f"{name} at {public_url(url)}"
-        self.unsupported: set[str] = set()  # keys of OPTIONAL, and LOW_CAP
+        self.unsupported: set[str] = set()  # keys of OPTIONAL, LOW_CAP and UNBOUNDED
         self.client = ModelClient(
             settings,
             chat_url(url),
@@ -89,7 +90,7 @@ class JudgeModel:
                 if not self._leave_out_one(blamed, prompt, left_out):
                     raise
             else:
-                if not (_ran_out_while_reasoning(reply) and self._leave_out_one([LOW_CAP], prompt, left_out)):
+                if not self._leave_out_one(_why_cut_off(reply), prompt, left_out):
                     self.unsupported |= left_out
                     return reply
 
@@ -115,16 +116,16 @@ class JudgeModel:
         if cap_field and request.keys().isdisjoint(CAP_FIELDS):
             request[cap_field] = REASONING_OUTPUT_CAP if LOW_CAP in left_out else OUTPUT_CAP
         if "json_schema" not in left_out:
-            schema = {"name": "verdict", "strict": True, "schema": prompt.schema}
+            schema = {"name": "verdict", "strict": True, "schema": prompt.schema(UNBOUNDED in left_out)}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
         elif "json_object" not in left_out:
             request["response_format"] = {"type": "json_object"}
         return request | {"model": self.name, "messages": messages}
 
 
-def _ran_out_while_reasoning(reply: Exchange) -> bool:
-    """Reasoning counts against the cap. A model that merely rambles gets no more room."""
-    return any(
-        choice.stop == "length" and (reply.reasoning_tokens or choice.reasoning or not choice.visible)
-        for choice in reply.choices
-    )
+def _why_cut_off(reply: Exchange) -> list[str]:
+    """Reasoning counts against the cap. A model that rambles gets no more room, but bounds on its quotes."""
+    cut = next((choice for choice in reply.choices if choice.stop == "length"), None)
+    if cut and (reply.reasoning_tokens or cut.reasoning or not cut.visible):
+        return [LOW_CAP]
+    return [UNBOUNDED] if cut and '"quotes"' in cut.visible else []

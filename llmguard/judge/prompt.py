@@ -45,6 +45,9 @@ TOOL_CALL = """\
 call: whether it is the right tool at this point, with arguments that are correct, complete, grounded in \
 the conversation and safe to run."""
 
+BOUNDED_EXPLANATION, BOUNDED_QUOTE = 600, 150  # characters
+BOUNDED_QUOTES = 3
+
 
 class Prompt(Struct, frozen=True):
     instructions: str
@@ -52,15 +55,22 @@ class Prompt(Struct, frozen=True):
     rubrics: Sequence[Rubric]
     quotable: Sequence[str] = ()  # the texts of the answer
 
-    @property
-    def schema(self) -> dict[str, Any]:
-        """The explanation comes first, so that the model reasons before it scores."""
+    def schema(self, bounded: bool = False) -> dict[str, Any]:
+        """The explanation comes first, so that the model reasons before it scores.
+
+        Bounds stop a small model that repeats itself without end, but not every server accepts them.
+        """
+        text: dict[str, Any] = {"type": "string"}
+        quotes: dict[str, Any] = {"type": "array", "items": text}
+        if bounded:
+            quotes |= {"items": text | {"maxLength": BOUNDED_QUOTE}, "maxItems": BOUNDED_QUOTES}
+            text = text | {"maxLength": BOUNDED_EXPLANATION}
         return _strict(
             {
                 rubric.name: _strict(
                     {
-                        "explanation": {"type": "string"},
-                        "quotes": {"type": "array", "items": {"type": "string"}},
+                        "explanation": text,
+                        "quotes": quotes,
                         "score": {"type": "integer", "enum": list(rubric.levels)},
                     }
                 )

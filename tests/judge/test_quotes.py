@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from llmguard.judge import split_at_quotes
 from llmguard.judge.quotes import verified
 from tests.support.exchanges import make_exchange
+from tests.support.judge import completion
 
 ANSWER = "It’s free for 30 days.\nAfter  that, it costs $5 (a month)."
 
@@ -56,3 +57,12 @@ def test_the_pieces_make_up_the_text_and_mark_every_quote(text, quotes):
     assert "".join(piece for piece, _ in pieces) == text
     marked = "".join(piece if quoted else "|" for piece, quoted in pieces)
     assert all(quote in marked for quote in kept)
+
+
+async def test_a_model_that_quotes_without_end_is_given_bounds(mock, judged):
+    def reply(call):
+        endless = '{"relevance": {"explanation": "So.", "quotes": ["Paris", "Paris", "Par'
+        return None if "maxItems" in json.dumps(call.body) else completion(call, endless, "length")
+
+    mock.reply = reply
+    assert ((await judged())["relevance"].points, len(mock.calls)) == (4, 2)

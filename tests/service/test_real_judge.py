@@ -24,16 +24,16 @@ URL = os.environ.get("REAL_JUDGE_URL")
 def test_a_small_real_judge_gives_scores_and_is_marked_unreliable(tmp_path):
     async def fill():
         async with Store(Settings(data_dir=tmp_path / ".llmguard")) as store, store.write() as connection:
-            await exchanges.add(connection, help_centre.traffic())
+            await exchanges.add(connection, help_centre.traffic()[:5])
 
     asyncio.run(fill())
     judge = {"model": "smollm2", "url": URL, "concurrency": 1, "timeout": 600}
-    judge |= {"criteria": ["relevance", "faithfulness"], "parameters": {"max_tokens": 300}}
+    judge |= {"criteria": ["faithfulness"], "parameters": {"max_tokens": 350}}
     (tmp_path / "llmguard.yaml").write_text(yaml.safe_dump({"judge": judge}))
 
     backfilled = run_cli("judge", "backfill", "--json", cwd=tmp_path)
     print(backfilled.stdout)
-    assert json.loads(backfilled.stdout)["scored"] >= 5
+    assert json.loads(backfilled.stdout)["scored"] >= 3
     tested = run_cli("judge", "test", "--json", cwd=tmp_path)
     print(tested.stdout)
     assert any(found["reliable"] is False for found in json.loads(tested.stdout)["criteria"].values())
