@@ -140,7 +140,12 @@ class Transcript:
 
 def _prompts_with_context(exchange: Exchange, markers: Sequence[Marker]) -> list[str]:
     prompts = [message for message in exchange.messages if message.role in ("system", "user")]
-    return [message.content for message in prompts if holds_context(message.content, markers)]
+    by_template = exchange.has_passages and not markers
+    return [
+        message.content
+        for message in prompts
+        if (by_template and message.role == "system") or holds_context(message.content, markers)
+    ]
 
 
 def retrieved_context(exchange: Exchange, markers: Sequence[Marker]) -> list[str]:
