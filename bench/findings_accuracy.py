@@ -4,13 +4,19 @@ Usage: python -m bench.findings_accuracy QUESTIONS.jsonl, where each row has `qu
 """
 
 import argparse
+import asyncio
 import json
 import random
 from pathlib import Path
 from statistics import mean
 
+from llmguard.config import Settings
+from llmguard.findings.embeddings import Embedder, embedding_client
+from llmguard.findings.observations import REQUEST_ENDS
 from llmguard.findings.topics import find_topics
 from llmguard.findings.vectors import text_vectors
+from llmguard.llm.spend import Meter
+from llmguard.text import ends
 
 ROWS, TOPIC_RATE, OTHER_RATE = 3000, 0.5, 0.04
 
@@ -29,7 +35,7 @@ def trial(questions, topic, seed, embed):
     return True, 2 * right >= len(given), 2 * right / (len(wanted) + len(given))
 
 
-def measure(questions, seeds, even_runs, embed=text_vectors):
+def measure(questions, seeds, even_runs, embed):
     topics = sorted({row["topic"] for row in questions})
     _, found, f1 = zip(
         *(trial(questions, topic, seed, embed) for seed in seeds for topic in topics), strict=True
@@ -42,14 +48,28 @@ def measure(questions, seeds, even_runs, embed=text_vectors):
     print(f"{even_runs} runs with none: {reported} reported one")
 
 
+async def embedded(settings, texts):
+    """Asks for each text's vector once, and gives a function that looks them up."""
+    async with embedding_client(settings) as client:
+        vectors = await Embedder(client, settings.findings.embedding_model, Meter()).vectors(texts, {})
+    rows = {ends(text, REQUEST_ENDS): row for row, text in enumerate(texts)}
+    return lambda wanted: vectors[[rows[text] for text in wanted]]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
     parser.add_argument("--even-runs", type=int, default=200)
+    parser.add_argument("--embedding-model")
+    parser.add_argument("--embedding-url")
     arguments = parser.parse_args()
     questions = [json.loads(line) for line in arguments.questions.read_text().splitlines()]
-    measure(questions, arguments.seeds, arguments.even_runs)
+    embed = text_vectors
+    if arguments.embedding_model:
+        named = {"embedding_model": arguments.embedding_model, "embedding_url": arguments.embedding_url}
+        embed = asyncio.run(embedded(Settings(findings=named), [row["question"] for row in questions]))
+    measure(questions, arguments.seeds, arguments.even_runs, embed)
 
 
 if __name__ == "__main__":

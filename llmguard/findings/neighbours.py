@@ -4,6 +4,7 @@ Nothing here knows which requests failed, which the test of significance relies 
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,41 +12,54 @@ from numpy.typing import NDArray
 from llmguard.findings.vectors import Floats, Indices, Vectors, cosines, evenly, packed, unit
 
 NEIGHBOURS = 128
+LEVELS = 32
 BLOCK_ROWS = 3200  # neighbours are looked for within a block of similar requests
 BLENDED = 10
 OWN_SHARE = 0.5
 SPLIT_SAMPLE = 1500
 SPLIT_ROUNDS = 6
 
-Neighbours = NDArray[np.int32]  # a row for each request: itself, then the others, the nearest first
+
+class Neighbours(NamedTuple):
+    """A row for each request: itself, then the others, the nearest first."""
+
+    numbers: NDArray[np.int32]
+    closeness: NDArray[
+        np.uint8
+    ]  # from 0 for the farthest in the row, up to LEVELS - 1 for the request itself
 
 
 def blend_and_link(vectors: Vectors) -> Neighbours:
     """Blends each vector in place with its closest few, so that two wordings of one topic draw together."""
     everything = np.arange(len(vectors))
     usual = unit(vectors[evenly(everything, BLOCK_ROWS)]).mean(axis=0)
-    neighbours = np.empty((len(vectors), min(NEIGHBOURS, len(vectors))), np.int32)
+    shape = len(vectors), min(NEIGHBOURS, len(vectors))
+    neighbours = Neighbours(np.empty(shape, np.int32), np.empty(shape, np.uint8))
     # Among few requests, ten neighbours would reach into other topics.
     blended = min(BLENDED, len(vectors) // 20 + 1)
     for block in _blocks(vectors, everything):
         own = unit(unit(vectors[block]) - usual)
         blend = np.zeros_like(own)
-        for column in _nearest(own, blended).T:
+        for column in _nearest(own, blended)[0].T:
             blend += own[column]
         blend = unit(unit(blend) + OWN_SHARE * own)
         vectors[block] = packed(blend)
-        neighbours[block] = block[_nearest(blend, neighbours.shape[1])]
+        nearest, similar = _nearest(blend, shape[1])
+        distances = np.maximum(1 - similar, 1e-6)
+        neighbours.numbers[block] = block[nearest]
+        neighbours.closeness[block] = np.rint((LEVELS - 1) * (1 - distances / distances[:, -1:]))
     return neighbours
 
 
-def _nearest(directions: Floats, count: int) -> Indices:
+def _nearest(directions: Floats, count: int) -> tuple[Indices, Floats]:
+    """For each row, the nearest rows and their cosines."""
     similar = directions @ directions.T
     np.fill_diagonal(similar, 2)
     nearest = np.empty((len(similar), count), np.intp)
     for number, row in enumerate(similar):
         closest = np.argpartition(row, -count)[-count:]
         nearest[number] = closest[np.argsort(-row[closest], kind="stable")]
-    return nearest
+    return nearest, np.take_along_axis(similar, nearest, axis=1)
 
 
 def _blocks(vectors: Vectors, rows: Indices) -> Iterator[Indices]:

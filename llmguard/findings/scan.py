@@ -7,8 +7,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from llmguard.findings.neighbours import NEIGHBOURS, Neighbours, blend_and_link
+from llmguard.findings.neighbours import LEVELS, NEIGHBOURS, Neighbours, blend_and_link
 from llmguard.findings.vectors import Floats, Indices, Vectors, centre, cosines, unit
 
 SHUFFLES = 999
@@ -16,12 +17,11 @@ MOST_TOPICS = 10
 FEWEST_FAILURES = 3
 SMALLEST_ODDS_RATIO = 2
 SAME_TOPIC = 0.6  # the cosine between two groups' centres
-GROWTH_ROUNDS = 3
 EDGE_SLACK = 2  # the evidence, as a log-likelihood ratio, that a group may give up to take in its edge
-# What a topic may look like: the rank at which its effect has halved, and the share of answers that it fails.
-SHAPES = ((5, 0.8), (8, 0.5), (16, 0.5), (32, 0.5), (16, 0.25), (32, 0.25), (64, 0.25), (128, 0.1))
+# What a topic may look like: the share of answers that it fails at its middle, and how fast that falls off.
+SHAPES = ((0.7, 4), (0.6, 2), (0.6, 1), (0.3, 1), (0.12, 0.25))
 
-_EFFECTS = np.stack([peak / (1 + (np.arange(NEIGHBOURS) / width) ** 2.5) for width, peak in SHAPES], axis=1)
+_EFFECTS = np.stack([peak * np.linspace(0, 1, LEVELS) ** power for peak, power in SHAPES], axis=1)
 
 
 class Outcomes(NamedTuple):
@@ -32,7 +32,7 @@ class Outcomes(NamedTuple):
     failed_squares: Floats
     passed_squares: Floats
 
-    def of(self, rows: Indices | Neighbours) -> "Outcomes":
+    def of(self, rows: NDArray[np.integer]) -> "Outcomes":
         return Outcomes(*(column[rows] for column in self))
 
     @property
@@ -56,7 +56,7 @@ def scan(vectors: Vectors, outcomes: Outcomes, copies: Indices, chance: float) -
         seed, score = _best_seed(neighbours, left)
         if not _beyond_chance(score, neighbours, left, copies, chance):
             break
-        group = _grow(vectors, neighbours[seed].astype(np.intp), left)
+        group = _grow(vectors, neighbours.numbers[seed].astype(np.intp), left)
         if _clearly_worse(group, left):
             _add(group, groups, vectors)
         for column in left:
@@ -74,38 +74,43 @@ def _typical_weight(sums: Floats, squares: Floats, otherwise: float) -> Floats:
 
 
 def _best_seed(neighbours: Neighbours, outcomes: Outcomes) -> tuple[int, float]:
-    """The failure whose neighbourhood looks most like a failing topic, and the log-likelihood ratio."""
+    """The failure whose neighbourhood looks most like a failing topic, and the evidence that there is one.
+
+    That is the logarithm of the likelihood ratios of all seeds and shapes, added up.
+    """
     seeds = np.flatnonzero(outcomes.failed)
-    near, odds = outcomes.of(neighbours[seeds]), outcomes.odds
+    near, odds = outcomes.of(neighbours.numbers[seeds]), outcomes.odds
     usual = outcomes.passed_squares.sum() / outcomes.passed.sum()
     failure_weight = near.failed_squares.sum(axis=1) / near.failed.sum(axis=1)
     pass_weight = _typical_weight(near.passed.sum(axis=1), near.passed_squares.sum(axis=1), usual)
-    failures, passes = near.failed / failure_weight[:, None], near.passed / pass_weight[:, None]
-
-    effects = _EFFECTS[: neighbours.shape[1]]
-    odds_ratios = 1 + effects / (1 - effects) * (1 + odds) / odds
-    scores = failures @ np.log(odds_ratios, dtype=np.float32)
+    cells = (np.arange(len(seeds))[:, None] * LEVELS + neighbours.closeness[seeds]).ravel()
+    failures, passes = (
+        np.bincount(cells, sums.ravel(), len(seeds) * LEVELS).reshape(-1, LEVELS) / weight[:, None]
+        for sums, weight in ((near.failed, failure_weight), (near.passed, pass_weight))
+    )
+    odds_ratios = 1 + _EFFECTS / (1 - _EFFECTS) * (1 + odds) / odds
+    scores = failures @ np.log(odds_ratios)
     # Failures and passes are sampled at different rates, so each place has its own odds in the sample.
     tilts = np.log(pass_weight / failure_weight).round(1)
     for tilt in np.unique(tilts):
         rows, sample_odds = tilts == tilt, odds * math.exp(tilt)
-        cost = np.log((1 + sample_odds * odds_ratios) / (1 + sample_odds), dtype=np.float32)
+        cost = np.log((1 + sample_odds * odds_ratios) / (1 + sample_odds))
         scores[rows] -= (failures[rows] + passes[rows]) @ cost
-    best = scores.max(axis=1)
-    return int(seeds[best.argmax()]), float(best.max())
+    best = scores.max()
+    return int(seeds[scores.max(axis=1).argmax()]), best + math.log(np.exp(scores - best).sum())
 
 
 def _beyond_chance(
     score: float, neighbours: Neighbours, outcomes: Outcomes, copies: Indices, chance: float
 ) -> bool:
     """Whether the same search seldom scores as high once the outcomes are shuffled among the requests."""
-    if score > math.log(len(neighbours) * len(SHAPES) / chance):  # by Markov's inequality
+    if score > math.log(len(copies) * len(SHAPES) / chance):  # by Markov's inequality
         return True
     rows = np.flatnonzero(outcomes.failed + outcomes.passed)
     # A mean over many copies varies less than one outcome, so it is swapped only with its like.
     kinds = np.log2(copies[rows]).astype(int)
     strata = [rows[kinds == kind] for kind in np.unique(kinds)]
-    random, order, as_high = np.random.default_rng(0), np.arange(len(neighbours)), 0
+    random, order, as_high = np.random.default_rng(0), np.arange(len(copies)), 0
     for done in range(1, SHUFFLES + 1):
         for stratum in strata:
             order[stratum] = random.permutation(stratum)
@@ -120,10 +125,10 @@ def _grow(vectors: Vectors, nearest: Indices, outcomes: Outcomes) -> Indices:
     """Moves from the seed to the middle of its topic, and takes in as much as fails more than the rest."""
     rows = np.flatnonzero(outcomes.failed + outcomes.passed)
     group = _worst_start(nearest[np.isin(nearest, rows)], outcomes)
-    for _ in range(GROWTH_ROUNDS):
-        middle = centre(vectors, group) + centre(vectors, group[outcomes.failed[group] > 0])
-        group = _worst_start(rows[np.argsort(-cosines(vectors, rows, middle), kind="stable")], outcomes)
-    return group
+    # The edge may hold the start of another failing topic, which must not draw the middle towards it.
+    core = np.concatenate([nearest[:1], group[: 2 * len(group) // 3]])
+    middle = centre(vectors, core) + centre(vectors, core[outcomes.failed[core] > 0])
+    return _worst_start(rows[np.argsort(-cosines(vectors, rows, middle), kind="stable")], outcomes)
 
 
 def _worst_start(ranked: Indices, outcomes: Outcomes) -> Indices:

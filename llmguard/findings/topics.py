@@ -12,7 +12,7 @@ from llmguard.findings.scan import Outcomes, scan
 from llmguard.findings.vectors import Floats, Indices, Vectors, text_vectors
 from llmguard.text import ends, folded
 
-FALSE_TOPIC_RATE = 0.03
+FALSE_TOPIC_RATE = 0.035
 UNTITLED = "similar requests"
 
 _PUNCTUATION = re.compile(r"[\W_]+")
