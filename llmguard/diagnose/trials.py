@@ -8,7 +8,7 @@ from llmguard.config import Settings
 from llmguard.diagnose.diagnosis import Diagnosis
 from llmguard.exchange import Choice, Exchange, Message
 from llmguard.judge import Judge, Rubric
-from llmguard.judge.model import LOW_CAP, JudgeModel
+from llmguard.judge.model import LOW_CAP, UNBOUNDED, JudgeModel
 from llmguard.judge.prompt import Prompt, write_prompt
 from llmguard.judge.reply import BadReply, read_ratings
 from llmguard.llm.errors import ModelError
@@ -30,6 +30,7 @@ LEFT_OUT = {
     "max_tokens": "rejects max_tokens, so its output is capped with max_completion_tokens",
     "max_completion_tokens": "rejects our cap on output, so only its own applies",
     LOW_CAP: "reasons at length, so it gets a higher cap on output",
+    UNBOUNDED: "repeats itself, so its explanations and quotes are given a length limit",
     "system": "rejects a system message, so it gets one user message",
 }
 
