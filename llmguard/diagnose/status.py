@@ -13,6 +13,7 @@ from llmguard.capture.traffic import (
     UNINSPECTED_PATHS,
 )
 from llmguard.config import Settings
+from llmguard.diagnose import context
 from llmguard.display import percent, when
 from llmguard.drift import status as drift
 from llmguard.notify import wording
@@ -33,6 +34,7 @@ class Level(Struct):
     measure: str  # `score` on the scale, or the share that is `positive` or `failing`
     scale: tuple[int, int]
     estimate: Estimate
+    unreliable: str | None  # why, if the judge misses most planted faults on this criterion
 
 
 class Status(Struct):
@@ -41,6 +43,7 @@ class Status(Struct):
     alarms: list[dict[str, object]]
     drift: list[drift.SignalStatus]
     judge: JudgeSummary
+    context: dict[str, context.ContextFound]  # by app
     review_queue: int
     reload_problems: dict[str, reloads.Problem]  # by host and admin port
     uninspected_paths: dict[str, int]
@@ -53,10 +56,13 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
     levels = (await signals.read(connection, time.time() - hours * HOUR, None)).signals
     return Status(
         hours=hours,
-        quality=[Level(s.source, s.name, s.version, s.measure, s.scale, s.level) for s in levels],
+        quality=[
+            Level(s.source, s.name, s.version, s.measure, s.scale, s.level, s.unreliable) for s in levels
+        ],
         alarms=[wording.as_json(alarm) for alarm in await alarms.active(connection)],
         drift=await drift.read(connection, settings),
         judge=await summarise(connection, settings),
+        context=await context.read(connection, settings.judge, time.time() - hours * HOUR),
         review_queue=(await review_queue.size(connection)).items,
         reload_problems=await reloads.read(connection),
         uninspected_paths=await state.get(connection, UNINSPECTED_PATHS) or {},
@@ -73,6 +79,7 @@ def describe(status: Status) -> str:
         "Alarms": "\n".join(f"{alarm['id']}  {alarm['summary']}" for alarm in status.alarms) or "none",
         "Drift": _drift(status.drift),
         "Judge": "\n".join(_judge(status.judge)),
+        "Retrieved context found, which faithfulness needs": context.describe(status.context),
         "Review queue": f"{status.review_queue:,} waiting",
         "Passed uninspected, since the path is not that of a known format": _counts(status.uninspected_paths),
         "Streams with no usage, so no tokens or cost; send stream_options: {include_usage: true}": _counts(
@@ -104,7 +111,8 @@ def _quality(levels: list[Level]) -> str:
             mean, low, high = (percent(share, 1) for share in (found.mean, found.low, found.high))
             shown = f"{mean} {level.measure}", f"{low} to {high}"
         version = f"version {level.version}" if signals.count((level.source, level.name)) > 1 else ""
-        rows.append((level.source, level.name, *shown, f"{found.count:,}", version))
+        mark = f"UNRELIABLE: {level.unreliable}" if level.unreliable else ""
+        rows.append((level.source, level.name, *shown, f"{found.count:,}", f"{version} {mark}"))
     return table(rows)
 
 
