@@ -33,6 +33,7 @@ class Recording(Struct):
     outcome: Outcome
     detail: str
     format: str
+    has_passages: bool = False
 
 
 class Case(Struct, kw_only=True, omit_defaults=True):
@@ -109,6 +110,7 @@ class Case(Struct, kw_only=True, omit_defaults=True):
         if recording := self.recording:
             exchange.choices, exchange.format = list(recording.choices), recording.format
             exchange.outcome, exchange.detail = recording.outcome, recording.detail
+            exchange.has_passages = recording.has_passages
         return exchange
 
 
@@ -146,7 +148,9 @@ def case_of(exchange: Exchange) -> Case:
         cost=exchange.cost,
         probability=exchange.probability,
         conversation=exchange.conversation,
-        recording=Recording(exchange.choices, exchange.outcome, exchange.detail, exchange.format),
+        recording=Recording(
+            exchange.choices, exchange.outcome, exchange.detail, exchange.format, exchange.has_passages
+        ),
     )
 
 

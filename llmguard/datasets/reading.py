@@ -114,7 +114,7 @@ def _recording(row: Row, stored: Exchange) -> Recording:
     calls = row.items("tool_calls")
     if row.has("tool_calls") and calls != msgspec.to_builtins(list(first.tool_calls)):
         first = replace(first, tool_calls=tuple(map(read_tool_call, calls)))
-    return Recording([first, *others], stored.outcome, stored.detail, stored.format)
+    return Recording([first, *others], stored.outcome, stored.detail, stored.format, stored.has_passages)
 
 
 def _read_answer(row: Row, case: Case, stored: Exchange | None) -> None:
