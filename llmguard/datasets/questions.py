@@ -23,7 +23,8 @@ def read_messages(row: Row, history: list[Json]) -> list[Message]:
     candidates = ("question", "inputs") if row.has("messages") else ("question", "inputs", "prompt")
     field = next((name for name in candidates if row.get(name) is not None), "question")
     try:
-        messages = read_chat(history or _question_turns(row, field))
+        turns = history or _question_turns(row, field)
+        messages = [turns] if isinstance(turns, Message) else read_chat(turns)
     except FormatError as error:
         raise row.error(f"`messages` cannot be read: {error}") from None
     asked = row.get(field) if history else None
@@ -34,7 +35,7 @@ def read_messages(row: Row, history: list[Json]) -> list[Message]:
     return messages
 
 
-def _question_turns(row: Row, field: str) -> list[Json]:
+def _question_turns(row: Row, field: str) -> list[Json] | Message:
     asked = row.parsed(field)
     if asked is None:
         return []
@@ -47,7 +48,7 @@ def _question_turns(row: Row, field: str) -> list[Json]:
     elif isinstance(asked, dict | list) and not row.holds_text(field):
         raise row.unknown_shape(field, "text or chat messages")
     else:
-        content = row.text(field)
+        return Message("user", row.text(field) or "")
     return [{"role": "user", "content": content}]
 
 

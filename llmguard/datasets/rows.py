@@ -57,6 +57,8 @@ class Row(msgspec.Struct, gc=False):
 
     def get(self, field: str) -> Any:
         """The value as parsed from JSON. A list or mapping that a CSV cell spells out is parsed too."""
+        if not (field in self.layout or self.problem):  # most rows lack most fields
+            return None
         value = self._cell(field)
         if value is ABSENT or value == "" or value != value:
             return None
@@ -83,7 +85,7 @@ class Row(msgspec.Struct, gc=False):
 
     def label(self, field: str) -> str:
         """A name or an id: text without the space around it, and empty when absent."""
-        return (self.text(field) or "").strip()
+        return (self.text(field) or "").strip() if field in self.layout or self.problem else ""
 
     def number(self, field: str) -> float | None:
         value = self._cell(field)
@@ -117,7 +119,7 @@ class Row(msgspec.Struct, gc=False):
 
     def labels(self, field: str) -> list[str]:
         """Names or ids, from a list or from text with commas, semicolons or bars between them."""
-        if (value := values.parse_literal(self.get(field))) is None:
+        if (value := self.get(field)) is None or (value := values.parse_literal(value)) is None:
             return []
         if not isinstance(value, list):
             value = _BETWEEN_ITEMS.split(value.strip("[] ")) if isinstance(value, str) else [value]
@@ -159,6 +161,8 @@ class Row(msgspec.Struct, gc=False):
         return number
 
     def _clean(self, field: str, value: Any) -> Any:
+        if type(value) is str and value.isascii() and "\0" not in value:
+            return value
         try:
             return clean(value)
         except FormatError:
