@@ -6,14 +6,13 @@ REAL_CROSS_ENCODER=cross-encoder/nli-deberta-v3-small scripts/test tests/service
 
 import asyncio
 import os
-import re
 
 import pytest
 
 from llmguard.config.judge import JudgeSettings
 from llmguard.user_scorers import load_scorers
+from tests.support.docs import example
 from tests.support.exchanges import make_exchange
-from tests.support.needs import ROOT
 
 MODEL = os.environ.get("REAL_CROSS_ENCODER")
 
@@ -21,7 +20,7 @@ MODEL = os.environ.get("REAL_CROSS_ENCODER")
 @pytest.mark.skipif(not MODEL, reason="set REAL_CROSS_ENCODER to a model of natural language inference")
 @pytest.mark.timeout(1800)
 def test_the_documented_cross_encoder_tells_a_grounded_answer_from_an_invented_one(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/scorers.md").read_text(), re.DOTALL)[1]
+    code = example("scorers.md", "python")
     (tmp_path / "grounding.py").write_text(f"{code}\nMODEL = {MODEL!r}\n")
     (scorer,) = load_scorers(JudgeSettings(scorers=[f"{tmp_path}/grounding.py:grounded"], timeout=900))
     context = ("Shoes can be returned within 30 days. They must be unworn.",)
