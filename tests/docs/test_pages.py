@@ -105,13 +105,15 @@ def settings_examples():
 @pytest.mark.parametrize("values", list(settings_examples()))
 def test_a_config_starts_the_pipeline(values):
     Path("my_checks.py").write_text(example("checks.md", "python", "# my_checks.py"))
+    Path("grounding.py").write_text(example("scorers.md", "python"))
     Path("llmguard.yaml").write_text(yaml.safe_dump(values))
     Pipeline(load_settings())
 
 
-def test_the_rubric_loads():
-    Path("tone.yaml").write_text(example("judge.md", "yaml", "levels:"))
-    assert load_rubrics(Settings(judge={"rubrics": ["tone.yaml"]}).judge)["tone"].scale == (0, 2)
+@pytest.mark.parametrize(("name", "scale"), [("tone", (0, 2)), ("no_legal_advice", (0, 1))])
+def test_a_rubric_loads(name, scale):
+    Path("rubric.yaml").write_text(example("judge.md", "yaml", f"name: {name}"))
+    assert load_rubrics(Settings(judge={"rubrics": ["rubric.yaml"]}).judge)[name].scale == scale
 
 
 def test_python_and_json_are_well_formed():
