@@ -65,6 +65,22 @@ groups:
           description: Either the app has been broken from the start, or the check does not suit it.
           runbook: docs/alerts.md#llmguardcheckusuallyfails
 
+      - alert: LlmguardToolFailing
+        expr: |
+          (
+            sum by (namespace, app, tool) (rate(llmguard_tool_results_total{result="error", tool!="other"}[15m]))
+            / sum by (namespace, app, tool) (rate(llmguard_tool_results_total[15m]))
+          ) > 0.5
+          and sum by (namespace, app, tool) (increase(llmguard_tool_results_total{result="error"}[15m])) >= 10
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the results of {{ $labels.app }}'s tool {{ $labels.tool }} are errors
+          description: Check the service behind the tool. The console's conversations show the errors.
+          runbook: docs/alerts.md#llmguardtoolfailing
+
       - alert: LlmguardBlockingAnswers
         expr: |
           (

@@ -42,6 +42,26 @@ tests:
               description: *advice
               runbook: docs/alerts.md#llmguarddrift
 
+  - name: a broken tool is named, and one that fails now and then is not
+    interval: 1m
+    input_series:
+      - *up
+      - series: llmguard_tool_results_total{app="agent", tool="refund", result="error"}
+        values: 0x20 0+2x20
+      - series: llmguard_tool_results_total{app="agent", tool="refund", result="ok"}
+        values: 0+2x20 40x20
+      - series: llmguard_tool_results_total{app="agent", tool="search", result="error"}
+        values: 0+2x40
+      - series: llmguard_tool_results_total{app="agent", tool="search", result="ok"}
+        values: 0+20x40
+    promql_expr_test:
+      - expr: count without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+      - expr: count without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - { labels: '{alertname="LlmguardToolFailing", severity="warning", app="agent", tool="refund"}', value: 1 }
+
   - name: a check that fails on a canary model pages, over replicas and a restart, until it stops
     interval: 1m
     input_series:
