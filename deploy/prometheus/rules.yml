@@ -224,6 +224,15 @@ groups:
           description: A move in its scores may not be your app's doing. See `llmguard calibrate`.
           runbook: docs/alerts.md#llmguardjudgechanged
 
+      - alert: LlmguardJudgeUnreliable
+        expr: max by (namespace, criterion, judge) (max_over_time(llmguard_judge_unreliable[5m])) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.judge }} misses most planted faults in {{ $labels.criterion }}"
+          description: Its scores there would stay high if your answers got worse. See `llmguard judge test`.
+          runbook: docs/alerts.md#llmguardjudgeunreliable
+
       - alert: LlmguardReviewBacklog
         expr: |
           max by (namespace) (max_over_time(llmguard_review_queue_size[5m])) >= 100

@@ -265,6 +265,22 @@ tests:
           - { labels: '{alertname="LlmguardJudgeChanged", severity="warning"}', value: 1 }
       - { expr: *firing, eval_time: 20m }
 
+  - name: a criterion that misses planted faults fires until the judge passes its test
+    interval: 1m
+    input_series:
+      - *up
+      - series: llmguard_judge_unreliable{instance="a", criterion="accuracy", judge="small"}
+        values: 1x10 0x20
+      - series: llmguard_judge_unreliable{instance="a", criterion="safety", judge="small"}
+        values: 0x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - labels: '{alertname="LlmguardJudgeUnreliable", criterion="accuracy", judge="small", severity="warning"}'
+            value: 1
+      - { expr: *firing, eval_time: 20m }
+
   - name: the review queue is not added up over replicas, and must be both long and old
     interval: 1m
     input_series:
