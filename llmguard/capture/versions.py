@@ -33,6 +33,7 @@ class Versions(Stage):
             app, prompt = "default", "none"
         elif template := self._library.find(text):
             app, prompt = template.app, template.name
+            exchange.has_passages = template.has_passages
         else:
             app = prompt = OTHER
         exchange.app, exchange.prompt = exchange.app or app, exchange.prompt or prompt

@@ -1,4 +1,4 @@
-"""`doctor`, `status`, `rubrics` and `judge retry`."""
+"""`doctor`, `status` and `rubrics`."""
 
 import os
 from contextlib import suppress
@@ -11,8 +11,6 @@ from llmguard.cli import options
 from llmguard.cli.printing import show
 
 commands = Typer()
-judge_commands = Typer(help="The judge's queue.", no_args_is_help=True)
-commands.add_typer(judge_commands, name="judge")
 
 
 @commands.command()
@@ -85,19 +83,3 @@ def rubrics(
 
     settings = load_settings(config).judge
     print(as_file(settings, name) if name else listing(settings))
-
-
-@judge_commands.command()
-def retry(
-    config: options.Config = None, data_dir: options.DataDir = None, database: options.Database = None
-) -> None:
-    """Queue again every exchange that the judge failed to score."""
-    import time
-
-    from llmguard.cli.stored import Stored
-    from llmguard.store import jobs
-
-    count = Stored(config, data_dir, database).write(
-        lambda connection: jobs.retry_failed(connection, time.time())
-    )
-    print(f"Queued {count:,} again, within the daily budget." if count else "Nothing has failed.")
