@@ -8,12 +8,15 @@ from msgspec.json import encode
 
 from llmguard.conversation import TASK_SUCCESS
 from llmguard.demo import agent
-from llmguard.demo.shop import HELP, SHOP, Topic, grade
+from llmguard.demo.shop import HELP, SHOP, Topic, flaw_in, grade
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.judge.prompt import answer_in
 
 LARGE, SMALL, JUDGE = "simulated-large", "simulated-small", "simulated-judge"
 OLD_SNAPSHOT, NEW_SNAPSHOT = f"{LARGE}-1", f"{LARGE}-2"
+
+_ORDER = re.compile(r"LO-\d+")
+_UNKNOWN = "This is a simulated model, which only knows an invented outdoor shop."
 
 # The share of answers with each fault. The rest are good.
 _FAULTS = {
@@ -46,13 +49,13 @@ def _support(request: Exchange, faults: dict[str, float], chance: Random) -> Cho
         return _said(chance.choice(SHOP.refusals))
     if topic := SHOP.topic_of(request.question):
         return _from_article(topic, fault, chance)
-    order = re.search(r"LO-\d+", request.question)
+    order = _ORDER.search(request.question)
     if not (order and request.tools):
-        return _said("This is a simulated model, which only knows an invented outdoor shop.")
+        return _said(_UNKNOWN)
     if request.messages[-1].role != "tool":
         call = ToolCall(request.tools[0].name, {"order": order[0]}, f"call_{chance.getrandbits(32):x}")
         return Choice(tool_calls=(call,), finish="tool_calls", stop="complete")
-    return _said(f"I looked up order {order[0]} for you. {request.messages[-1].content}")
+    return _said(_order_news(order[0], request.messages[-1].content))
 
 
 def _from_article(topic: Topic, fault: str | None, chance: Random) -> Choice:
@@ -70,18 +73,37 @@ def _from_article(topic: Topic, fault: str | None, chance: Random) -> Choice:
 def _triage(request: Exchange, chance: Random) -> Choice:
     topic = SHOP.topic_of(request.question) or SHOP.topics[0]
     [urgency] = chance.choices(["low", "normal", "high", "asap"], [40, 45, 12, 3])
-    return _said(
-        encode({"team": topic.team, "urgency": urgency, "summary": f"Asks about {topic.name}."}).decode()
-    )
+    return _said(encode({"team": topic.team, "urgency": urgency, "summary": _summary(topic)}).decode())
 
 
 def _verdict(request: Exchange) -> Choice:
     answer = answer_in(request.question)
     grades = {name: judge_grade(answer, name) for name in (request.schema or {}).get("properties", ())}
+    if not flaw_in(answer) and not _fits(answer, request.question.rpartition(answer)[0] if answer else ""):
+        grades = dict.fromkeys(grades, (2, "It is not what the request and the articles call for."))
     if TASK_SUCCESS in grades:
         grades[TASK_SUCCESS] = agent.grade_task(request.question)
     verdict = {name: {"explanation": reason, "score": level} for name, (level, reason) in grades.items()}
     return _said(encode(verdict).decode())
+
+
+def _fits(answer: str, asked: str) -> bool:
+    """Whether it holds what the models would say to this request, which the judge's planted faults do not."""
+    if topic := SHOP.topic_of(asked):
+        expected = [topic.answer, _summary(topic)]
+    else:
+        expected = [
+            _order_news(order, status) for order in _ORDER.findall(asked) for status in SHOP.order_statuses
+        ]
+    return any(text in answer for text in (*expected, *agent.REPLIES, _UNKNOWN, "[tool call]"))
+
+
+def _summary(topic: Topic) -> str:
+    return f"Asks about {topic.name}."
+
+
+def _order_news(order: str, status: str) -> str:
+    return f"I looked up order {order} for you. {status}"
 
 
 def _said(text: str) -> Choice:
