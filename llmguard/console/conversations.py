@@ -11,7 +11,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from llmguard import privacy
 from llmguard.console import web
 from llmguard.console.auth import needs
 from llmguard.console.exchanges import blind, blinded_name
@@ -19,7 +18,7 @@ from llmguard.console.timeline import timeline
 from llmguard.conversation import TASK_SUCCESS, Conversation
 from llmguard.feedback import outcomes
 from llmguard.judge import load_rubrics
-from llmguard.store import conversation_search, conversations, state
+from llmguard.store import conversation_search, conversations
 from llmguard.store.conversation_search import NOT, Filter, Summary
 from llmguard.telemetry.trace_context import TraceContext
 
@@ -54,11 +53,7 @@ async def _find(request: Request, wanted: Filter) -> tuple[list[Summary], str | 
     runtime, paging = web.runtime_of(request), web.read_fields(request.query_params, Paging)
     ended, _, last_id = paging.cursor.partition("_")
     after = (float(ended), last_id) if ended else None
-    session_hash = ""
-    if wanted.session:
-        async with runtime.store.write() as connection:
-            key = await state.hash_key(connection, runtime.settings.hash_key)
-        session_hash = privacy.pseudonym(key, wanted.session)
+    session_hash = wanted.session and await request.app.state.feedback.stored_session(wanted.session)
     async with runtime.store.read() as connection:
         found = await conversation_search.find(
             connection, wanted, session_hash, blinded_name(request), paging.limit + 1, after

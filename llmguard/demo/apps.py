@@ -27,7 +27,7 @@ _TICKET = {
 
 def any_request(chance: Random) -> Exchange:
     errands = [_help_request, _order_request, _triage_request, agent.first_request]
-    [errand] = chance.choices(errands, [65, 10, 19, 6])
+    [errand] = chance.choices(errands, [65, 10, 21, 4])
     return errand(chance)
 
 

@@ -43,7 +43,7 @@ def demo_settings(provider_url: str, folder: Path, webhook: str | None = None, *
             "criteria": [*_CRITERIA, TASK_SUCCESS],
             "weights": dict.fromkeys(_CRITERIA, 1),
             "daily_calls": 1_000_000,
-            "concurrency": 8,
+            "concurrency": 32,
         },
         # What takes days in production has a minute here.
         drift={"bucket_seconds": 0.5},

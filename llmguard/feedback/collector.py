@@ -63,6 +63,7 @@ class Feedback(Stage):
         self._sessions = SessionTracker(runtime, self._metrics)
         self._metrics.memory.set_function(lambda: self.recent.reach(time.time()))
         self._token = ""
+        self._hash_key = b""
         self._brought_in: set[str] = set()
         self._looking_since: float | None = None
 
@@ -96,9 +97,17 @@ class Feedback(Stage):
         """The id of the conversation's latest stored call, or else an id that some replica may know."""
         await self._flush()
         named = self._conversation_of_session(named) or named
-        async with self.runtime.store.write() as connection:
-            key = await state.hash_key(connection, self.runtime.settings.hash_key)
-            return await outcomes.latest_call(connection, named, privacy.pseudonym(key, named)) or named
+        session = await self.stored_session(named)
+        async with self.runtime.store.read() as connection:
+            return await outcomes.latest_call(connection, named, session) or named
+
+    async def stored_session(self, session: str) -> str:
+        """The pseudonym under which the store has a session."""
+        if not self._hash_key:
+            async with self.runtime.store.write() as connection:
+                key = await state.hash_key(connection, self.runtime.settings.hash_key)
+            self._hash_key = key
+        return privacy.pseudonym(self._hash_key, session)
 
     async def _store_exchange(self, target: str) -> Exchange | None:
         await self._flush()

@@ -57,6 +57,8 @@ class TaskScorer(LiveScorer):
             return JobResult([])
         async with self.runtime.store.read() as connection:
             whole = await with_whole_conversation(connection, exchange)
+        if sum(message.role == "assistant" for message in whole.messages) < FEWEST_CALLS:
+            return JobResult([])  # its calls were tries at one answer
         scores = await self._judge.evaluate(self._judge.prepare(whole, criteria), meter)
         self.admission.learn(meter.spent)
         return JobResult(scores, failed=any(score.status == "failed" for score in scores))
