@@ -29,13 +29,12 @@ class Ingest:
         checker: Checker,
         batcher: ExchangeBatcher,
         metrics: Metrics,
-        histories: Histories | None = None,
+        histories: Histories,
     ) -> None:
         self._prices = prices
         self._checker = checker
         self._batcher = batcher
         self._metrics = metrics
-        histories = histories or Histories(0)
         self._steps: tuple[Step, ...] = (versions.identify, histories.complete, self._price, self._check)
         metrics.expect_faults("ingest")
 

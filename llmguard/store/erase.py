@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, delete, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.store import feedback, golden, link_log, reviews
+from llmguard.store import feedback, findings, golden, link_log, reviews
 from llmguard.store.database import Store
 from llmguard.store.exchanges import exchanges, remove
 from llmguard.store.locks import WAIT_SECONDS
@@ -71,12 +71,13 @@ async def erase_batch(store: Store, selection: Selection) -> int:
 
 
 async def erase_remains(store: Store, selection: Selection) -> None:
-    """What does not go with an exchange's row: waiting feedback, old golden cases and empty review items."""
+    """What does not go with an exchange's row: waiting feedback, golden cases, titles and review items."""
     async with store.write(alone=True) as connection:
         await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
         await golden.erase_values_from(
             connection, selection.ids, selection.users, selection.sessions, selection.before
         )
+        await findings.erase(connection)
         await connection.execute(delete(reviews.items).where(~reviews.has_members))
         await link_log.prune(connection, math.inf)  # it has fingerprints of calls that were never stored, too
     if store.file:

@@ -3,11 +3,11 @@ import threading
 
 import pytest
 
-from llmguard import privacy
 from llmguard.capture.traffic import route
 from llmguard.config import Settings
+from llmguard.privacy.found import FoundValues
 from llmguard.runtime import Runtime
-from llmguard.sampling import backlog, recorder
+from llmguard.sampling import backlog, protection, recorder
 from llmguard.store import Store, exchanges
 from tests.support.exchanges import make_exchange
 
@@ -47,17 +47,17 @@ async def test_with_the_store_down_the_backlog_is_bounded_and_then_written(tmp_p
 async def test_a_slow_redaction_holds_up_no_other_task_and_survives_shutdown(settings, store, monkeypatch):
     begun, may_end = threading.Event(), threading.Event()
 
-    def slow(exchange):
+    def slow(exchange, **options):
         begun.set()
         assert may_end.wait(30)
-        return exchange
+        return FoundValues(exchange, **options)
 
-    monkeypatch.setattr(privacy, "redact", slow)
+    monkeypatch.setattr(protection, "FoundValues", slow)
     runtime = Runtime(settings, store)
     stage = recorder.Recorder(runtime)
     stage.keep(make_exchange())
     running = asyncio.create_task(stage.run())
-    await asyncio.to_thread(begun.wait)
+    await asyncio.to_thread(begun.wait, 30)
     running.cancel()
     asyncio.get_running_loop().call_later(0.05, may_end.set)
     await stage.close()
