@@ -6,6 +6,7 @@ import time
 
 from prometheus_client import Counter, Gauge
 
+from llmguard.data_folder import discard_replay_journals
 from llmguard.periods import DAY
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.store import erasures, link_log, placeholders, retention, state
@@ -60,6 +61,7 @@ class Retention(Stage):
             await asyncio.sleep(min(3 * (time.monotonic() - started), 1))
         async with self.runtime.store.write() as connection:
             await erasures.forget(connection, cutoff)
+        discard_replay_journals(self.runtime.settings.data_dir, before=cutoff)
             await link_log.prune(connection, cutoff)
             await placeholders.forget(connection, time.time() - DAY)  # no call is linked after a longer pause
 
