@@ -144,3 +144,11 @@ def test_a_bad_row_is_named(row, message):
 def test_a_file_without_scores_is_refused():
     with pytest.raises(LlmguardError, match="no row with a `judge` score"):
         assessed([])
+
+
+@pytest.mark.parametrize("lengths", [(100, 101), (100, 140)])
+def test_answers_of_much_the_same_length_show_no_length_bias(lengths):
+    rows = [{"judge": 4 + n % 2, "human": 4, "answer": "x" * lengths[n % 2]} for n in range(40)]
+    found = assessed(rows)
+    assert found.length_bias.mean is None
+    assert not any("favours" in warning for warning in found.warnings)

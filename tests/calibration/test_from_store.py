@@ -210,3 +210,20 @@ async def test_a_commands_calls_carry_the_shared_mark_and_reach_a_workers_metric
             assert proxy.metric("llmguard_judge_cost_dollars_total") == pytest.approx(cost)
     async with audited.store.read() as connection:
         assert len([exchange async for exchange in exchanges.scan(connection)]) == 12
+
+
+async def test_the_report_opens_with_a_sentence_and_names_the_judge(runtime):
+    await judge(runtime, [2, 3, 4, 5, 5] * 2, audited=True)
+    await review(runtime, lambda level: level - (level == 3) - (level == 4))
+    found = await report(runtime)
+    assert found.summary.startswith("The judge agrees well with your reviewers, and scores 0.4 too high.")
+    assert (found.judge, found.notes) == ("judge-a", [])
+
+
+async def test_labels_of_an_earlier_judge_are_said_to_be_so(audited):
+    audited.settings.judge.model = "judge-b"
+    assert "of an earlier judge, judge-a" in (await report(audited)).notes[0]
+    await judge(audited, [4], model="judge-b")
+    found = await report(audited)
+    assert (found.judge, found.criteria[CRITERION].labelled) == ("judge-b", 0)
+    assert "12 labels of an earlier judge, judge-a" in found.notes[0]

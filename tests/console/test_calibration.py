@@ -65,3 +65,13 @@ async def test_the_command_judges_the_frozen_set_again(console, database, mock):
     assert done.returncode == 0, done.stderr
     assert "kappa 1.000" in done.stdout
     assert "The judge has changed (its model or rubric was changed)" in done.stdout
+
+
+async def test_a_disagreement_is_hidden_from_a_reviewer_who_may_yet_audit_it(console):
+    console.runtime.settings.review.second_opinion_rate = 1
+    (exchange,) = await judge(console.runtime, [5], audited=True)
+    await review(console.runtime, lambda _level: 2)
+    client = console.client()
+    for reviewer, is_shown in (("bob", False), ("ana", True)):
+        page = await client.get("/calibration", headers={"cookie": f"llmguard_reviewer={reviewer}"})
+        assert (exchange.id in page.text) == is_shown

@@ -48,7 +48,7 @@ class Witness(Stage):
 
 class Replica:
     def __init__(self, settings, store, mock=None, top=None, **judge):
-        judge = {"model": "mock-judge", "url": mock.url} | judge if mock else {}
+        judge = {"model": "mock-judge", "url": mock.url, "self_test": False} | judge if mock else {}
         self.settings = settings.model_copy(update={"judge": JudgeSettings(**judge)} | (top or {}))
         self.store = store
         self.runtime = Runtime(self.settings, store)
@@ -343,3 +343,24 @@ async def test_what_has_waited_too_long_is_given_up(replica, mock):
     await worker.stage.expire()
     assert (await worker.drain()).failed == 1
     assert (mock.calls, worker.metric("llmguard_dropped_total", reason="judge_expired")) == ([], 2)
+
+
+async def test_a_users_scorer_needs_no_judge(settings, store, tmp_path):
+    (tmp_path / "mine.py").write_text("def short(answer): return len(answer) < 3")
+    section = JudgeSettings(scorers=[{"function": f"{tmp_path}/mine.py:short", "app": "shop"}])
+    replica = Replica(settings, store, top={"judge": section})
+    await replica.add("elsewhere")
+    (covered,) = await replica.add("ok", app="shop", probability=0.25)
+    await replica.stage.functions[0].drain()
+    assert replica.witness.seen == [(covered.id, "short", "scored", 4)]
+
+
+@on_one_database
+async def test_a_reload_changes_the_criteria(settings, store, mock):
+    replica = Replica(settings, store, mock)
+    replica.settings.judge = replica.settings.judge.model_copy(update={"criteria": ["helpfulness"]})
+    await replica.stage.reload()
+    await replica.add("Paris.")
+    async with replica.stage.runner.judge:
+        await replica.dispatcher.drain()
+    assert [call.criteria for call in mock.calls] == [["helpfulness"]]

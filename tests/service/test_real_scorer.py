@@ -32,3 +32,4 @@ def test_the_documented_cross_encoder_tells_a_grounded_answer_from_an_invented_o
     scores = asyncio.run(score_all())
     print([score.value for score in scores])
     assert [score.passed for score in scores] == [True, False]
+    assert scores[1].quotes == answers[1:]
