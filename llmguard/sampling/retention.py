@@ -61,9 +61,9 @@ class Retention(Stage):
             await asyncio.sleep(min(3 * (time.monotonic() - started), 1))
         async with self.runtime.store.write() as connection:
             await erasures.forget(connection, cutoff)
-        discard_replay_journals(self.runtime.settings.data_dir, before=cutoff)
             await link_log.prune(connection, cutoff)
             await placeholders.forget(connection, time.time() - DAY)  # no call is linked after a longer pause
+        discard_replay_journals(self.runtime.settings.data_dir, before=cutoff)
 
         started = time.monotonic()
         size = await self._measure()
