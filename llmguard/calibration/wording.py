@@ -15,11 +15,15 @@ FAIR_KAPPA = 0.4
 SMALL_BIAS = 0.025  # of the scale: 0.1 points on 1 to 5
 
 
+def _unreliable(results: Mapping[str, "CriterionResult"]) -> str:
+    return ", ".join(name for name, found in results.items() if found.reliable is False)
+
+
 def planted_fault_warnings(results: Mapping[str, "CriterionResult"]) -> list[str]:
     warnings = []
-    if blind := [name for name, found in results.items() if found.reliable is False]:
+    if blind := _unreliable(results):
         warnings.append(
-            f"The judge misses most planted faults in {', '.join(blind)}, so a good score there means "
+            f"The judge misses most planted faults in {blind}, so a good score there means "
             "little. Try a stronger judge model."
         )
     if swayed := [name for name, found in results.items() if found.swayed_by_padding]:
@@ -33,9 +37,10 @@ def headline(criteria: Mapping[str, Criterion], planted: Mapping[str, "Criterion
     agreement = (
         agreement_sentence(labelled) if labelled else "No reviewer has checked this judge's scores yet."
     )
-    if any(found.reliable is False for found in planted.values()):
-        return f"The judge is unreliable: it passes answers that are plainly faulty. {agreement}"
-    return agreement
+    blind = _unreliable(planted)
+    return (
+        f"The judge is unreliable on {blind}: it passes faulty answers. {agreement}" if blind else agreement
+    )
 
 
 def agreement_sentence(labelled: Mapping[str, Criterion]) -> str:
