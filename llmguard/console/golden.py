@@ -139,15 +139,16 @@ async def case_page(request: Request) -> Response:
 
 @needs("reviewer")
 async def edit_form(request: Request) -> Response:
-    form, case_id = await web.read_form(request), _asked_id(request)
+    form = await web.read_form(request)
+    values = {
+        name: text for name, text in form.items() if name not in (*web.FORM_FIELDS, *Edit.__struct_fields__)
+    }
+    given = Edit(_asked_id(request), form.get("by"), form.get("reason", ""), values, form.get("version", ""))
     try:
-        await _edit(
-            request,
-            Edit(case_id, form.get("by"), form.get("reason", ""), dict(form), form.get("version", "")),
-        )
+        await _edit(request, given)
     except LlmguardError as error:
-        return await _case_page(request, case_id, error)
-    return web.saved(_case_path(case_id, saved="1"), form.get("draft", ""))
+        return await _case_page(request, given.id, error)
+    return web.saved(_case_path(given.id, saved="1"), form.get("draft", ""))
 
 
 async def remove_form(request: Request) -> Response:

@@ -21,6 +21,7 @@ from llmguard.users import User, checked_name
 T = TypeVar("T")
 
 REVIEWER_COOKIE = "llmguard_reviewer"
+FORM_FIELDS = ("csrf", "draft")  # which any form may have beside its own
 SAVED_COOKIE = "llmguard_saved"  # read by drafts.js
 _LOCAL_PATH = re.compile(r"/(?![/\\])[ -~]*")
 _ORIGIN = re.compile(r"^https?://[^/]*")
@@ -114,9 +115,7 @@ async def read_json(request: Request, kind: type[T]) -> T:
 def read_fields(fields: QueryParams, kind: type[T]) -> T:
     """A query string or a form as a Struct. Empty fields take their defaults."""
     given = {
-        name: value.replace("\0", "")
-        for name, value in fields.items()
-        if value and name not in ("csrf", "draft")
+        name: value.replace("\0", "") for name, value in fields.items() if value and name not in FORM_FIELDS
     }
     try:
         return msgspec.convert(given, kind, strict=False)

@@ -142,6 +142,8 @@ async def edit(
     await lock(connection)
     if (old := await stored.get(connection, case_id)) is None:
         raise NoSuchCase(case_id)
+    if unknown := values.keys() - fields.values(old).keys():
+        raise LlmguardError(f"the case has no value {quoted(min(unknown))} to edit")
     edits = fields.changed(old, values)
     if version not in ("", content_digest(old)):
         changes = await stored.changes(connection, case_id=case_id, values=True)
