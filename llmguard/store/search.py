@@ -33,6 +33,7 @@ from llmguard.store import terms
 from llmguard.store.assignments import hidden_from
 from llmguard.store.exchanges import exchanges, get_many, mentions, scores
 from llmguard.store.reviews import members
+from llmguard.tool_results import SIGNAL_PREFIX
 
 SECONDS = 0.09
 FIRST_STRETCH = 200
@@ -154,7 +155,10 @@ async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None
     also_scored = [*chain(*scored(other))]
     failed = [
         other.c.source == "check",
-        *([] if wanted.check == ANY_CHECK else [other.c.name == wanted.check]),
+        # A tool's error is not the answer's failure, so it is found only by name.
+        ~other.c.name.startswith(SIGNAL_PREFIX)
+        if wanted.check == ANY_CHECK
+        else other.c.name == wanted.check,
     ]
     if wanted.group is not None:
         group = select(members.c.exchange_id).where(members.c.item_id == wanted.group)
