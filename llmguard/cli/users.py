@@ -29,16 +29,20 @@ def add(
 ) -> None:
     """Add a user, and print their token. It works at once, and is never shown again."""
     from llmguard.cli.stored import Stored
-    from llmguard.store import users
+    from llmguard.store import Store, users
 
-    name, stored = checked_name(name), Stored(config, data_dir, database)
-    print(stored.write(lambda connection: users.add(connection, name, role), create=True))
-    print(f"Added {name} as {role}. The token is shown only this once.", file=sys.stderr)
+    async def add_to(store: Store) -> None:
+        async with store.write() as connection:
+            token = await users.add(connection, checked_name(name), role)
+        print(token)
+        print(f"Added to {store.name}, as {role}. The token is shown only this once.", file=sys.stderr)
+
+    Stored(config, data_dir, database).use(add_to, create=True)
 
 
 @group.command("list")
 def list_users(
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.AsJson = False,
     config: options.Config = None,
     data_dir: options.DataDir = None,
     database: options.Database = None,

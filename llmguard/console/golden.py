@@ -97,7 +97,7 @@ async def log_page(request: Request) -> Response:
     paging = web.read_fields(request.query_params, Paging)
     async with web.runtime_of(request).store.read() as connection:
         changes = await stored.changes(connection, PAGE + 1, skip=paging.start, values=True)
-    context = {
+    context: dict[str, Any] = {
         "changes": changes[:PAGE],
         "more": len(changes) > PAGE,
         "changed_fields": history.changed_fields,
@@ -118,7 +118,7 @@ async def _case_page(request: Request, case_id: str, refused: LlmguardError | No
         form = await web.read_form(request)
         base = editing.version_in(changes, form.get("version", "")) or case
         values |= fields.changed(base, form) | {name: form[name] for name in ("reason", "by") if name in form}
-    context = {
+    context: dict[str, Any] = {
         "case_id": case_id,
         "case": case,
         "removed": current is None,

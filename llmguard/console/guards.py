@@ -140,10 +140,10 @@ class RequireRole:
             user = await auth.signed_in(request)
 
         if user is None:
-            if is_api or token.startswith(TOKEN_PREFIX):
+            if not web.wants_page(request) or token.startswith(TOKEN_PREFIX):
                 raise _unauthorized("Send your token or the admin token as `Authorization: Bearer TOKEN`.")
             here = f"{request.url.path}?{request.url.query}".removesuffix("?")
-            wanted = here if reads else web.previous_page(request)
+            wanted = here if reads and not is_api else web.previous_page(request)
             await web.redirect(f"/login?{urlencode({'next': wanted})}")(scope, receive, send)
             return
 

@@ -91,6 +91,11 @@ def is_api(request: Request) -> bool:
     return str(request.scope["path"]).startswith("/api/")
 
 
+def wants_page(request: Request) -> bool:
+    """A browser also comes to the API, by the links that download files."""
+    return not is_api(request) or request.headers.get("accept", "").startswith("text/html,application/xhtml")
+
+
 async def read_form(request: Request) -> QueryParams:
     """The fields of a posted form, with plain newlines."""
     if not hasattr(request.state, "form"):
@@ -163,7 +168,7 @@ def saved(path: str, draft: str) -> Response:
 
 
 def problem(request: Request, status: int, message: str) -> Response:
-    if is_api(request):
+    if not wants_page(request):
         return json({"error": message}, status)
     title = _TITLES.get(status, "That was not done" if status < 500 else "Something went wrong")
     message = "" if message == HTTPStatus(status).phrase else message[:1].upper() + message[1:]

@@ -10,6 +10,7 @@ from sqlalchemy import Column, ColumnElement, Double, ForeignKey, Row, Table, Te
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.errors import LlmguardError
+from llmguard.store import locks
 from llmguard.store.tables import metadata, upsert
 from llmguard.users import ADMIN, Role, User
 
@@ -74,7 +75,8 @@ def _known_by(*candidates: str) -> ColumnElement[bool]:
 
 async def start_session(connection: AsyncConnection, secret: str, user: User, seconds: float) -> None:
     now = time.time()
-    await connection.execute(delete(sessions).where(sessions.c.expires <= now))
+    expired = locks.unlocked(sessions.c.secret_hash, sessions.c.expires <= now)
+    await connection.execute(delete(sessions).where(sessions.c.secret_hash.in_(expired)))
     await connection.execute(
         insert(sessions).values(
             secret_hash=_hash(secret), user_key=user.name.casefold() or None, expires=now + seconds

@@ -132,6 +132,10 @@ def test_the_csv_takes_the_filters_as_chosen_and_holds_refusals(console, page):
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert [(row["id"], row["answer"]) for row in rows] == [(refused.id, "I will not.")]
 
+    page.context.clear_cookies()
+    click(page, "Download CSV")
+    expect(page.get_by_role("heading")).to_have_text("Sign in")
+
 
 def test_search_finds_arguments_phrases_ids_and_audits(console, page):
     call = ToolCall("save", {"path": "C:\\temp\\x", "mode": None, "note": 'it\'s "done"'})

@@ -60,7 +60,7 @@ def test_every_complaint_is_shown_first_and_the_group_can_be_opened(console, pag
     click(page, "one of 3 like it", "link")
     expect(main.locator("tbody tr")).to_have_count(3)
 
-    page.goto(page.url.replace(re.search("/exchanges.*", page.url)[0], "/review"))
+    click(page, "review queue", "link")
     complain(group[0], "And another thing")
     press(page, "1")
     expect(main).to_contain_text("And another thing")

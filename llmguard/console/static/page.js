@@ -20,6 +20,10 @@ function replaceLater(element) {
 }
 document.querySelectorAll("[data-replace]").forEach(replaceLater);
 
+// A page that answers a refused form takes its usual address, so that it can be reloaded and returned to.
+const address = document.querySelector("[data-address]")?.dataset.address;
+if (address) history.replaceState(null, "", address);
+
 // What would fill a phone's screen starts folded there.
 if (matchMedia("(max-width: 760px)").matches) {
   for (const details of document.querySelectorAll("details[data-fold-on-phone]")) details.open = false;
