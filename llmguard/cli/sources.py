@@ -1,5 +1,6 @@
 """`llmguard import` and `llmguard ingest-token`."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,8 @@ def import_traffic(
 
     stored = Stored(config, data_dir, database)
     importer, rows = Importer(stored.settings), LogFile(file, parse_map(field_map))
+    gc.freeze()  # as in `serve`: collections would take a tenth of the time
+    gc.set_threshold(10_000, 10, 10)
     result = stored.use(
         lambda _: importer.run(rows, lambda error: print(f"llmguard: {error}", file=sys.stderr)), create=True
     )

@@ -15,6 +15,7 @@ from llmguard.datasets.rows import Row, RowError
 from llmguard.datasets.source import read_rows
 from llmguard.exchange import Choice, Exchange
 from llmguard.formats import FormatError, clean
+from llmguard.formats.parts import objects
 
 TRAFFIC_FIELDS: Fields = {
     **ANSWER_FIELDS,
@@ -51,21 +52,26 @@ def read_traffic(
     """
     for row in read_rows(path, TRAFFIC_FIELDS, mapping, _REQUIRED):
         try:
-            yield row, _encoded(row) if "resource_spans" in row.layout else _calls(row)
+            yield row, _otlp_request(row) if "resource_spans" in row.layout else _calls(row)
         except RowError as error:
             yield row, error
 
 
-def _encoded(row: Row) -> bytes:
+def _otlp_request(row: Row) -> bytes:
+    """A file of one request looks like a table of one column, so each of its resources comes as a row."""
+    return _encoded({key: objects(value) for key, value in row.record.items()})
+
+
+def _encoded(record: object) -> bytes:
     try:
-        return msgspec.json.encode(row.record)
+        return msgspec.json.encode(record)
     except UnicodeEncodeError:  # an exporter cut a text in the middle of a character
-        return msgspec.json.encode(clean(row.record))
+        return msgspec.json.encode(clean(record))
 
 
 def _calls(row: Row) -> list[Exchange]:
     if exported := exported_exchange(row):
-        return [clean(exported) if b"\\u0000" in _encoded(row) else exported]
+        return [clean(exported) if b"\\u0000" in _encoded(row.record) else exported]
     exchange = answered_case(row).to_exchange()
     exchange.time = row.time("time") or 0
     exchange.session, exchange.user = row.label("session"), row.label("user")

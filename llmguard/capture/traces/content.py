@@ -6,7 +6,7 @@ from typing import Any
 from llmguard.capture.traces.attributes import in_order, looks_cut, numbered, structure, text, whole_object
 from llmguard.capture.traces.messages import read_choices, read_turns
 from llmguard.capture.traces.otlp import Attributes, Event, Span
-from llmguard.exchange import CUT_ANSWER, CUT_REQUEST, Exchange, Message
+from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Exchange, Message
 from llmguard.formats import FORMATS, FormatError
 from llmguard.formats.openai_chat.request import read_tool
 from llmguard.formats.parts import note_unseen, objects, set_messages
@@ -43,7 +43,7 @@ def read_bodies(span: Span) -> Exchange | None:
 def read_genai(exchange: Exchange, attributes: Attributes) -> None:
     """OpenTelemetry's conventions, and the flattened form that OpenLLMetry had before it took them up."""
     if "gen_ai.input.messages" in attributes or "gen_ai.output.messages" in attributes:
-        turns = _json(exchange, attributes.get("gen_ai.input.messages"), CUT_REQUEST)
+        turns = _json(exchange, attributes.get("gen_ai.input.messages"), CUT_REQUEST, CUT_QUESTION)
         answers = _json(exchange, attributes.get("gen_ai.output.messages"), CUT_ANSWER)
     else:
         turns = [_with_parts(turn) for turn in objects(numbered(attributes, "gen_ai.prompt"))]
@@ -83,7 +83,7 @@ def read_openinference(exchange: Exchange, attributes: Attributes) -> None:
 
 
 def read_vercel(exchange: Exchange, attributes: Attributes) -> None:
-    turns = _json(exchange, attributes.get("ai.prompt.messages"), CUT_REQUEST)
+    turns = _json(exchange, attributes.get("ai.prompt.messages"), CUT_REQUEST, CUT_QUESTION)
     answer = {
         "parts": [
             {"type": "reasoning", "text": text(attributes, "ai.response.reasoning")},
@@ -112,10 +112,10 @@ def read_events(exchange: Exchange, events: Sequence[Event]) -> None:
     _set_content(exchange, {}, read_turns(turns), answers)
 
 
-def _json(exchange: Exchange, value: Any, if_cut: str) -> Any:
+def _json(exchange: Exchange, value: Any, *if_cut: str) -> Any:
     found, cut = structure(value)
-    if cut:
-        note_unseen(exchange, if_cut)
+    for kind in if_cut if cut else ():
+        note_unseen(exchange, kind)
     return found
 
 

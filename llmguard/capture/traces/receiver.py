@@ -19,7 +19,7 @@ from llmguard.capture.traffic import SPANS_WITHOUT_TEXT, Traffic
 from llmguard.config import Settings
 from llmguard.exchange import Exchange
 from llmguard.periods import HOUR
-from llmguard.runtime import Runtime, Stage
+from llmguard.runtime import Runtime, Stage, log
 from llmguard.store import Store, sightings, state
 
 STEP_SECONDS = 0.5
@@ -88,7 +88,11 @@ class TraceReceiver(Stage):
             self._turn_began = time.thread_time()
             self._assembler.begin_request()
             for record in read():
-                rejected += not self._assembler.add(record, time.monotonic())
+                try:
+                    rejected += not self._assembler.add(record, time.monotonic())
+                except Exception as error:  # a sender would retry the whole batch for ever
+                    self.runtime.metrics.fault("traces", error, log_it=not rejected)
+                    rejected += 1
                 await self._give_way()
         return rejected
 
@@ -105,8 +109,13 @@ class TraceReceiver(Stage):
 
     async def close(self) -> None:
         self._closing = True
-        await self._share()  # so as to know all that others have counted
-        await self._release(math.inf)
+        try:
+            await self._share()  # so as to know all that others have counted
+            await self._release(math.inf)
+        finally:
+            if lost := len(self._assembler.due(math.inf)):
+                self.runtime.metrics.drop("shutdown", lost)
+                log.warning("calls from traces were not read before shutdown", extra={"count": lost})
         await self._share()
 
     async def _give_way(self) -> None:
@@ -124,13 +133,13 @@ class TraceReceiver(Stage):
         self._note_proxied()
         due = iter(assembler.due(now))
         while some := list(islice(due, FLUSH_CALLS)):
+            await self._flush()
             async with self._working:
                 self._turn_began = time.thread_time()
                 for reports in some:
                     if call := assembler.take(reports):
                         self._ingest_call(call)
                     await self._give_way()
-            await self._flush()
         while assembler.counts:
             result, count = assembler.counts.popitem()
             self._spans.labels(result).inc(count)

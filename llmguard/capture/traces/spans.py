@@ -13,7 +13,7 @@ from llmguard.capture.traces import content
 from llmguard.capture.traces.attributes import count, label, number, numbered, structure, text, whole_object
 from llmguard.capture.traces.messages import finish
 from llmguard.capture.traces.otlp import Attributes, Span
-from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Exchange
+from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Choice, Exchange
 from llmguard.formats import FormatError
 from llmguard.formats.openai_chat.request import read_request as read_chat_request
 from llmguard.formats.parts import note_unseen, objects, string
@@ -131,7 +131,7 @@ def conclude(exchange: Exchange, finish_reasons: list[str]) -> None:
         note_unseen(exchange, CUT_ANSWER)
 
 
-def _explains_silence(choice: Any) -> bool:
+def _explains_silence(choice: Choice) -> bool:
     return bool(choice.reasoning or choice.tool_calls or choice.attachments or choice.stop != "complete")
 
 
