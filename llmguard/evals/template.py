@@ -44,7 +44,7 @@ class Template:
         """Whether the prompt that is replaced holds passages that cannot be told from its instructions."""
         if not self._replaces_prompt or self.context_of(case):
             return False
-        return holds_context(_own_prompt(case), self._markers)
+        return case.to_exchange().has_passages or holds_context(_own_prompt(case), self._markers)
 
     def to_send(self, case: Case, context: Sequence[str]) -> list[Message]:
         """Context that the template has no place for follows the system prompt."""

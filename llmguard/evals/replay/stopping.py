@@ -6,8 +6,8 @@ FIRST_LOOK = 10
 
 
 def next_look(cases: int) -> int:
-    """The test allows a look after every case. These save its time, and cost at most 3% more cases."""
-    return max(cases + 1 + cases // 33, FIRST_LOOK)
+    """The test allows a look after every case. These save its time, and cost at most 10% more cases."""
+    return max(cases + 1 + cases // 10, FIRST_LOOK)
 
 
 def is_settled(comparison: Comparison, require: str | None) -> bool:
