@@ -12,7 +12,7 @@ from llmguard.evals.calls import Calls
 from llmguard.evals.case_runner import CaseRunner
 from llmguard.evals.journal import Journal
 from llmguard.evals.replay.draw import Draw
-from llmguard.evals.replay.trial import Replayed, Trial
+from llmguard.evals.replay.trial import Replayed, Runners, Trial
 from llmguard.evals.run import CaseResult
 from llmguard.evals.scorers import Scorers
 from llmguard.evals.target import Target
@@ -66,7 +66,7 @@ def _one_trial(scenario: Scenario, seed: int, runner: CaseRunner, settings: Sett
                 for side in passed
             ]
     draw = Draw(stored)
-    trial = Trial(draw, (runner, runner), settings.eval, MAX_CASES)
+    trial = Trial(draw, Runners(runner, runner), settings.eval, MAX_CASES)
     while not trial.stopped:
         base, new = results[draw.id_at(trial.drawn)]
         trial.add(Replayed(trial.drawn, base, new, "none"))

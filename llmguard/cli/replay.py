@@ -25,6 +25,7 @@ def replay(
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     no_judge: Annotated[bool, Option("--no-judge", help="Run only the checks.")] = False,
+    min_cases: Annotated[int, Option(min=0, help="Go on to this many cases, to learn more.")] = 0,
     max_cases: Annotated[int, Option(min=1, help="The most cases to replay.")] = 1000,
     max_cost: evals.MaxCost = None,
     max_calls: evals.MaxCalls = None,
@@ -68,7 +69,8 @@ def replay(
     spec = ReplaySpec(
         wanted=filters.exchange_filter(app, from_model, tag, since, until, check),
         system_prompt=read_text(system_prompt) if system_prompt else None,
-        max_cases=max_cases,
+        min_cases=min_cases,
+        max_cases=max(max_cases, min_cases),
         use_judge=not no_judge,
         fresh=fresh,
         save_worse=save_worse,

@@ -23,6 +23,7 @@ from llmguard.store.filters import ExchangeFilter
 from llmguard.store.replays import Drawable
 from tests.support.exchanges import make_exchange
 from tests.support.judge import judge_once
+from tests.support.servers import run_cli
 from tests.support.stores import contents, put
 from tests.support.upstream import Reply
 
@@ -95,6 +96,7 @@ async def test_no_case_getting_worse_does_not_stop_it_early(sqlite, upstream):
     assert 59 <= outcome.replay.cases < 150  # fewer could not rule out 5% getting worse
     assert -0.05 <= outcome.comparison.metrics["pass_rate"].low < 0
 
+    assert (await replay(sqlite, upstream, {"min_cases": 160})).replay.cases == 160
     outcome = await replay(sqlite, upstream, {"max_cases": 7})
     assert (outcome.verdict, outcome.replay.cases, outcome.replay.stopped) == ("inconclusive", 7, "max_cases")
 
@@ -133,6 +135,14 @@ async def test_the_cap_stops_it_and_a_resumed_replay_pays_nothing_twice(sqlite, 
     done = await replay(sqlite, upstream, model="gpt-4o-mini", max_cost=30)
     assert (done.verdict, done.replay.cases, len(upstream.requests)) == ("pass", 40, 40)
     assert not list(Path(".llmguard").glob("*.partial"))
+
+
+async def test_erasure_deletes_an_unfinished_replays_journal(sqlite, upstream):
+    await put(sqlite, traffic(5))
+    await replay(sqlite, upstream, max_calls=2)
+    [journal] = Path(".llmguard").glob("*.partial")
+    assert run_cli("erase", "--id", "e1").returncode == 0
+    assert not journal.exists()
 
 
 async def test_an_outage_is_no_verdict_and_one_rejected_request_is_left_out(sqlite, upstream):

@@ -25,7 +25,7 @@ from llmguard.evals.replay import saving
 from llmguard.evals.replay.differences import match_tools, tool_agreement, worse_topics
 from llmguard.evals.replay.draw import Draw, why_left_out
 from llmguard.evals.replay.result import ReplayResult
-from llmguard.evals.replay.trial import Replayed, Trial
+from llmguard.evals.replay.trial import Replayed, Runners, Trial
 from llmguard.evals.run import RecordedRun, Run, attempts_in, case_record, record_key
 from llmguard.evals.scorers import Scorers
 from llmguard.evals.target import Target
@@ -44,6 +44,7 @@ LOOKAHEAD = 3  # times the concurrency: how far workers may run ahead of a slow 
 class ReplaySpec(Struct, kw_only=True):
     wanted: ExchangeFilter = ExchangeFilter()
     system_prompt: str | None = None
+    min_cases: int = 0
     max_cases: int = 1000
     use_judge: bool = True
     fresh: bool = False
@@ -60,7 +61,7 @@ class Replay:
             raise LlmguardError("name the candidate with --model, --system-prompt or --target")
         self._candidate = Target(settings, prompt=spec.system_prompt, scope_as_stored=True)
         no_target = options.model_copy(update={"target": None, "model": None})
-        self._stored = Target(settings.model_copy(update={"eval": no_target}))
+        self._targets = Target(settings.model_copy(update={"eval": no_target})), self._candidate
         self._scorers = Scorers(settings, self._candidate.checker, use_judge=spec.use_judge)
         self._scorers.describe(set())
         # Without the period, because `--since 7d` means another moment each time that it is run.
@@ -85,12 +86,11 @@ class Replay:
             await stack.enter_async_context(self._candidate)
             if self._scorers.judge:
                 await stack.enter_async_context(self._scorers.judge)
-            stored_side, candidate = (
-                CaseRunner(self._settings, target, self._scorers, calls, {})
-                for target in (self._stored, self._candidate)
+            runners = Runners(
+                *(CaseRunner(self._settings, t, self._scorers, calls, {}) for t in self._targets)
             )
-            trial = Trial(draw, (stored_side, candidate), self._options, self._spec.max_cases)
-            await self._run_cases(draw, trial, (stored_side, candidate), calls, progress)
+            trial = Trial(draw, runners, self._options, self._spec.max_cases, self._spec.min_cases)
+            await self._run_cases(draw, trial, runners, calls, progress)
             if not (trial.cases or trial.errors or calls.stopped):
                 reasons = "; ".join(f"{reason} ({n:,})" for reason, n in trial.left_out.most_common())
                 raise LlmguardError(f"none of the stored exchanges can be replayed: {reasons}")
@@ -103,7 +103,7 @@ class Replay:
         self,
         draw: Draw,
         trial: Trial,
-        runners: tuple[CaseRunner, CaseRunner],
+        runners: Runners,
         calls: Calls,
         progress: Progress,
     ) -> None:
@@ -153,14 +153,12 @@ class Replay:
             return "no model named"
         return exchange
 
-    async def _replay(
-        self, position: int, exchange: Exchange, runners: tuple[CaseRunner, CaseRunner]
-    ) -> Replayed:
+    async def _replay(self, position: int, exchange: Exchange, runners: Runners) -> Replayed:
         case = replace(case_of(exchange), model=exchange.requested_model or exchange.model)
-        new, answers = await runners[1].run(case)
+        new, answers = await runners.candidate.run(case)
         if new.error:
             return Replayed(position, new, new, "none")
-        base, stored = await runners[0].run(case, stored_scores=exchange.scores)
+        base, stored = await runners.stored.run(case, stored_scores=exchange.scores)
         self._journal.put(record_key(case.id, "base"), case_record(base, stored))
         self._journal.put(record_key(case.id, "new"), case_record(new, answers))
         tools = match_tools(stored[0].exchange.tool_calls, answers[0].exchange.tool_calls)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +22,11 @@ from llmguard.text import digest
 PATIENCE = 100  # cases; after so many, too large a share without a score is no longer bad luck
 
 
+class Runners(NamedTuple):
+    stored: CaseRunner
+    candidate: CaseRunner
+
+
 class Replayed(Struct):
     position: int  # in the draw
     base: CaseResult
@@ -32,10 +38,10 @@ class Trial:
     """Takes results in the order of the draw, because the answers that come back first are not typical."""
 
     def __init__(
-        self, draw: Draw, runners: tuple[CaseRunner, CaseRunner], settings: EvalSettings, max_cases: int
+        self, draw: Draw, runners: Runners, settings: EvalSettings, max_cases: int, min_cases: int = 0
     ) -> None:
         self._draw, self._runners, self._settings, self._max_cases = draw, runners, settings, max_cases
-        self._started, self._next_look = time.time(), next_look(0)
+        self._started, self._next_look = time.time(), max(min_cases, next_look(0))
         self.drawn = 0
         self.cases: list[Replayed] = []
         self.left_out = Counter[str]()
