@@ -5,6 +5,7 @@ from sqlalchemy import JSON, ColumnElement, cast, exists, func, type_coerce
 
 from llmguard import display
 from llmguard.store.exchanges import exchanges, scores
+from llmguard.tool_results import SIGNAL_PREFIX
 
 ANY_CHECK = "any"
 
@@ -46,8 +47,9 @@ class ExchangeFilter(Struct, frozen=True, kw_only=True):
             found.append(exchanges.c.time < self.until)
         if self.check:
             failed = scores.alias()
-            named = [] if self.check == ANY_CHECK else [failed.c.name == self.check]
+            of_answer = ~failed.c.name.startswith(SIGNAL_PREFIX)  # a tool's error is not the answer's failure
+            named = of_answer if self.check == ANY_CHECK else failed.c.name == self.check
             found.append(
-                exists().where(failed.c.exchange_id == exchanges.c.id, failed.c.source == "check", *named)
+                exists().where(failed.c.exchange_id == exchanges.c.id, failed.c.source == "check", named)
             )
         return found
