@@ -12,6 +12,7 @@ from llmguard.data_folder import prepare_folder
 from llmguard.errors import LlmguardError
 from llmguard.evals.calls import Calls, NotMeasured
 from llmguard.evals.files import read_bytes, write_atomically
+from llmguard.evals.progress import activity_log
 from llmguard.evals.run import JudgeTest, RecordedRun
 from llmguard.exchange import Exchange
 from llmguard.judge.judge import Judge
@@ -37,6 +38,8 @@ async def add_judge_test(
     file = folder / f"judge-test-{digest(key, [model.label for model in judge.models])[:16]}.json"
     earlier = baseline if baseline and baseline.key == key else None if fresh else _remembered(file)
     test = SelfTest(judge, SMALL, earlier.trials if earlier else ())
+    if not earlier:
+        activity_log.info("testing the judge with planted faults")
     before = calls.budget.spent.calls
     try:
         await test.run(_answers(recorded), calls.meter("judge"))

@@ -11,6 +11,10 @@ from llmguard.llm.spend import Spend
 
 REPEAT_AFTER = 30  # seconds; calls that run side by side all meet the same outage
 
+# For a slow step that finishes no case.
+activity_log = logging.getLogger("llmguard.activity")
+activity_log.setLevel(logging.INFO)
+
 
 class ProgressLine(logging.Handler):
     """One line that is rewritten on a terminal; in a log, a new one every few seconds."""
@@ -24,10 +28,12 @@ class ProgressLine(logging.Handler):
 
     def __enter__(self) -> Self:
         retry_log.addHandler(self)
+        activity_log.addHandler(self)
         return self
 
     def __exit__(self, *_error: object) -> None:
         retry_log.removeHandler(self)
+        activity_log.removeHandler(self)
         self._clear()
 
     def __call__(self, done: int, total: int, spend: Spend) -> None:

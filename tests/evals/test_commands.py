@@ -15,8 +15,8 @@ def as_json(*arguments):
     return done.returncode, json.loads(done.stdout)
 
 
-def test_the_worked_example(judge, monkeypatch):
-    monkeypatch.setenv("LLMGUARD_JUDGE_SELF_TEST", "false")
+def test_the_worked_example(judge):
+    Path("llmguard.yaml").write_text("judge: {self_test: false}")
     flags = ["--judge-model", "mock-judge", "--judge-url", judge.url]
     code, before = as_json("eval", write_rows(graded(BEFORE)), "--out", "before.json", *flags)
     assert (code, before["verdict"], before["metrics"]["accuracy"]["mean"]) == (1, "fail", 3.75)
