@@ -1,5 +1,6 @@
 """`llmguard findings`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from llmguard.cli import options
 from llmguard.cli.printing import show
+from llmguard.findings import ONE_THREAD
 
 if TYPE_CHECKING:
     from llmguard.store import Store
@@ -39,6 +41,7 @@ def findings(
     database: options.Database = None,
 ) -> None:
     """Say what fails, and on what kind of request."""
+    os.environ.update(ONE_THREAD)
     import asyncio
 
     from llmguard.cli.stored import Stored

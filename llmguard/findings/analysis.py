@@ -76,7 +76,7 @@ def _topics(app: str, observations: Sequence[Observation], embed: Embed, chance:
     for title, members, rate, other_rate in topics:
         inside = [observations[number] for number in members]
         failing = [seen for seen in inside if seen.failed]
-        examples = _varied(failing[: max(len(failing) * 2 // 3, EXAMPLES)])
+        examples = _varied(failing[: max(len(failing) // 2, EXAMPLES)])
         finding = Finding(app=app, kind="topic", title=title, answers=0, rate=rate, other_rate=other_rate)
         finding.examples = [seen.id for seen in examples]
         own, background = _spread([seen.request for seen in inside]), _spread(requests, BACKGROUND)

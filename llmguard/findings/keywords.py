@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from llmguard.privacy.placeholder import PLACEHOLDER
 from llmguard.text import folded
 
 MOST_PHRASES = 3
@@ -16,6 +15,8 @@ LONGEST_WORD = 30
 LONGEST_UNSPACED = 6  # characters
 WEAKEST = 0.3  # a phrase's score, as a share of the best one's
 
+# An id or a code, with any digit in it; or a number, even where no space sets it off.
+NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]+(?:[.,:/]\d[\w-]*)*", re.ASCII)
 # Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 # In other languages such words stay out only by being as common in the other texts.
@@ -63,7 +64,7 @@ def _script(character: str) -> str:
 def _phrases(text: str) -> set[Phrase]:
     """Words and pairs of words, or runs of characters where there are no spaces."""
     found: set[Phrase] = set()
-    for script, characters in groupby(folded(PLACEHOLDER.sub(".", text)), _script):
+    for script, characters in groupby(folded(NUMBERED.sub(".", text)), _script):
         run = "".join(characters)
         if script == "unspaced":
             letters = _letters(run)
@@ -90,4 +91,4 @@ def _letters(run: str) -> list[str]:
 
 def _is_telling(word: str) -> bool:
     stem = re.split("['’]", word)[0]
-    return 1 < len(stem) <= LONGEST_WORD and not _FILLER.fullmatch(stem) and not stem.isdigit()
+    return 1 < len(stem) <= LONGEST_WORD and not _FILLER.fullmatch(stem)

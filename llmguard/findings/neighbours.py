@@ -4,12 +4,13 @@ Nothing here knows which requests failed, which the test of significance relies 
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from llmguard.findings.vectors import Floats, Indices, Vectors, cosines, evenly, packed, unit
+from llmguard.findings.vectors import ROWS_AT_ONCE, Floats, Indices, Vectors, cosines, evenly, packed, unit
 
 NEIGHBOURS = 128
 LEVELS = 32
@@ -38,17 +39,21 @@ def blend_and_link(vectors: Vectors) -> Neighbours:
     # Among few requests, ten neighbours would reach into other topics.
     blended = min(BLENDED, len(vectors) // 20 + 1)
     for block in _blocks(vectors, everything):
-        own = unit(unit(vectors[block]) - usual)
-        blend = np.zeros_like(own)
-        for column in _nearest(own, blended)[0].T:
-            blend += own[column]
-        blend = unit(unit(blend) + OWN_SHARE * own)
-        vectors[block] = packed(blend)
-        nearest, similar = _nearest(blend, shape[1])
+        vectors[block] = _blend(unit(unit(vectors[block]) - usual), blended)
+        nearest, similar = _nearest(unit(vectors[block]), shape[1])
         distances = np.maximum(1 - similar, 1e-6)
         neighbours.numbers[block] = block[nearest]
         neighbours.closeness[block] = np.rint((LEVELS - 1) * (1 - distances / distances[:, -1:]))
     return neighbours
+
+
+def _blend(own: Floats, count: int) -> Vectors:
+    nearest, blends = _nearest(own, count)[0], np.empty(own.shape, np.int8)
+    for start in range(0, len(own), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        around = reduce(np.add, (own[column] for column in nearest[rows].T))
+        blends[rows] = packed(unit(around) + OWN_SHARE * own[rows])
+    return blends
 
 
 def _nearest(directions: Floats, count: int) -> tuple[Indices, Floats]:

@@ -18,7 +18,7 @@ from llmguard.tool_results import ToolUse, error_in, steps_backwards
 REQUEST_ENDS = 200  # characters kept from each end of a request
 OPENING_TURNS = 2  # a conversation's first messages say what it is about, and later ones say "yes, please"
 LONGEST_REASON = 400
-TOOL, COMMENT, GAP = "tool", "comment", "gap"
+TOOL, JUDGE, COMMENT, GAP = "tool", "judge", "comment", "gap"
 
 _LABELLED_QUESTION = re.compile(
     r"(?:^|\n|<)[ #*]*(?:user )?(?:question|query|问题|質問)\**[:：>]\s*", re.IGNORECASE
@@ -29,9 +29,9 @@ _TAG = re.compile(r"</?[\w-]{1,40}(?: [^<>]{0,200})?>")
 class Evidence(NamedTuple):
     """One sign of what went wrong."""
 
-    source: str  # `check NAME`, `judge CRITERION`, TOOL, COMMENT or GAP
+    source: str  # `check NAME`, TOOL, JUDGE, COMMENT or GAP
     text: str
-    tool: str = ""
+    name: str = ""  # of the check, the tool or the criterion
 
 
 class Observation(Struct, gc=False):
@@ -52,7 +52,7 @@ class Observation(Struct, gc=False):
         """An exchange that was not drawn at random stands for itself."""
         if evidence.source == COMMENT:
             return 1.0
-        return (self.judge_weight if evidence.source.startswith("judge") else self.sample_weight) or 1.0
+        return (self.judge_weight if evidence.source == JUDGE else self.sample_weight) or 1.0
 
 
 def observe(
@@ -71,7 +71,7 @@ def observe(
     failing = [] if passed else [score for score in scores if score.passed is False]
     sources = {score.source for score in failing}
     evidence = [
-        Evidence(COMMENT if s.source == "user" else sys.intern(f"{s.source} {s.name}"), reason)
+        Evidence({"user": COMMENT, "judge": JUDGE}.get(s.source, f"check {s.name}"), reason, s.name)
         for s in failing
         if (reason := (s.reason or "")[:LONGEST_REASON]) or s.source == "check"
         if s.source != "human" and (s.name != OVERALL or not reason.startswith("below the pass line"))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llmguard.findings.keywords import keywords
-from llmguard.findings.observations import COMMENT, GAP, TOOL, Evidence, Observation
+from llmguard.findings.keywords import NUMBERED, keywords
+from llmguard.findings.observations import COMMENT, GAP, JUDGE, TOOL, Evidence, Observation
 from llmguard.findings.vectors import Floats, Indices, Vectors, centre, cosines, unit, wording_vectors
 from llmguard.privacy.placeholder import PLACEHOLDER
 from llmguard.text import folded
@@ -21,8 +21,6 @@ SAME_MESSAGE, SAME_MEANING = 0.6, 0.25
 FEWEST_IN_PROSE = 3  # conversations; fewer may be alike by chance
 GAP_TITLE = "Answers say that the documents do not cover the question"
 
-# An id or a code, with any digit in it; or a number, even where no space sets it off.
-_NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]+(?:[.,:/]\d[\w-]*)*", re.ASCII)
 _QUOTED = re.compile(
     r"""(?<=[\s:=(])(?:'[^'\n]{1,80}'|"[^"\n]{1,80}")(?![\w])|https?://[^\s"']+|“[^”]{1,80}”"""
 )
@@ -52,7 +50,7 @@ def find_patterns(observations: Sequence[Observation]) -> Iterator[Pattern]:
 
 
 def is_prose(source: str) -> bool:
-    return source == COMMENT or source.startswith("judge")
+    return source in (JUDGE, COMMENT)
 
 
 def masked(message: str) -> str:
@@ -60,7 +58,7 @@ def masked(message: str) -> str:
     message = " ".join(message.split())
     if message.startswith(("{", "[{")):
         message = _JSON_SYNTAX.sub("", message).replace('"', "").strip(" ,")
-    for varying in (PLACEHOLDER, _QUOTED, _NUMBERED):
+    for varying in (PLACEHOLDER, _QUOTED, NUMBERED):
         message = varying.sub(MASK, message)
     return message
 
@@ -129,11 +127,9 @@ def _merged(groups: list[list[int]], sums: Floats, alike: float) -> list[list[in
 
 
 def _title(source: str, text: str, signs: Sequence[Sign]) -> str:
-    kind, _, name = source.partition(" ")
-    if kind == TOOL:
-        tools = Counter(evidence.tool for _, evidence in signs).most_common(3)
-        label = ", ".join(tool for tool, _ in tools if tool) or "A tool"
-    else:
-        label = {"check": f"Failed {name}", "judge": f"Low {name}", COMMENT: "Users say"}[kind]
+    names = ", ".join(name for name, _ in Counter(evidence.name for _, evidence in signs).most_common(3))
+    label = {TOOL: names or "A tool", JUDGE: f"Low {names}", COMMENT: "Users say"}.get(
+        source, f"Failed {names}"
+    )
     title = " ".join(f"{label}: {text}".split()) if text else label
     return title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…"

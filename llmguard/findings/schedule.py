@@ -10,6 +10,7 @@ import time
 import msgspec
 
 from llmguard.errors import Unavailable
+from llmguard.findings import ONE_THREAD
 from llmguard.periods import HOUR, MINUTE
 from llmguard.runtime import Runtime, Stage
 from llmguard.store import findings, state
@@ -21,7 +22,6 @@ FIRST_WAIT = MINUTE
 LONGEST_SEARCH = HOUR
 LONGEST_IDLE = 6 * HOUR  # without new exchanges, the weeks still move on
 REST = 5  # a search is followed by at least this many times its length without one, whoever asks
-_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 
 
 class FindingsSchedule(Stage):
@@ -78,7 +78,7 @@ class FindingsSchedule(Stage):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ONE_THREAD,
+            env=os.environ | ONE_THREAD,
             start_new_session=True,  # Ctrl-C is for us, and we end it
         ) as child:
             try:

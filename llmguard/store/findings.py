@@ -86,7 +86,7 @@ class Finding(Struct, kw_only=True):
     id: str = ""
     app: str
     kind: Kind
-    source: str = ""  # of a pattern: `check NAME`, `judge CRITERION`, `tool`, `comment` or `gap`
+    source: str = ""  # of a pattern: `check NAME`, `judge`, `tool`, `comment` or `gap`
     title: str
     answers: float
     rate: float | None = None  # of a topic: the share of its answers that fail
