@@ -84,7 +84,7 @@ class FileReader:
         passed, exchange.scores = _passed(row), _scores(row)
         if not exchange.scores and exchange.choices and not passed:
             exchange.scores = self._checker.run(privacy.fill_placeholders(exchange))
-        if passed is None and not exchange.scores and not row.has("messages"):
+        if passed is None and not (exchange.scores or row.get("scores") == [] or row.has("messages")):
             raise row.error("there is no `passed`, `scores` or `answer` to tell whether it failed")
         return exchange, passed
 
@@ -115,6 +115,6 @@ def _scores(row: Row) -> list[Score]:
         given = msgspec.convert(row.items("scores"), list[_GivenScore])
     except msgspec.ValidationError as error:
         raise row.error(f"`scores` is not a list of objects with `name` and `passed`: {error}") from None
-    if given and all(score.passed is None and score.name == _GivenScore().name for score in given):
+    if any(score.passed is None and score.status == "scored" and score.source != "user" for score in given):
         raise row.error("`scores` is not a list of objects with `name` and `passed`")
     return [Score(s.name, s.source, s.status, None, s.passed, s.reason) for s in given]

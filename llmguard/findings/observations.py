@@ -12,6 +12,7 @@ from llmguard.exchange import Exchange
 from llmguard.findings.gaps import admits_gap
 from llmguard.judge import OVERALL
 from llmguard.judge.context import holds_context
+from llmguard.store import feedback
 from llmguard.text import ends
 from llmguard.tool_results import ToolUse, error_in, steps_backwards
 
@@ -69,10 +70,11 @@ def observe(
     if passed is None and verdicts:
         passed = all(verdicts)
     failing = [] if passed else [score for score in scores if score.passed is False]
+    unrated_comments = [score for score in scores if score.source == "user" and score.passed is None]
     sources = {score.source for score in failing}
     evidence = [
         Evidence({"user": COMMENT, "judge": JUDGE}.get(s.source, f"check {s.name}"), reason, s.name)
-        for s in failing
+        for s in failing + unrated_comments
         if (reason := (s.reason or "")[:LONGEST_REASON]) or s.source == "check"
         if s.source != "human" and (s.name != OVERALL or not reason.startswith("below the pass line"))
     ]
@@ -86,7 +88,7 @@ def observe(
     sample_weight = 1 / exchange.probability if exchange.probability else 0.0
     judged = any((score.source, score.status) == ("judge", "scored") for score in scores)
     # Whatever a user complains of is stored, so a complaint stands for itself alone.
-    complaint = "user" in sources
+    complaint = any(score.source == "user" and score.name == feedback.NAME for score in failing)
     return Observation(
         exchange.id,
         exchange.time,
@@ -112,7 +114,9 @@ def share_out(observations: Sequence[Observation], *, judge_weights_known: bool)
     total = sum(seen.sample_weight for seen in open_ones)
     judged = sum(seen.judge_weight or 0 for seen in open_ones)
     unjudged = sum(seen.sample_weight for seen in open_ones if seen.judge_weight is None)
-    scale = 1 if judge_weights_known or not judged else total / judged
+    # A file whose only verdicts are failures lists what went wrong, and is no sample of what was judged.
+    is_sample = any(seen.judge_weight and not seen.failed for seen in open_ones)
+    scale = total / judged if is_sample and not judge_weights_known else 1
     left = max(total - judged * scale, 0) / (unjudged or 1)
     for seen in open_ones:
         if seen.judge_weight is None:

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     case,
     delete,
+    exists,
     func,
     insert,
     select,
@@ -131,6 +132,7 @@ class Growth(NamedTuple):
 _FIGURES = ("rate", "other_rate", "first_seen", "last_seen", "this_week", "last_week", "versions")
 _COLUMNS = ("id", "app", "kind", "source", "answers", "found", "current", "status", "status_time")
 _remaining = select(func.count()).where(members.c.finding_id == findings.c.id).scalar_subquery()
+_is_empty = ~exists().where(members.c.finding_id == findings.c.id)
 _WITHOUT_TEXT = {"found_title": "", "judge_title": None}
 
 
@@ -291,7 +293,7 @@ async def erasures(connection: AsyncConnection) -> int:
 
 async def erase(connection: AsyncConnection) -> None:
     """Call it alone, once exchanges have been erased. The next search titles what remains."""
-    await connection.execute(delete(findings).where(_remaining == 0, findings.c.size > 0))
+    await connection.execute(delete(findings).where(_is_empty, findings.c.size > 0))
     # The judge may have been shown an exchange that has left the finding since.
     await connection.execute(update(findings).values(judge_title=None))
     lost_members = update(findings).where((_remaining < findings.c.size) | (findings.c.size == 0))
@@ -303,6 +305,6 @@ async def erase(connection: AsyncConnection) -> None:
 async def expire(connection: AsyncConnection) -> None:
     """Follows retention. What someone muted or fixed stays without its text, in case it comes back."""
     await state.lock(connection, LOCK)
-    await connection.execute(delete(findings).where(_remaining == 0, findings.c.status == "open"))
-    emptied = update(findings).where(_remaining == 0, findings.c.size > 0)
+    await connection.execute(delete(findings).where(_is_empty, findings.c.status == "open"))
+    emptied = update(findings).where(_is_empty, findings.c.size > 0)
     await connection.execute(emptied.values(**_WITHOUT_TEXT, size=0, current=False))

@@ -46,6 +46,15 @@ def test_answers_are_checked():
     assert "Pattern: Failed refusal" in done.stdout
 
 
+def test_scores_may_list_only_what_failed():
+    low = [{"name": "accuracy", "passed": False, "reason": "The rate is out of date."}]
+    rows = [{"question": row["question"], "scores": [] if row["passed"] else low} for row in ROWS]
+    topic, pattern = found_in(run_on(rows, "--json"))
+    assert topic["title"].startswith("exchange rate")
+    assert pattern["title"] == "Low accuracy: The rate is out of date."
+    assert pattern["answers"] == sum(not row["passed"] for row in ROWS)
+
+
 def test_an_export_keeps_its_scores_weights_and_versions():
     batch = traffic(probability=0.25)
     topic, pattern = found_in(run_on([exchange.exported() for exchange in batch], "--json"))
