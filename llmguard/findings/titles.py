@@ -26,9 +26,8 @@ _PATTERN = {"what": "remarks on an AI assistant's failed answers", "wanted": "wh
 
 
 class _TitlePrompt(Prompt, frozen=True):
-    @property
-    def schema(self) -> dict[str, Any]:
-        properties = {"title": {"type": "string"}}
+    def schema(self, bounded: bool = False) -> dict[str, Any]:
+        properties = {"title": {"type": "string"} | ({"maxLength": LONGEST_TITLE} if bounded else {})}
         return {
             "type": "object",
             "properties": properties,
