@@ -49,8 +49,10 @@ def agreement(pairs: Iterable[tuple[float, float]]) -> Agreement:
     distance = sum(count * (first - second) ** 2 for (first, second), count in cells.items()) / total
     (mean_first, variance_first), (mean_second, variance_second) = _moments(firsts), _moments(seconds)
     distance_by_chance = variance_first + variance_second + (mean_first - mean_second) ** 2
-    kappa = (exact - exact_by_chance) / (1 - exact_by_chance)
-    return Agreement(total, exact, kappa, 1 - distance / distance_by_chance, confusion)
+    # Rounding keeps a kappa of zero from being shown as -0.00.
+    kappa = round((exact - exact_by_chance) / (1 - exact_by_chance), 12) + 0.0
+    weighted_kappa = round(1 - distance / distance_by_chance, 12) + 0.0
+    return Agreement(total, exact, kappa, weighted_kappa, confusion)
 
 
 def _moments(counts: Counter[float]) -> tuple[float, float]:

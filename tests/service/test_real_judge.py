@@ -24,11 +24,11 @@ URL = os.environ.get("REAL_JUDGE_URL")
 def test_a_small_real_judge_gives_scores_and_is_marked_unreliable(tmp_path):
     async def fill():
         async with Store(Settings(data_dir=tmp_path / ".llmguard")) as store, store.write() as connection:
-            await exchanges.add(connection, help_centre.traffic()[:5])
+            await exchanges.add(connection, help_centre.traffic()[:6])
 
     asyncio.run(fill())
     judge = {"model": "smollm2", "url": URL, "concurrency": 1, "timeout": 600}
-    judge |= {"criteria": ["faithfulness"], "parameters": {"max_tokens": 350}}
+    judge |= {"criteria": ["relevance"], "parameters": {"max_tokens": 250}}
     (tmp_path / "llmguard.yaml").write_text(yaml.safe_dump({"judge": judge}))
 
     backfilled = run_cli("judge", "backfill", "--json", cwd=tmp_path)
