@@ -1,6 +1,8 @@
 """People's scores of stored exchanges on one criterion, from the store or from a file."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct, field
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -16,6 +18,11 @@ FIELDS = {
     "human": ("humans", "human_score", "human_scores"),
     "criterion": ("criteria",),
 }
+
+
+class LabelFile(NamedTuple):
+    path: Path
+    mapping: Mapping[str, str] | None = None  # columns, by the field that they hold
 
 
 class Labels(Struct):
@@ -36,11 +43,11 @@ async def from_store(connection: AsyncConnection, rubric: Rubric) -> dict[str, L
     return found
 
 
-def from_file(path: Path, rubric: Rubric) -> dict[str, Labels]:
+def from_file(file: LabelFile, rubric: Rubric) -> dict[str, Labels]:
     """Where rows name their criterion, those about another one are passed over."""
     found: dict[str, Labels] = {}
-    low, high = rubric.scale
-    for row in read_rows(path, FIELDS, None, ["id", "human"]):
+    (path, mapping), (low, high) = file, rubric.scale
+    for row in read_rows(path, FIELDS, mapping, ["id", "human"]):
         criterion = folded(row.label("criterion") or rubric.name)
         if criterion != folded(rubric.name) or not (points := row.numbers("human")):
             continue

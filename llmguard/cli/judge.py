@@ -46,6 +46,7 @@ def try_rubric(
         Path | None,
         Option(help="Rows with an exchange's `id` and a `human` score. Default: the store's labels."),
     ] = None,
+    field_map: options.FieldMap = None,
     limit: Annotated[
         int, Option(min=1, help="How many recent exchanges to score besides the labelled.")
     ] = 200,
@@ -62,16 +63,19 @@ def try_rubric(
 ) -> None:
     """Score stored traffic with a draft rubric, and compare it with people's labels. Stores nothing."""
     from llmguard.calibration import printing
+    from llmguard.calibration.labels import LabelFile
     from llmguard.cli.stored import Stored
+    from llmguard.datasets import parse_map
     from llmguard.evals.progress import ProgressLine
     from llmguard.scoring.draft import try_draft
 
     judge, caps = {"model": judge_model, "url": judge_url}, {"max_cost": max_cost, "max_calls": max_calls}
     stored = Stored(config, data_dir, database, judge=judge, eval=caps)
     wanted = filters.exchange_filter(app, None, None, since, None, None)
+    file = LabelFile(labels, parse_map(field_map)) if labels else None
     with ProgressLine() as progress:
         report = stored.use(
-            lambda store: try_draft(store, stored.settings, rubric, labels, wanted, limit, progress)
+            lambda store: try_draft(store, stored.settings, rubric, file, wanted, limit, progress)
         )
     show(report, printing.of_draft, as_json)
     raise Exit(Unavailable.exit_code if report.stopped or not any(report.distribution.values()) else 0)

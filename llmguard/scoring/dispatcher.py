@@ -96,9 +96,9 @@ class Dispatcher:
         while True:
             self._has_room.clear()
             async with self._store.read() as connection:
-                any_new, any_queued = await jobs.any_due(connection, self._scorers, time.time())
-            more_new = [await scorer.admit() for scorer in self._scorers.values()] if any_new else []
-            if (any_new or any_queued) and not self._failure:
+                with_new, any_queued = await jobs.any_due(connection, self._scorers, time.time())
+            more_new = [await self._scorers[name].admit() for name in with_new]
+            if (with_new or any_queued) and not self._failure:
                 await self._start_jobs()
             if any(more_new):
                 continue

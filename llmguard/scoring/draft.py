@@ -65,7 +65,7 @@ async def try_draft(
     store: Store,
     settings: Settings,
     path: Path,
-    labels_file: Path | None,
+    labels_file: labels.LabelFile | None,
     wanted: ExchangeFilter,
     limit: int,
     progress: Callable[[int, int, Spend], None],
@@ -88,7 +88,7 @@ async def try_draft(
     chosen = {exchange.id: exchange for exchange in await trial.select(list(given), len(given))} | recent
     if labels_file and not given.keys() & chosen.keys():
         raise LlmguardError(
-            f"no `id` in {labels_file} is that of a stored exchange to which the rubric applies"
+            f"no `id` in {labels_file.path} is that of a stored exchange to which the rubric applies"
         )
     if not chosen:
         raise LlmguardError(f"the store has no exchange to which {draft.name} applies")

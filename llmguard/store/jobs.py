@@ -166,11 +166,14 @@ async def delete_all(connection: AsyncConnection, scorer: str) -> None:
     await connection.execute(jobs.delete().where(tuple_(*_KEY).in_(_unlocked(jobs.c.scorer == scorer))))
 
 
-async def any_due(connection: AsyncConnection, scorers: Collection[str], now: float) -> tuple[bool, bool]:
-    """Whether any new job is due, and whether any queued one is."""
-    found = (exists().where(_in_state(scorers, state), jobs.c.due <= now) for state in ("new", "queued"))
-    row = (await connection.execute(select(*found))).one()
-    return bool(row[0]), bool(row[1])
+async def any_due(
+    connection: AsyncConnection, scorers: Collection[str], now: float
+) -> tuple[list[str], bool]:
+    """The scorers that have a new job due, and whether any queued job is due."""
+    queued = exists().where(_in_state(scorers, "queued"), jobs.c.due <= now)
+    new = (exists().where(_in_state([scorer], "new"), jobs.c.due <= now) for scorer in scorers)
+    any_queued, *has_new = (await connection.execute(select(queued, *new))).one()
+    return list(compress(scorers, has_new)), bool(any_queued)
 
 
 async def candidates(connection: AsyncConnection, scorer: str, now: float, limit: int) -> list[Candidate]:

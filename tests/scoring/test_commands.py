@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from llmguard.calibration import self_tests
+from llmguard.calibration.labels import LabelFile
 from llmguard.config.judge import JudgeSettings
 from llmguard.errors import LlmguardError
 from llmguard.judge import load_rubrics
@@ -148,7 +149,7 @@ async def test_labels_from_a_file(store, stored, judging, tmp_path):
 
     async def tried(*rows):
         (labels := tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        return await try_draft(store, judging(), draft, labels, EVERYTHING, 1, quietly)
+        return await try_draft(store, judging(), draft, LabelFile(labels), EVERYTHING, 1, quietly)
 
     report = await tried(*({"id": e.id, "human": 4} for e in stored[:3]), {"id": "gone", "human": 1})
     assert (report.criteria["right"].labelled, report.criteria["right"].bias) == (3, 1)

@@ -28,7 +28,9 @@ def sidecar(tmp_path_factory):
     with MockJudge(reply=verdict) as mock, Upstream() as upstream:
         judge = {"model": "mock-judge", "url": mock.url, "scorers": ["mine.py:brevity"]}
         config = {"judge": judge, "sample_rate": 1, "review": {"audit_rate": 0}}
-        with Sidecar(folder, upstream.url, config=config) as sidecar:
+        with Sidecar(
+            folder, upstream.url, config=config, env={"LLMGUARD_JUDGE_SELF_TEST": "true"}
+        ) as sidecar:
             for question, article in ARTICLES.items():
                 upstream.script(article)
                 system = f"You are the assistant of a shop. Be brief. What we know:\n{article} {question[:-1]} is often asked."
