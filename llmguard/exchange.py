@@ -131,6 +131,7 @@ class Exchange(Struct, kw_only=True, gc=False, omit_defaults=True):
     tags: tuple[str, ...] = ()
     conversation: str = ""  # the id of the conversation's first call
     parent: str = ""  # the id of the call that this one continues
+    earlier_calls: int = 0  # how many of its conversation came before it
     previous_response: str = ""  # the provider's id of the response that holds the history
     thread: str = ""  # the provider's id of the conversation
 

@@ -13,7 +13,10 @@ from llmguard.reasoning import split_reasoning
 from llmguard.telemetry.trace_context import TraceContext
 
 ANCESTORS = 8  # how far back a call looks when the one before it went unseen
-LONG_TEXT = 2048  # characters; a longer input counts by its length and its two ends
+LONG_TEXT, INPUT_END = (
+    2048,
+    128,
+)  # in characters; a long input that is not ASCII counts by its length and ends
 ANSWER_END = 128  # bytes that count at each end of an answer
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
@@ -90,8 +93,8 @@ class _History:
     __slots__ = ("_before", "_text", "_tool", "answers", "key", "last_calls", "size", "system")
 
     def __init__(self, messages: list[Message]) -> None:
-        self.answers: list[int] = []
-        self.last_calls: tuple[ToolCall, ...] = ()
+        answers: list[int] = []
+        last_calls: tuple[ToolCall, ...] = ()
         key = before = system = size = 0
         said = tool = ""
         # A long request has hundreds of messages, so this loop calls as little as it can.
@@ -102,17 +105,19 @@ class _History:
                 if (calls := message.tool_calls) or text:
                     said, tool = said + text, tool or (calls[0].name if calls else "")
                     key = digest(tool.encode() if tool else _answer_ends(said), before)
-                    self.answers.append(key)
-                    self.last_calls = calls
+                    answers.append(key)
+                    last_calls = calls
                 continue
+            text = text.strip()
             if length > LONG_TEXT and not text.isascii():  # ASCII is encoded by copying, which is quick
-                text = f"{text[:256]}{length}{text[-256:]}"
+                text = f"{text[:INPUT_END]}{len(text)}{text[-INPUT_END:]}"
             if role == "system":
                 system = digest(text.encode(), system)
             else:
-                key = before = digest(text.strip().encode(), key)
+                key = before = digest(text.encode(), key)
                 said = tool = ""
         self.key, self.system, self.size = key, system, size
+        self.answers, self.last_calls = answers, last_calls
         self._before, self._text, self._tool = before, said, tool
 
     def with_answer(self, text: str, calls: tuple[ToolCall, ...]) -> int:

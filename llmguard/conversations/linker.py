@@ -28,7 +28,7 @@ TICK_SECONDS = 0.04
 IDLE_SECONDS = 0.4  # between turns, when no call waits and no other process needs news
 HEARTBEAT_SECONDS = 10
 START_SECONDS = 3  # in which processes that start together learn of each other
-STALL_SECONDS = 5  # without a turn, after which calls stop waiting for the store
+STALL_SECONDS = 10  # without a turn, after which calls stop waiting for the store
 CLOSE_SECONDS = 1.5
 PRUNE_SECONDS = 30
 
@@ -81,7 +81,7 @@ class Linker(Stage):
                 except Exception as error:
                     self._link_alone(exchange, error)
                     continue
-                if may_wait and (prints.parents or prints.named or prints.traced):
+                if may_wait and exchange.generated and (prints.parents or prints.named or prints.traced):
                     self._waiting.add(Call(exchange, prints, now))
                 else:
                     self._link(exchange, prints)
@@ -129,6 +129,7 @@ class Linker(Stage):
         progress = match.conversation or self._index.conversation(own_name)
         exchange.conversation = progress.id if progress else own_name
         exchange.parent = match.parent.id if match.parent else ""
+        exchange.earlier_calls = progress.calls if progress else 0
         self._linked.append(exchange)
         if not exchange.generated:
             return
@@ -218,7 +219,7 @@ class Linker(Stage):
     async def take_turn(self, *, is_leaving: bool = False) -> None:
         store = self.runtime.store
         has_news = self._waiting or self._unsent or self._unsent_wanted or is_leaving
-        is_silent = not has_news and time.time() - self._last_written < HEARTBEAT_SECONDS
+        is_silent = not has_news and not self._owes_heartbeat()
         try:
             if is_silent or not self._read_to:  # a whole log takes too long to read while others wait
                 async with store.read() as connection:
@@ -232,6 +233,13 @@ class Linker(Stage):
             self._last_turn = time.time()
         finally:
             self._pass_on()
+
+    def _owes_heartbeat(self) -> bool:
+        """A call that waits elsewhere needs to hear that this process has nothing for it."""
+        now = time.time()
+        with self._lock:
+            self._waiting.forget_stale(now)
+        return now - self._last_written > (IDLE_SECONDS if self._waiting.any_elsewhere else HEARTBEAT_SECONDS)
 
     async def _read(self, connection: AsyncConnection) -> None:
         while page := await link_log.after(connection, self._read_to):
@@ -260,10 +268,13 @@ class Linker(Stage):
 
     async def _write(self, connection: AsyncConnection, is_leaving: bool) -> int | None:
         now = time.time()
+        all_wrote_since = min(self._peers.values(), default=now)
         with self._lock:
             is_alone = not self._peers and now - self._started > START_SECONDS / 10
             self._link_all(
-                self._waiting.take_all() if is_leaving or is_alone else self._waiting.take_ready(now)
+                self._waiting.take_all()
+                if is_leaving or is_alone
+                else self._waiting.take_ready(now, all_wrote_since)
             )
             entry = Entry(
                 self._name, [*self._unsent], self._waiting.notices(), [*self._unsent_wanted], is_leaving
@@ -272,7 +283,7 @@ class Linker(Stage):
             self._unsent.clear()
             self._unsent_wanted.clear()
         is_empty = not (entry.links or entry.waiting or entry.wanted or is_leaving)
-        if is_empty and now - self._last_written < HEARTBEAT_SECONDS:
+        if is_empty and not self._owes_heartbeat():
             return None
         self._last_written = now
         written = await link_log.append(connection, now, body)

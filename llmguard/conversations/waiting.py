@@ -8,8 +8,8 @@ from llmguard.conversations.fingerprints import Fingerprints
 from llmguard.conversations.index import LinkIndex
 from llmguard.exchange import Exchange
 
-WAIT_SECONDS = 2  # for a parent that no process has mentioned
-LONGEST_WAIT = 30  # for one that is waiting too
+WAIT_SECONDS = 1  # for a parent that no process has mentioned, though each has written since
+LONGEST_WAIT = 30  # for one that is waiting too, or for a process that is silent
 WAITING_BYTES = 32 * 2**20
 CALL_OVERHEAD = 4000
 
@@ -33,6 +33,10 @@ class WaitingCalls:
     def __len__(self) -> int:
         return len(self._calls)
 
+    @property
+    def any_elsewhere(self) -> bool:
+        return bool(self._elsewhere)
+
     def add(self, call: Call) -> None:
         self._calls[id(call)] = call
         self._bytes += call.prints.size + CALL_OVERHEAD
@@ -47,15 +51,18 @@ class WaitingCalls:
     def expect(self, notices: Sequence[Notice], time: float) -> None:
         self._elsewhere.update((name, (time, keys)) for name, keys in notices)
 
+    def forget_stale(self, now: float) -> None:
+        """A process may have died with calls waiting."""
+        self._elsewhere = {name: e for name, e in self._elsewhere.items() if now - e[0] < LONGEST_WAIT}
+
     def arrived(self, name: str) -> None:
         self._elsewhere.pop(name, None)
 
-    def take_ready(self, now: float) -> Iterator[Call]:
+    def take_ready(self, now: float, all_wrote_since: float) -> Iterator[Call]:
         """Link each before taking the next, which may be its child."""
-        self._elsewhere = {name: e for name, e in self._elsewhere.items() if now - e[0] < LONGEST_WAIT}
         expected = {key for _, keys in self._elsewhere.values() for key in keys}
         for call in list(self._calls.values()):
-            if self._is_ready(call, expected, now):
+            if self._is_ready(call, expected, now, all_wrote_since):
                 yield self._take(call)
             else:
                 expected.update(call.prints.keys)
@@ -71,8 +78,9 @@ class WaitingCalls:
         self._bytes -= call.prints.size + CALL_OVERHEAD
         return self._calls.pop(id(call))
 
-    def _is_ready(self, call: Call, expected: set[int], now: float) -> bool:
+    def _is_ready(self, call: Call, expected: set[int], now: float, all_wrote_since: float) -> bool:
         parents = call.prints.parents
         if not parents or self._index.has_free(parents[0]):
             return True
-        return now - call.since > (WAIT_SECONDS if expected.isdisjoint(parents) else LONGEST_WAIT)
+        is_unknown = expected.isdisjoint(parents) and all_wrote_since > call.since + WAIT_SECONDS
+        return is_unknown or now - call.since > LONGEST_WAIT

@@ -4,7 +4,7 @@ The tests hold Student's t to scipy's. Importing that here would add 27 MB to ev
 """
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -104,29 +104,6 @@ def weighted_mean(
     pairs = ((value, 1.0) for value in values) if weights is None else zip(values, weights, strict=True)
     for value, weight in pairs:
         sums.add(value, weight)
-    return sums.estimate(bounds=bounds, confidence=confidence)
-
-
-def clustered_mean(
-    values: Iterable[float],
-    weights: Iterable[float],
-    clusters: Iterable[Hashable],
-    *,
-    bounds: Bounds = (0, 1),
-    confidence: float = 0.95,
-) -> Estimate | None:
-    """`weighted_mean` for values that are related within a cluster, such as the calls of a conversation.
-
-    The mean is the same. The interval counts each cluster as one value, with the weight of all its members.
-    """
-    parts: dict[Hashable, Sums] = {}
-    for value, weight, cluster in zip(values, weights, clusters, strict=True):
-        parts.setdefault(cluster, Sums()).add(value, weight)
-    sums = Sums()
-    for part in parts.values():
-        if part.w:
-            sums.add(part.mean, part.w)
-    sums.count = sum(part.count for part in parts.values())
     return sums.estimate(bounds=bounds, confidence=confidence)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, exists, select, tuple_
+from sqlalchemy import ColumnElement, Row, exists, func, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import Conversation
@@ -11,7 +11,7 @@ from llmguard.exchange import Exchange
 from llmguard.store import exchanges
 from llmguard.store.conversation_rows import conversations
 
-__all__ = ["conversations", "get", "get_many", "newest", "scan", "scan_with"]
+__all__ = ["conversations", "get", "get_many", "judged_siblings", "newest", "scan", "scan_with"]
 
 PAGE = 20
 
@@ -64,3 +64,12 @@ def scan_with(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> 
     """Every conversation that has an exchange which meets the conditions."""
     its_own = exchanges.exchanges.c.conversation == conversations.c.id
     return scan(connection, exists().where(its_own, *conditions))
+
+
+async def judged_siblings(connection: AsyncConnection, exchange: Exchange) -> dict[str, int]:
+    """By criterion, how many other calls of its conversation have a judge's score that enters estimates."""
+    calls, scores = exchanges.exchanges.c, exchanges.scores.c
+    others = select(calls.id).where(calls.conversation == exchange.conversation, calls.id != exchange.id)
+    counted = (scores.source == "judge", scores.value.is_not(None), scores.weight.is_not(None))
+    query = select(scores.name, func.count().label("calls")).where(scores.exchange_id.in_(others), *counted)
+    return {row.name: row.calls for row in await connection.execute(query.group_by(scores.name))}
