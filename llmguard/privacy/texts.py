@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from llmguard.exchange import Exchange
+from llmguard.score import Score
 
 LABELS = frozenset({"app", "prompt", "requested_model", "model"})
 _CODES = frozenset(
@@ -34,6 +35,8 @@ def edit_texts(part: _Part, edit: Callable[[str], str]) -> _Part:
         edited = part and edit(part)
     elif isinstance(part, list | tuple):
         edited = type(part)(edit_texts(item, edit) for item in part)
+    elif isinstance(part, Score) and part.source == "check":  # of which an exchange has a dozen
+        edited = replace(part, reason=edit(part.reason)) if part.reason else part
     elif isinstance(part, Struct):
         kept = _KEPT_AT_TOP if isinstance(part, Exchange) else _KEPT
         changes = {
