@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from sqlalchemy import Column, Table, Text, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.database import Store
 from llmguard.store.tables import metadata, upsert
 
 state = Table(
@@ -34,11 +35,12 @@ async def lock(connection: AsyncConnection, name: str, default: Any = None) -> A
     return msgspec.json.decode((await connection.execute(locking.returning(state.c.value))).scalar_one())
 
 
-async def token(connection: AsyncConnection, name: str, configured: SecretStr | None) -> str:
+async def token(store: Store, name: str, configured: SecretStr | None) -> str:
     """The configured token, or else a random one that is the same on every replica."""
     if configured and (given := configured.get_secret_value().strip()):
         return given
-    return str(await lock(connection, name, secrets.token_urlsafe(32)))
+    async with store.write() as connection:
+        return str(await lock(connection, name, secrets.token_urlsafe(32)))
 
 
 async def hash_key(connection: AsyncConnection, configured: SecretStr | None) -> bytes:

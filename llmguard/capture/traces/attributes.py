@@ -31,7 +31,7 @@ def label(attributes: Attributes, *names: str) -> str:
 
 def number(attributes: Attributes, *names: str) -> Any:
     for name in names:
-        if type(value := attributes.get(name)) in (int, float) and math.isfinite(value):
+        if type(value := attributes.get(name, "")) in (int, float) and math.isfinite(value):
             return value
     return None
 

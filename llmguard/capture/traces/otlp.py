@@ -182,7 +182,7 @@ def read_json(body: bytes) -> Iterator[Span | Event]:
 
 def read_protobuf(body: bytes, signal: str) -> Iterator[Span | Event]:
     """The same for a request to the endpoint of `traces` or of `logs`."""
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 

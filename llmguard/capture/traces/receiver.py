@@ -28,6 +28,7 @@ SHARED_FOR = 600  # seconds; longer than a collector goes on retrying
 RECEIVED_AT = "traces_received_at"
 MOST_PROXIED = 10_000  # calls that are remembered in case spans start to come
 FLUSH_CALLS = 500
+BEHIND_SECONDS = 5
 PROXY_BUSY_SECONDS = 2
 # The proxy's thread waits while this one works, so under proxied traffic spans get brief turns.
 BRIEF_TURN, LONG_TURN = 0.0002, 0.01
@@ -37,8 +38,7 @@ _decode_sightings = msgspec.msgpack.Decoder(list[Sighting]).decode
 
 
 async def ingest_token(settings: Settings, store: Store) -> str:
-    async with store.write() as connection:
-        return await state.token(connection, "ingest_token", settings.ingest_token)
+    return await state.token(store, "ingest_token", settings.ingest_token)
 
 
 class TraceReceiver(Stage):
@@ -57,7 +57,8 @@ class TraceReceiver(Stage):
         self._assembler = Assembler(settings.wait_seconds, settings.buffer_limit)
         self._working = asyncio.Lock()
         self._turn_began = 0.0
-        self._closing = False
+        self._closing = self._sharing = False
+        self._releasing_since = math.inf
         self._token = ""
         self._proxied = deque[Outline](maxlen=MOST_PROXIED)
         self._proxied_at = self._received_at = self._announced_at = -math.inf
@@ -78,7 +79,8 @@ class TraceReceiver(Stage):
 
     @property
     def full(self) -> bool:
-        return self._assembler.full
+        """Taking more while behind would keep calls waiting for longer than is promised."""
+        return self._assembler.full or time.monotonic() - self._releasing_since > BEHIND_SECONDS
 
     async def receive(self, read: Callable[[], Iterator[otlp.Span | otlp.Event]]) -> int:
         """Returns the number of records that were rejected. Raises what `read` does."""
@@ -94,6 +96,7 @@ class TraceReceiver(Stage):
                     self.runtime.metrics.fault("traces", error, log_it=not rejected)
                     rejected += 1
                 await self._give_way()
+        self._count_spans()
         return rejected
 
     def observe(self, batch: Sequence[Exchange]) -> None:
@@ -108,6 +111,8 @@ class TraceReceiver(Stage):
         )
 
     async def close(self) -> None:
+        if self._received_at == -math.inf and not self._sharing:
+            return
         self._closing = True
         try:
             await self._share()  # so as to know all that others have counted
@@ -133,6 +138,7 @@ class TraceReceiver(Stage):
         self._note_proxied()
         due = iter(assembler.due(now))
         while some := list(islice(due, FLUSH_CALLS)):
+            self._releasing_since = min(self._releasing_since, time.monotonic())
             await self._flush()
             async with self._working:
                 self._turn_began = time.thread_time()
@@ -140,8 +146,12 @@ class TraceReceiver(Stage):
                     if call := assembler.take(reports):
                         self._ingest_call(call)
                     await self._give_way()
-        while assembler.counts:
-            result, count = assembler.counts.popitem()
+        self._releasing_since = math.inf
+        self._count_spans()
+
+    def _count_spans(self) -> None:
+        while self._assembler.counts:
+            result, count = self._assembler.counts.popitem()
             self._spans.labels(result).inc(count)
 
     def _ingest_call(self, call: Call) -> None:
@@ -181,6 +191,7 @@ class TraceReceiver(Stage):
                 self._known_batches = set(listed)
             elif now - (await state.get(connection, RECEIVED_AT) or 0) > HOUR:
                 return
+        self._sharing = True
         self._note_proxied()
         if batch := [self._unshared.popleft() for _ in range(len(self._unshared))]:
             batch_id = secrets.token_hex(8)

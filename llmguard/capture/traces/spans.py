@@ -157,6 +157,7 @@ def answer_schema(attributes: Attributes) -> Any:
 def passages(span: Span) -> list[str]:
     """What a retriever's span found. Empty for any other span."""
     attributes = span.attributes
+    documents: list[Any]
     if text(attributes, "openinference.span.kind").upper() == "RETRIEVER":
         documents = [item.get("document") for item in objects(numbered(attributes, "retrieval.documents"))]
     elif attributes.get("gen_ai.operation.name") in _RETRIEVALS:
