@@ -23,7 +23,7 @@ def planted_fault_warnings(results: Mapping[str, "CriterionResult"]) -> list[str
     warnings = []
     if blind := _unreliable(results):
         warnings.append(
-            f"The judge misses most planted faults in {blind}, so a good score there means "
+            f"The judge misses most planted faults in {blind}, so its scores there mean "
             "little. Try a stronger judge model."
         )
     if swayed := [name for name, found in results.items() if found.swayed_by_padding]:
@@ -39,7 +39,9 @@ def headline(criteria: Mapping[str, Criterion], planted: Mapping[str, "Criterion
     )
     blind = _unreliable(planted)
     return (
-        f"The judge is unreliable on {blind}: it passes faulty answers. {agreement}" if blind else agreement
+        f"The judge is unreliable on {blind}: it cannot tell faulty answers from sound ones. {agreement}"
+        if blind
+        else agreement
     )
 
 
@@ -59,16 +61,16 @@ def agreement_sentence(labelled: Mapping[str, Criterion]) -> str:
 
 
 def _bias(labelled: Mapping[str, Criterion]) -> str:
-    """Points add up only on one scale, and opposite errors must not cancel out."""
+    """Points add up only on one scale. Unless all criteria err alike, the one that errs most is named."""
     biases = {name: found.bias or 0.0 for name, found in labelled.items()}
     notable = {
         n: bias for n, bias in biases.items() if abs(bias) >= SMALL_BIAS * scale_width(labelled[n].scale)
     }
     if not notable:
         return "scores neither too high nor too low"
-    if len({(labelled[name].scale, biases[name] > 0) for name in biases}) == 1:
+    if notable == biases and len({(labelled[name].scale, biases[name] > 0) for name in biases}) == 1:
         subject, bias = "", fmean(biases.values(), [found.labelled for found in labelled.values()])
     else:
         name = max(notable, key=lambda name: abs(notable[name]) * labelled[name].labelled)
         subject, bias = f"{name} ", notable[name]
-    return f"scores {subject}{abs(bias):.1f} too {'high' if bias > 0 else 'low'}"
+    return f"scores {subject}{abs(bias):.{1 if abs(bias) >= 0.1 else 2}f} too {'high' if bias > 0 else 'low'}"

@@ -28,7 +28,7 @@ def test(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Plant faults in stored answers, and count how many the judge catches."""
+    """Count the planted faults that the judge catches."""
     from llmguard.cli.stored import Stored
     from llmguard.scoring import printing
     from llmguard.scoring.self_test import test_now
@@ -61,7 +61,10 @@ def try_rubric(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Score stored traffic with a draft rubric, and compare it with people's labels. Stores nothing."""
+    """Try a draft rubric on stored traffic.
+
+    Compares its scores with people's labels and with the version in force, and stores nothing.
+    """
     from llmguard.calibration import printing
     from llmguard.calibration.labels import LabelFile
     from llmguard.cli.stored import Stored
@@ -98,7 +101,10 @@ def backfill(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Score stored traffic with the rubrics in force. Raises no alarm, and a second run resumes the first."""
+    """Score stored traffic with the rubrics in force.
+
+    Raises no alarm, and a second run resumes the first.
+    """
     from llmguard.cli.stored import Stored
     from llmguard.evals.progress import ProgressLine
     from llmguard.judge.rubric import with_rubrics

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
 from random import Random
 from typing import NamedTuple
@@ -9,8 +10,9 @@ from typing import NamedTuple
 from llmguard.exchange import Exchange
 from llmguard.judge.faults import FAULTS, Fault, padded
 from llmguard.judge.judge import Judge
-from llmguard.judge.reliability import CriterionResult, Trial, Trials
+from llmguard.judge.reliability import FEWEST_FAULTS, CriterionResult, Trial, Trials
 from llmguard.judge.rubric import Rubric, digest
+from llmguard.judge.sound_answers import SOUND_ANSWERS
 from llmguard.llm.spend import Meter
 from llmguard.score import Score
 
@@ -50,6 +52,7 @@ class SelfTest:
         tested = [(rubric.name, rubric.version) for rubric in judge.in_force if rubric.name in FAULTS]
         self.trials = {key: known.get(key) or Trials(*key) for key in tested}
         self.bad_replies = 0
+        self._failed = Counter[str]()  # of the answers as they were, by criterion
         self._spare_calls = 2 * size  # for answers that the judge turns out to fail, and for bad replies
 
     @property
@@ -66,6 +69,25 @@ class SelfTest:
             if not self.wanted or self._spare_calls <= 0:
                 return
             await self._test_on(exchange, exchanges, meter, score_first)
+
+    async def run_on_sound_answers(self, meter: Meter) -> None:
+        """For the criteria on which `run` found the judge failing nearly everything.
+
+        That may be the app's doing or the judge's, so these faults are planted in answers of our own. One
+        counts as caught only if the judge passes the answer as it was.
+        """
+        untold = {t.name for t in self.trials.values() if len(t.faults) < FEWEST_FAULTS}
+        names = {name for name in untold if self._failed[name] >= FEWEST_FAULTS}
+        for exchange in SOUND_ANSWERS if names else ():
+            answer, by_fault = _answer_digest(exchange), defaultdict[Fault, list[Score]](list)
+            for score in await self._judge.evaluate(self._judge.prepare(exchange), meter):
+                if score.name in names and score.status == "scored":
+                    by_fault[FAULTS[score.name]].append(score)
+            await _all(
+                self._judge_again(_Alteration(fault, answer, altered, before), None, meter)
+                for fault, before in by_fault.items()
+                if (altered := fault(exchange, SOUND_ANSWERS, Random(answer)))
+            )
 
     def _recent(self, trials: list[Trial]) -> list[Trial]:
         return [trial for trial in trials if trial.time >= self._since]
@@ -106,6 +128,7 @@ class SelfTest:
             if is_new:
                 scores = {score.name: score for score in await self._judge.evaluate(input, meter)}
                 self.bad_replies += any(score.status == "failed" for score in scores.values())
+            self._failed.update(name for name, score in scores.items() if score.passed is False)
             alterations = [
                 _Alteration(fault, answer, altered, passed)
                 for fault, altered, tested in plans
@@ -124,9 +147,8 @@ class SelfTest:
         for old in before:
             if (new := after.get(old.name)) and new.points is not None and old.points is not None:
                 change = new.points - old.points
-                trial = Trial(
-                    answer, time.time(), bool(change) if fault is padded else not new.passed, change
-                )
+                noticed = change != 0 if fault is padded else bool(old.passed and not new.passed)
+                trial = Trial(answer, time.time(), noticed, change)
                 trials, size = self._series(old.name, old.version, fault)
                 trials[:] = [*(other for other in trials if other.answer != answer), trial][-size:]
 

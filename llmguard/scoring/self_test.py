@@ -55,6 +55,7 @@ async def _candidates(
 async def _run(store: Store, judge: Judge, test: SelfTest, answers: list[Exchange], meter: Meter) -> None:
     try:
         await test.run(answers, meter)
+        await test.run_on_sound_answers(meter)
     finally:
         if meter.spent.calls:
             async with store.write() as connection:

@@ -11,6 +11,7 @@ from llmguard.calibration.labels import LabelFile
 from llmguard.config.judge import JudgeSettings
 from llmguard.errors import LlmguardError
 from llmguard.judge import load_rubrics
+from llmguard.judge.sound_answers import SOUND_ANSWERS
 from llmguard.periods import DAY, WEEK
 from llmguard.quality import signals
 from llmguard.runtime import Runtime
@@ -170,6 +171,20 @@ async def test_a_test_marks_a_blind_judge_until_it_sees_and_enters_no_average(st
     mock.score = catching(1)
     await self_test.test_now(store, judging())
     assert not any(signal.unreliable for signal in (await levels(store)).values())
+
+
+@on_one_database
+@pytest.mark.parametrize("knows_a_sound_answer", [False, True])
+async def test_a_judge_that_fails_all_traffic_is_tried_on_sound_answers(
+    store, stored, judging, mock, knows_a_sound_answer
+):
+    def is_sound(call):
+        return any(e.answer == call.answer and e.question in call.text for e in SOUND_ANSWERS)
+
+    mock.score = lambda call, _: 5 if knows_a_sound_answer and is_sound(call) else 1
+    found = (await self_test.test_now(store, judging())).criteria
+    assert len(found) == 5
+    assert {(result.planted, result.reliable) for result in found.values()} == {(4, knows_a_sound_answer)}
 
 
 async def calls_of_automatic_test(store, settings, mock, now):

@@ -24,7 +24,7 @@ URL = os.environ.get("REAL_JUDGE_URL")
 def test_a_small_real_judge_gives_scores_and_is_marked_unreliable(tmp_path):
     async def fill():
         async with Store(Settings(data_dir=tmp_path / ".llmguard")) as store, store.write() as connection:
-            await exchanges.add(connection, help_centre.traffic()[:6])
+            await exchanges.add(connection, help_centre.traffic()[:3])
 
     asyncio.run(fill())
     judge = {"model": "smollm2", "url": URL, "concurrency": 1, "timeout": 600}

@@ -10,6 +10,7 @@ from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually
 from tests.support.upstream import Upstream
 
+OPENING = "You are the assistant of a shop. Be brief. What we know:"
 SCORER = "def brevity(answer, context):\n    return len(answer) < 70 if context else None\n"
 POLITE = "name: polite\nquestion: Is it polite?\nlevels: {pass: It is polite., fail: It is rude.}\n"
 
@@ -33,7 +34,7 @@ def sidecar(tmp_path_factory):
         ) as sidecar:
             for question, article in ARTICLES.items():
                 upstream.script(article)
-                system = f"You are the assistant of a shop. Be brief. What we know:\n{article} {question[:-1]} is often asked."
+                system = f"{OPENING}\n{article} {question[:-1]} is often asked."
                 messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
                 httpx2.post(f"{sidecar.url}/v1/chat/completions", json={"model": "m", "messages": messages})
             for criterion in ("overall", "brevity"):
