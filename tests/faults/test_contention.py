@@ -14,6 +14,10 @@ from sqlalchemy.util import await_only
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
+from llmguard.findings import actions, identity
+from llmguard.findings.analysis import analyse
+from llmguard.findings.observations import observe
+from llmguard.findings.vectors import text_vectors
 from llmguard.notify.notifier import Notifier
 from llmguard.runtime import Runtime
 from llmguard.sampling.erasure import erase
@@ -26,6 +30,7 @@ from llmguard.scoring.worker import JudgeWorker
 from llmguard.store import Store, exchanges, feedback, jobs, locks, retention, review_queue
 from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
+from llmguard.store.findings import Finding
 from llmguard.store.migrate import all_tables
 from tests.support.incidents import accept, make_alarm, raise_alarms
 from tests.support.reviews import Queue, failing, judged, unlike_any_other
@@ -108,6 +113,17 @@ class Replica(Queue):
     async def accept(self):
         await accept(self.store, self.incident.id)
 
+    async def save_findings(self):
+        found = analyse("default", [observe(exchange) for exchange in self.exchanges], 2.0, text_vectors)
+        async with self.store.write() as connection:
+            await identity.save(connection, "default", found, 2.0)
+
+    async def review_examples(self):
+        examples = [exchange.id for exchange in self.exchanges]
+        finding = Finding(app="default", kind="topic", title="", answers=2, examples=examples)
+        async with self.store.write() as connection:
+            await actions.send_to_review(connection, finding)
+
     async def prune(self):
         await stage_of(self.runtime, Retention)._batch(before=2.0)
 
@@ -172,8 +188,13 @@ async def interleave(admin, pair, first, second, statement):
     return [error for error in results if error and not isinstance(error, LlmguardError)] if tasks else None
 
 
-@pytest.mark.parametrize("second", WORK)
-@pytest.mark.parametrize("first", WORK)
+FINDINGS_PAIRS = [
+    *itertools.product(["save_findings"], ["save_findings", "prune", "erase"]),
+    *itertools.product(["review_examples"], ["review_examples", "write_verdicts", "trim_queue", "review"]),
+]
+
+
+@pytest.mark.parametrize(("first", "second"), [*itertools.product(WORK, repeat=2), *FINDINGS_PAIRS])
 async def test_no_interleaving_deadlocks_or_fails(admin, pair, first, second):
     for statement in itertools.count():
         errors = await interleave(admin, pair, first, second, statement)
