@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.util import await_only
 
 from llmguard.config import Settings
+from llmguard.conversations.linker import Linker
 from llmguard.errors import LlmguardError
 from llmguard.feedback.collector import Feedback
 from llmguard.findings import actions, identity
@@ -23,6 +24,7 @@ from llmguard.runtime import Runtime
 from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.sampling.retention import Retention
+from llmguard.sampling.sampler import Sampler
 from llmguard.scoring.admission import LIVE, candidate
 from llmguard.scoring.dispatcher import Finished
 from llmguard.scoring.scorer import JobResult
@@ -83,6 +85,14 @@ class Replica(Queue):
             stage_of(self.runtime, Recorder).keep(failing(answer))
         await stage_of(self.runtime, Recorder).flush()
 
+    async def continue_conversations(self):
+        recorder = stage_of(self.runtime, Recorder)
+        linker = Linker(self.runtime, Sampler(self.runtime, recorder.keep), lambda _id: None)
+        for first in self.exchanges:
+            recorder.keep(failing("Write to ana@corp-mail.com", conversation=first.id))
+        await recorder.flush()
+        await linker.take_turn(is_leaving=True)
+
     async def write_verdicts(self):
         results = zip(self.jobs, self.exchanges, [JobResult(judged(1))] * 2, strict=True)
         await self.dispatcher.save([Finished(*result) for result in results])
@@ -133,6 +143,7 @@ class Replica(Queue):
 
 WORK = [
     "record",
+    "continue_conversations",
     "write_verdicts",
     "hand_back",
     "replace_jobs",
