@@ -15,7 +15,7 @@ from llmguard.console.auth import needs
 from llmguard.console.exchanges import blind
 from llmguard.errors import LlmguardError
 from llmguard.findings import actions
-from llmguard.store import findings
+from llmguard.store import finding_searches, findings
 from llmguard.store.findings import Finding
 
 
@@ -46,7 +46,7 @@ async def _named_in_path(request: Request, connection: AsyncConnection) -> Findi
 async def list_findings(request: Request) -> Response:
     wanted = web.read_fields(request.query_params, Listing)
     async with web.runtime_of(request).store.read() as connection:
-        schedule = await findings.schedule(connection)
+        schedule = await finding_searches.schedule(connection)
         if web.is_api(request):
             listed = await findings.listing(connection, wanted.app, everything=wanted.all)
             return web.json({"findings": listed})

@@ -13,8 +13,8 @@ from llmguard.errors import Unavailable
 from llmguard.findings import ONE_THREAD
 from llmguard.periods import HOUR, MINUTE
 from llmguard.runtime import Runtime, Stage
-from llmguard.store import findings, state
-from llmguard.store.findings import SCHEDULE, Schedule
+from llmguard.store import finding_searches, findings, state
+from llmguard.store.finding_searches import SCHEDULE, Schedule
 
 POLL_SECONDS = 2
 LEASE_SECONDS = 30
@@ -43,12 +43,12 @@ class FindingsSchedule(Stage):
                 await findings.expire(connection)
             self._expired = time.time()
         async with store.read() as connection:
-            schedule = await findings.schedule(connection)
+            schedule = await finding_searches.schedule(connection)
             requested = await state.get(connection, findings.SEARCH_REQUESTED) or 0
         if not self._is_due(schedule, requested):
             return
         async with store.read() as connection:
-            contents = await findings.fingerprint(connection)
+            contents = await finding_searches.fingerprint(connection)
         idle = contents == schedule.contents and requested <= schedule.began
         if idle and (not contents or time.time() < schedule.searched + LONGEST_IDLE):
             await self._replace(schedule, began=time.time())
@@ -81,9 +81,9 @@ class FindingsSchedule(Stage):
             env=os.environ | ONE_THREAD,
             start_new_session=True,  # Ctrl-C is for us, and we end it
         ) as child:
+            settings = pickle.dumps(self.runtime.settings)
+            ending = asyncio.create_task(asyncio.to_thread(child.communicate, settings))
             try:
-                talking = asyncio.to_thread(child.communicate, pickle.dumps(self.runtime.settings))
-                ending = asyncio.ensure_future(talking)
                 while not (await asyncio.wait([ending], timeout=LEASE_SECONDS / 3))[0]:
                     renewed = await self._replace(schedule, until=time.time() + LEASE_SECONDS)
                     if renewed is None:
@@ -93,6 +93,7 @@ class FindingsSchedule(Stage):
                         child.kill()
             finally:
                 child.kill()
+                await asyncio.wait([ending])
         said = ending.result()[0].decode(errors="replace").strip()
         fault = (said or f"the search ended with status {child.returncode}") if child.returncode else ""
         now = time.time()

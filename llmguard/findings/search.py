@@ -16,7 +16,7 @@ from llmguard.llm.errors import ModelUnavailable
 from llmguard.llm.spend import Meter
 from llmguard.periods import WEEK
 from llmguard.runtime import log
-from llmguard.store import Store, exchanges, findings
+from llmguard.store import Store, exchanges, finding_searches, findings
 from llmguard.store.findings import Finding
 
 PERIOD = 2 * WEEK
@@ -76,7 +76,7 @@ class Search:
     async def _read(self, store: Store, app: str, since: float) -> list[Observation]:
         markers, columns = self._settings.judge.context_markers, exchanges.exchanges.c
         async with store.read() as connection:
-            weights = await findings.judge_weights(connection, app, since)
+            weights = await finding_searches.judge_weights(connection, app, since)
             observations = [
                 observe(exchange, markers, judge_weight=weights.get(exchange.id))
                 async for exchange in exchanges.scan(connection, columns.app == app, columns.time >= since)

@@ -28,7 +28,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.periods import DAY
 from llmguard.store import state
-from llmguard.store.exchanges import PAGE, exchanges, scores
+from llmguard.store.exchanges import PAGE, exchanges
 from llmguard.store.tables import metadata, upsert
 
 Kind = Literal["topic", "pattern"]
@@ -36,7 +36,6 @@ Status = Literal["open", "muted", "fixed", "returned"]
 
 NEEDING_ATTENTION = ("open", "returned")
 SEARCH_REQUESTED = "findings_requested"
-SCHEDULE = "findings_schedule"
 ERASURES = "findings_erasures"
 LOCK = "findings_lock"
 UNTITLED = "(its title went with the exchanges that it came from)"
@@ -104,16 +103,6 @@ class Finding(Struct, kw_only=True):
     current: bool = True  # whether the latest search reported it
     examples: list[str] = field(default_factory=list)  # varied exchanges; see `with_exchanges`
     exchanges: list[str] = field(default_factory=list)  # all of them, a topic's passing ones too
-
-
-class Schedule(Struct, frozen=True):
-    """What the workers tell each other about their searches."""
-
-    began: float = 0.0  # the latest turn, whether or not there was anything new to search
-    until: float = 0.0  # no worker starts one before this
-    searched: float = 0.0  # when the latest search that succeeded began
-    contents: str = ""  # the store's `fingerprint` then
-    fault: str = ""  # why the latest search failed
 
 
 class Member(NamedTuple):
@@ -262,23 +251,6 @@ async def change(connection: AsyncConnection, finding_id: str, **values: Any) ->
 async def without_judge_title(connection: AsyncConnection) -> set[str]:
     unnamed = (findings.c.judge_title.is_(None), findings.c.name == "")
     return set(await connection.scalars(select(findings.c.id).where(_needs_attention, *unnamed)))
-
-
-async def judge_weights(connection: AsyncConnection, app: str, since: float) -> dict[str, float]:
-    """For each judged exchange, how many its verdict stands for."""
-    query = select(scores.c.exchange_id, func.coalesce(func.min(scores.c.weight), 0)).join(exchanges)
-    query = query.where(scores.c.source == "judge", exchanges.c.app == app, exchanges.c.time >= since)
-    return {row[0]: row[1] for row in await connection.execute(query.group_by(scores.c.exchange_id))}
-
-
-async def fingerprint(connection: AsyncConnection) -> str:
-    """Changes when exchanges or scores are added, and is empty for a store without any."""
-    latest = await connection.scalar(select(func.max(exchanges.c.seq)))
-    return f"{latest} {await connection.scalar(select(func.count()).select_from(scores))}" if latest else ""
-
-
-async def schedule(connection: AsyncConnection) -> Schedule:
-    return msgspec.convert(await state.get(connection, SCHEDULE) or {}, Schedule)
 
 
 async def request_search(connection: AsyncConnection) -> None:
