@@ -29,7 +29,7 @@ from llmguard.scoring.admission import LIVE, candidate
 from llmguard.scoring.dispatcher import Finished
 from llmguard.scoring.scorer import JobResult
 from llmguard.scoring.worker import JudgeWorker
-from llmguard.store import Store, exchanges, feedback, jobs, locks, retention, review_queue
+from llmguard.store import Store, exchanges, feedback, jobs, locks, retention, review_queue, sightings
 from llmguard.store.erase import Selection
 from llmguard.store.errors import is_outage
 from llmguard.store.findings import Finding
@@ -116,6 +116,12 @@ class Replica(Queue):
     async def review(self):
         if assignment := await self.reviews.next("ana"):
             await self.reviews.score(assignment.id, 1)
+
+    async def share_sightings(self):
+        async with self.store.write() as connection:
+            await sightings.put(connection, self.answers[0][:20] + str(time.time()), 1.0, b"")
+            await sightings.prune(connection, time.time())
+            await sightings.add_imported(connection, [hash(answer) for answer in self.answers])
 
     async def announce(self):
         await self.notifier._queue_messages()
@@ -257,3 +263,12 @@ async def test_an_incident_is_announced_once_whatever_interleaves(admin, pair, f
         if errors is None:
             break
     assert statement > 1
+
+
+async def test_two_replicas_note_the_same_calls(admin, pair):
+    for statement in itertools.count():
+        errors = await interleave(admin, pair, "share_sightings", "share_sightings", statement)
+        assert not errors, f"after statement {statement}"
+        assert await (await admin.execute("SELECT count(*) FROM imported")).fetchone() == (2,)
+        if errors is None:
+            break
