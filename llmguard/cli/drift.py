@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 from llmguard.cli.options import AsJson, Config, Database, DataDir, FieldMap
 
 commands = Typer()
-drift = Typer(help="Incidents and their alarms, and the detector over past scores.", no_args_is_help=True)
+drift = Typer(help="Incidents, and the detector over past scores.", no_args_is_help=True)
 commands.add_typer(drift, name="drift")
 
 
@@ -39,7 +39,7 @@ def list_incidents(
     data_dir: DataDir = None,
     database: Database = None,
 ) -> None:
-    """Show the open incidents with their alarms, and the latest that have ended."""
+    """Show open and recent incidents, with their alarms."""
     from llmguard.cli.stored import Stored
     from llmguard.drift.commands import show_incidents
 

@@ -22,7 +22,7 @@ def report(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Sum up the last week, or another period: quality, incidents, findings and spend."""
+    """Sum up the week: quality, incidents, findings and spend."""
     from llmguard.cli.stored import Stored
     from llmguard.evals.files import prepare_outputs, write_atomically
     from llmguard.notify.report import read
