@@ -76,7 +76,7 @@ class SelfTest:
         That may be the app's doing or the judge's, so these faults are planted in answers of our own. One
         counts as caught only if the judge passes the answer as it was.
         """
-        untold = {t.name for t in self.trials.values() if len(t.faults) < FEWEST_FAULTS}
+        untold = {t.name for t in self.trials.values() if len(self._recent(t.faults)) < FEWEST_FAULTS}
         names = {name for name in untold if self._failed[name] >= FEWEST_FAULTS}
         for exchange in SOUND_ANSWERS if names else ():
             answer, by_fault = _answer_digest(exchange), defaultdict[Fault, list[Score]](list)

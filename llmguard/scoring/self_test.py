@@ -40,8 +40,8 @@ class TestReport(Struct, frozen=True):
 async def _candidates(
     connection: AsyncConnection, test: SelfTest, judge: Judge, *, unjudged_too: bool
 ) -> list[Exchange]:
-    """Recent answers that were passed. Those with the most scores go first, since each serves many faults."""
-    ids = [await sample.newest_passed(connection, name, CANDIDATES) for name in sorted(test.wanted)]
+    """Recent answers. Those with the most scores and passes go first, since each serves many faults."""
+    ids = [await sample.newest_judged(connection, name, CANDIDATES) for name in sorted(test.wanted)]
     ids += [await sample.newest_stored(connection, 2 * CANDIDATES)] if unjudged_too else []
     found = await exchanges.get_many(connection, {exchange_id for some in ids for exchange_id in some})
 

@@ -9,12 +9,11 @@ from llmguard.store.exchanges import exchanges, score_from, scores
 Spans = dict[tuple[str, ...], tuple[float, float]]  # by app, criterion, version and judge
 
 
-async def newest_passed(connection: AsyncConnection, criterion: str, limit: int) -> list[str]:
-    """The ids of exchanges that any judge passed on this criterion."""
-    passed = select(scores.c.exchange_id).where(scores.c.source == "judge", scores.c.name == criterion)
-    return list(
-        await connection.scalars(passed.where(scores.c.passed).order_by(scores.c.time.desc()).limit(limit))
-    )
+async def newest_judged(connection: AsyncConnection, criterion: str, limit: int) -> list[str]:
+    """The ids of exchanges that any judge scored on this criterion. Those that passed come first."""
+    judged = (scores.c.source == "judge", scores.c.name == criterion, scores.c.status == "scored")
+    ids = select(scores.c.exchange_id).where(*judged).order_by(scores.c.passed.desc(), scores.c.time.desc())
+    return list(await connection.scalars(ids.limit(limit)))
 
 
 async def newest_stored(
