@@ -139,7 +139,7 @@ if __name__ == "__main__":
         root = Path(temporary)
         for make in (conventions, openinference) if "spans" in wanted else ():
             print(f"spans, {make.__name__}: {spans_a_second(root / make.__name__, make)}")
-        for rows in (20_000, 100_000) if "import" in wanted else ():
+        for rows in (30_000, 80_000) if "import" in wanted else ():
             print(f"import, {rows:,} rows: {rows_a_second(root / str(rows), rows)}")
         if "flood" in wanted:
             flood(root / "flood")

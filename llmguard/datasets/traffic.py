@@ -1,5 +1,6 @@
 """Past calls to a model, from a log or any other file of answers."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,7 @@ _USAGE = (
     "reasoning_tokens",
     "billed",
 )
+_GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
 STEP_SECONDS = 0.001  # between the calls of a conversation that has only one time
 
 
@@ -109,5 +111,7 @@ def _turns(row: Row, whole: Exchange) -> list[Exchange]:
 
 
 def _count(row: Row, field: str) -> int | None:
-    number = amount(row, field)
+    """A count has no fraction, so a mark before three digits can only separate thousands."""
+    cell = row.label(field)
+    number = float(re.sub(r"\D", "", cell)) if _GROUPED.fullmatch(cell) else amount(row, field)
     return int(number) if number is not None and 0 <= number < 2**31 else None

@@ -65,8 +65,8 @@ def test_history_gives_baselines_pages_nobody_and_is_imported_once(tmp_path, dat
 def test_a_spreadsheet_with_a_bad_row_and_rows_that_are_alike(tmp_path):
     when = datetime.fromtimestamp(time.time() - HOUR, UTC).strftime("%Y-%m-%d %H:%M:%S")
     rows = [
-        ["When", "Input", "Output", "User ID"],
-        *[[when, "Hi", "Hello.", "u1"]] * 2,
+        ["When", "Input", "Output", "User ID", "Prompt tokens"],
+        *[[when, "Hi", "Hello.", "u1", "1.200"]] * 2,
         ["soon", "Hi", "Hm.", ""],
         ["", "Bye", "Bye.", ""],
     ]
@@ -76,6 +76,7 @@ def test_a_spreadsheet_with_a_bad_row_and_rows_that_are_alike(tmp_path):
     assert all(part in said for part in ("Imported 3 exchanges", "line 4: `time` 'soon'", "dated now"))
     assert "Imported 0" in imported("log.csv", "--map", "time=When", code=2)
     assert exported()[0]["user"] not in ("", "u1")
+    assert exported()[0]["input_tokens"] == 1200
 
 
 def test_logged_bodies_and_whole_conversations(tmp_path):
