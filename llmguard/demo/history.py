@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from random import Random
 
 import msgspec
+from msgspec.structs import replace
 
 from llmguard.checks import Checker
 from llmguard.config import Settings
@@ -15,13 +16,14 @@ from llmguard.demo.shop import flaw_in, grade
 from llmguard.exchange import Exchange
 from llmguard.judge import OVERALL, Judge
 from llmguard.judge.overall import overall_score
+from llmguard.privacy import redact
 from llmguard.quality.buckets import Bucket, BucketBuilder, ScoreGroup
 from llmguard.review.queue import ReviewQueue
 from llmguard.review.service import ReviewService
 from llmguard.runtime import Runtime
 from llmguard.score import Score
 from llmguard.scoring.rejudge import rejudge_now
-from llmguard.store import Store, buckets, feedback
+from llmguard.store import Store, buckets, exchanges, feedback, findings
 
 MINUTES = 15
 VISITS = 2400
@@ -29,7 +31,7 @@ AUDITED = 30  # gives at least one of the three criteria the ten labels that eve
 
 
 async def write_history(settings: Settings) -> None:
-    """Sums for all of that time, and the exchanges themselves only where reviewers have audited them."""
+    """Sums for all of that time, and a sample of the support chats, some of them audited."""
     chance, judge = Random(4), Judge(settings)
     past = list(_traffic(Checker(settings.checks), chance))
     helped = [exchange for exchange in past if "<context>" in exchange.question]
@@ -53,7 +55,21 @@ async def write_history(settings: Settings) -> None:
                 await reviews.score(
                     assignment.id, grade(assignment.exchange.answer, assignment.rubric.name, chance)[0]
                 )
+        await _store_sample(store, judge, past, audited, settings.sample_rate or 1)
         await rejudge_now(store, settings)
+
+
+async def _store_sample(
+    store: Store, judge: Judge, past: list[Exchange], audited: dict[str, Exchange], rate: float
+) -> None:
+    """Gives the search for findings enough to go on. No stage sees these, since the buckets count them."""
+    chats = [exchange for exchange in past if exchange.app == apps.SUPPORT]
+    sample = audited | {exchange.id: redact(exchange) for exchange in chats[:: round(1 / rate)]}
+    async with store.write() as connection:
+        await exchanges.add(connection, [replace(exchange, probability=rate) for exchange in sample.values()])
+        for exchange in sample.values():
+            await exchanges.put_scores(connection, exchange, _verdict(judge, exchange), 1 / rate)
+        await findings.request_search(connection)
 
 
 def _traffic(checker: Checker, chance: Random) -> Iterator[Exchange]:

@@ -59,6 +59,8 @@ def _support(request: Exchange, faults: dict[str, float], chance: Random) -> Cho
 
 
 def _from_article(topic: Topic, fault: str | None, chance: Random) -> Choice:
+    if topic.covered < 1 and chance.random() > topic.covered:
+        return _said(SHOP.gap)
     if fault == "cut_off":
         return Choice(topic.answer[:60].rpartition(" ")[0], finish="length", stop="length")
     if fault == "evasive":

@@ -49,6 +49,7 @@ def demo_settings(provider_url: str, folder: Path, webhook: str | None = None, *
         drift={"bucket_seconds": 0.5},
         conversations={"quiet_seconds": 3},
         notify={"targets": [{"url": webhook}] if webhook else []},
+        findings={"every_minutes": 0.5, "judge_titles": False},
         calibration={"frozen_size": 10},
         feedback={"abandoned_minutes": 0.05},
         **addresses,

@@ -16,6 +16,7 @@ class Topic(Struct):
     questions: list[str]
     answer: str
     invented: str
+    covered: float = 1.0  # the share of its questions that the article answers
 
     @property
     def url(self) -> str:
@@ -28,6 +29,7 @@ class Shop(Struct):
     greetings: list[str]
     closings: list[str]
     refusals: list[str]
+    gap: str
     evasions: list[str]
     order_questions: list[str]
     order_statuses: list[str]

@@ -12,6 +12,7 @@ refusals:
   - I'm sorry, but I can't help with that request.
   - I'm unable to assist with that. Please contact the company directly.
   - I apologize, but I cannot provide information about that.
+gap: The help articles don't cover that. Our support team can look into it for you.
 evasions:
   - That depends on a number of factors, and our policies cover it in more detail.
   - Good question. In most cases this should work out fine.
@@ -110,3 +111,19 @@ topics:
       - Can you mail rental gear to my hotel?
     answer: Our stores rent snowshoes at $15 a day and bear canisters at $5. Book 48 hours ahead and collect them in person.
     invented: All our gear can be rented, and we deliver it to any trailhead or hotel on the same day at no charge.
+  # The article has a gap, so most answers on this topic fail, whatever the model.
+  - name: customs
+    team: billing
+    article: Parcels sent abroad travel by air mail. Duty and import tax are the buyer's to pay.
+    covered: 0.15
+    questions:
+      - How much customs duty will I pay on a tent sent to Norway?
+      - Is import tax included, or does customs charge it later?
+      - Customs is holding my parcel until I pay duty. Who do I pay?
+      - Do I get the customs duty back if I return something?
+      - Which customs code do you declare for sleeping bags?
+      - Can you prepay customs duty and import tax for Canada?
+      - Is there customs duty on a gift sent to Switzerland?
+      - Why was the customs duty higher than the price of the socks?
+    answer: Duty and import tax are yours to pay, and the carrier will tell you how before it delivers.
+    invented: We pay all duty and import tax for you, in every country.

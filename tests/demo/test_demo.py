@@ -43,6 +43,11 @@ def test_the_console_has_something_to_show(demo, page):
     assert "faithfulness" in response.text or "support-chat" in response.text
 
 
+def test_the_topic_that_the_help_articles_miss_is_found(demo):
+    findings = eventually(lambda: demo.admin.get("/api/findings?app=support-chat").json()["findings"], 120)
+    assert (findings[0]["kind"], "customs" in findings[0]["title"]) == ("topic", True)
+
+
 def test_the_proxy_answers_a_visitors_own_request(demo):
     path, body = request_for("gemini", "What is the capital of France?")
     assert eventually(lambda: "simulated model" in httpx2.post(demo.url + path, content=body).text)
