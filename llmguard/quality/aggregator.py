@@ -23,7 +23,7 @@ from llmguard.quality.buckets import (
 )
 from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
-from llmguard.store import buckets
+from llmguard.store import buckets, conversations
 from llmguard.telemetry.labels import OTHER, LabelSet
 
 BACKLOG_BYTES = 16 * 2**20
@@ -57,7 +57,9 @@ class Aggregator(Stage):
                 group = ScoreGroup(app, model, prompt, tuple(exchange.scores), weight)
                 # Turns of a session are different questions; the same request again is only a repeat.
                 builder = self._past if exchange.past else self._checks
-                builder.add(exchange.time, group, _session(exchange), not _ongoing(exchange))
+                builder.add(
+                    exchange.time, group, _session(exchange), not _ongoing(exchange), exchange.earlier_calls
+                )
 
     def signal(self, exchange: Exchange, score: Score) -> None:
         if not (weight := _weight(exchange)):
@@ -74,11 +76,13 @@ class Aggregator(Stage):
         with self._lock:
             app, model, prompt = self._slice(exchange)
         counts: dict[ScoreGroup, GroupCount] = {}
+        related = await conversations.judged_siblings(connection, exchange) if weight else {}
         for score in scores:
             stands_for = 1.0 if score.source == "user" else weight if score.source == "judge" else None
             if not stands_for:
                 continue
             count = _late_count(exchange, score)
+            count.pairs = 0 if is_outcome(score) else related.get(score.name, 0)
             if score.value is not None:
                 group = ScoreGroup(app, model, prompt, (score,), stands_for)
                 counts[group] = count
@@ -87,7 +91,7 @@ class Aggregator(Stage):
                 if replaced and earlier is not score and earlier.value is not None:
                     # A changed rating corrects the averages. The detector cannot undo an observation,
                     # so it keeps the first.
-                    count.counted, count.claims, count.sessions = 0, [], []
+                    count.counted, count.pairs, count.claims, count.sessions = 0, 0, [], []
                     counts.setdefault(
                         ScoreGroup(app, model, prompt, (earlier,), stands_for), GroupCount(False)
                     ).scores -= 1

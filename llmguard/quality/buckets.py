@@ -90,6 +90,7 @@ class GroupCount(Struct, gc=False):
     failed: bool
     scores: int = 0
     counted: float = 0  # how much of them is evidence
+    pairs: int = 0  # of one of them and an earlier call of the same conversation
     claims: list[tuple[int, float]] = field(default_factory=list)  # a session, and its part of `counted`
     sessions: list[int] = field(default_factory=list)  # of the scores that go to `Cell.session_scores`
 
@@ -99,6 +100,8 @@ def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
     for group, count in counts.items():
         weight = group.weight
         w = weight * count.scores
+        # A conversation's n calls add n squared, as one value of their whole weight would.
+        ww = weight * weight * (count.scores + 2 * count.pairs)
         for score in group.scores:
             if (value := score.value) is None:
                 continue
@@ -110,9 +113,9 @@ def cells_of(counts: dict[ScoreGroup, GroupCount]) -> list[Cell]:
             sums.count += count.scores
             sums.w += w
             sums.wy += w * value
-            sums.ww += w * weight
-            sums.wwy += w * weight * value
-            sums.wwyy += w * weight * value * value
+            sums.ww += ww
+            sums.wwy += ww * value
+            sums.wwyy += ww * value * value
             if score.passed is False:
                 sums.failed += w
             if score.scale:
@@ -148,10 +151,16 @@ class BucketBuilder:
         self._seen = self._full_at = 0
 
     def add(
-        self, time: float, group: ScoreGroup, session: tuple[str, ...] | int | None = None, once: bool = False
+        self,
+        time: float,
+        group: ScoreGroup,
+        session: tuple[str, ...] | int | None = None,
+        once: bool = False,
+        earlier_calls: int = 0,
     ) -> None:
         """Adds an exchange's scores. With `once`, only the session's first exchange is evidence."""
         count = self._count(time, group)
+        count.pairs += earlier_calls
         if session is None:
             count.counted += 1
         elif weight := self._sessions.weight(session, time, once or count.failed):
