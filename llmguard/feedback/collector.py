@@ -2,7 +2,6 @@
 the exchange is stored, the feedback becomes its Score."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -32,10 +31,7 @@ UNKNOWN = "unknown"
 
 async def feedback_token(settings: Settings, store: Store) -> str:
     """The same on every replica, since feedback may arrive at any."""
-    if settings.feedback.token and (configured := settings.feedback.token.get_secret_value().strip()):
-        return configured
-    async with store.write() as connection:
-        return str(await state.lock(connection, "feedback_token", secrets.token_urlsafe(32)))
+    return await state.token(store, "feedback_token", settings.feedback.token)
 
 
 def _score(name: str, value: float | None, comment: str | None) -> Score:
