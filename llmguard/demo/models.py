@@ -92,7 +92,7 @@ def _verdict(request: Exchange) -> Choice:
 def _fits(answer: str, asked: str) -> bool:
     """Whether it holds what the models would say to this request, which the judge's planted faults do not."""
     if topic := SHOP.topic_of(asked):
-        expected = [topic.answer, _summary(topic)]
+        expected = [topic.answer, _summary(topic), SHOP.gap]
     else:
         expected = [
             _order_news(order, status) for order in _ORDER.findall(asked) for status in SHOP.order_statuses

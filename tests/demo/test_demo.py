@@ -25,6 +25,13 @@ def test_an_alarm_names_the_new_model_and_spares_the_other_app(demo):
     eventually(lambda: "ALARM  refusal in support-chat" in demo.output)
 
 
+def test_the_agent_sometimes_loops(demo):
+    looped = {"app": "refund-agent", "outcome": "not tool_loop"}
+    assert eventually(
+        lambda: demo.admin.get("/api/conversations", params=looped).json()["conversations"], 120
+    )
+
+
 def test_every_metric_has_a_sample(demo):
     def without_samples():
         families = text_string_to_metric_families(demo.admin.get("/metrics").text)
