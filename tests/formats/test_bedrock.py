@@ -4,6 +4,8 @@ import hashlib
 import hmac
 import json
 import re
+import time
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import boto3
@@ -13,6 +15,8 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from llmguard import formats
+from llmguard.capture import signatures
+from llmguard.config import Settings
 from llmguard.exchange import ToolCall
 from llmguard.formats import event_stream
 from tests.support.needs import ROOT
@@ -233,3 +237,19 @@ def test_an_exception_in_a_stream_is_an_error():
 
 def test_models_that_write_no_text_pass_unread():
     assert formats.detect("/model/amazon.titan-embed-text-v2:0/invoke") is None
+
+
+@pytest.mark.parametrize(
+    ("age", "region", "cause"),
+    [(3600, "us-east-1", signatures.CLOCK), (0, "eu-west-1", signatures.OTHER_REGION)],
+)
+def test_a_late_clock_and_another_region_are_told_apart(age, region, cause):
+    noted = []
+    settings = Settings(
+        upstream="https://bedrock-runtime.us-east-1.amazonaws.com"
+    )  # only compared, never called
+    rejections = signatures.Rejections(settings, SimpleNamespace(note=lambda _name, case: noted.append(case)))
+    signed_at = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() - age))
+    credential = f"AWS4-HMAC-SHA256 Credential=AKIDDUMMY/20270101/{region}/bedrock/aws4_request"
+    rejections.note([(b"x-amz-date", signed_at.encode()), (b"authorization", credential.encode())])
+    assert noted == [cause]
