@@ -1,6 +1,6 @@
 """Replays recorded agent runs, interleaved and with no headers, and reports how they were linked and stored.
 
-python -m bench.conversations RUNS.jsonl [--replicas 2] [--workers 2] [--format anthropic]
+python -m bench.conversations RUNS.jsonl [--replicas 2] [--workers 2] [--format gemini]
 """
 
 import argparse

@@ -195,7 +195,7 @@ class Linker(Stage):
         deadline = time.time() + CLOSE_SECONDS
         try:
             async with asyncio.timeout(CLOSE_SECONDS + 0.5):  # the recorder needs the rest of the time
-                while self._waiting and time.time() < deadline:
+                while self._waiting and self._peers and time.time() < deadline:
                     await self.take_turn()
                     await asyncio.sleep(TICK_SECONDS / 4)
                 await self.take_turn(is_leaving=True)
@@ -268,9 +268,12 @@ class Linker(Stage):
 
     async def _write(self, connection: AsyncConnection, is_leaving: bool) -> int | None:
         now = time.time()
-        all_wrote_since = min(self._peers.values(), default=now)
+        # A replica that has just started may take calls before it first writes.
+        all_wrote_since = min(self._peers.values(), default=now - START_SECONDS / 2)
         with self._lock:
-            is_alone = not self._peers and now - self._started > START_SECONDS / 10
+            is_alone = (
+                self.runtime.store.file and not self._peers and now - self._started > START_SECONDS / 10
+            )
             self._link_all(
                 self._waiting.take_all()
                 if is_leaving or is_alone

@@ -9,6 +9,7 @@ from llmguard.config import Settings
 from llmguard.conversation import Conversation
 from llmguard.conversations.linker import Linker
 from llmguard.exchange import Choice, Message, ToolCall
+from llmguard.quality.buckets import BucketBuilder, ScoreGroup
 from llmguard.runtime import Runtime
 from llmguard.sampling.sampler import Sampler
 from llmguard.score import Score
@@ -145,6 +146,16 @@ async def test_a_wanted_conversation_is_kept_by_every_process_that_saw_it(settin
     assert (one.kept, other.kept) == ([first], [second])
     totals = [progress for process in (one, other) for progress in process.linker.finished(time.time() + 1)]
     assert [(progress.id, progress.calls) for progress in totals] == [(first.id, 2)]
+
+
+def test_the_calls_of_a_conversation_count_as_one_in_an_interval():
+    call, builder = Process().call, BucketBuilder(60)
+    for n in range(20):
+        exchange = call("Go", "Done.", session=f"s{n % 2}")
+        builder.add(0, ScoreGroup("a", "m", "p", (FAILED,)), earlier_calls=exchange.earlier_calls)
+    builder.close(1)
+    estimate = builder.closed[0].cells[0].sums.estimate()
+    assert (estimate.count, estimate.effective) == (20, 2)
 
 
 def test_the_oldest_calls_are_forgotten():
