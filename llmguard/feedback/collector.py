@@ -142,6 +142,11 @@ class Feedback(Stage):
             self._brought_in.clear()
 
         ready = [(number, stored_id) for number, _, stored_id in waiting if stored_id]
+        for number, target, stored_id in waiting:
+            # In a fleet, an outcome can name a session before that session's calls have been linked.
+            first = None if stored_id else self._conversation_of_session(target)
+            if first and await self._store_exchange(first):
+                ready.append((number, first))
         for start in range(0, len(ready), ATTACHED_AT_ONCE):
             async with self.runtime.store.write() as connection:
                 attached = await self._attach(connection, dict(ready[start : start + ATTACHED_AT_ONCE]))
