@@ -76,7 +76,8 @@ class Sidecar:
         self.admin = httpx2.Client(
             base_url=self.admin_url, headers={"authorization": f"Bearer {ADMIN_TOKEN}"}, timeout=30
         )
-        self.env = {"LLMGUARD_ADMIN_TOKEN": ADMIN_TOKEN} | (env or {})
+        # The judge's own test would add calls, after ten seconds, to any test that counts them.
+        self.env = {"LLMGUARD_ADMIN_TOKEN": ADMIN_TOKEN, "LLMGUARD_JUDGE_SELF_TEST": "false"} | (env or {})
         if config:
             (self.folder / "llmguard.yaml").write_text(yaml.safe_dump(config))
         self.arguments = [command, "--admin-port", self.admin_port, *flags]
