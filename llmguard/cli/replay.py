@@ -45,7 +45,7 @@ def replay(
     data_dir: options.DataDir = None,
     database: options.Database = None,
 ) -> None:
-    """Try a new model or prompt on stored traffic, until the verdict is known.
+    """Try a new model or prompt on stored traffic.
 
     Exits 1 for a regression, 2 for bad input and 3 if the cap or an outage stopped it first.
     """
