@@ -59,7 +59,7 @@ class BackfillScorer(Scorer):
         super().__init__(runtime)
         self.result = Backfilled()
         self._judge, self._on_saved = judge, on_saved
-        self._represented: sample.Spans = {}
+        self._represented: list[sample.Spans] = []
 
     async def _work(self, connection: AsyncConnection, wanted: ExchangeFilter) -> AsyncIterator[Candidate]:
         """A job's version says which live scorer it stands in for: that of answers, or of conversations."""
@@ -82,7 +82,10 @@ class BackfillScorer(Scorer):
 
     async def schedule(self, wanted: ExchangeFilter) -> None:
         async with self.runtime.store.read() as connection:
-            self._represented = await sample.subsampled_spans(connection)
+            self._represented = [
+                await sample.subsampled_spans(connection),
+                await sample.replaced_spans(connection),
+            ]
             work = [job async for job in self._work(connection, wanted)]
         self.result.left = len(work)
         async with self.runtime.store.write() as connection:
@@ -121,11 +124,13 @@ class BackfillScorer(Scorer):
         for some, weight in ((represented, None), ([s for s in scores if s not in represented], job.weight)):
             if some:
                 await self.runtime.add_scores(connection, past, some, weight)
+        if charted := [score for score in exchange.scores if score not in kept and score.value is not None]:
+            await sample.note_replaced(connection, exchange, charted)
 
     def _is_represented(self, exchange: Exchange, score: Score) -> bool:
-        """Where the live judge took a part of the sample, its scores already stand for the rest."""
-        span = self._represented.get((exchange.app, score.name, score.version, score.judge))
-        return span is not None and span[0] <= exchange.time <= span[1]
+        """Whether the charts cover it already: by live scores of part of the sample, or by replaced ones."""
+        spans = (found.get(sample.span_key(exchange, score)) for found in self._represented)
+        return any(first <= exchange.time <= last for first, last in filter(None, spans))
 
     def saved(self, job: Job, exchange: Exchange, scores: list[Score]) -> None:
         failed = any(score.status == "failed" for score in scores)

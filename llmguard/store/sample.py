@@ -1,12 +1,17 @@
 """Queries that choose from the stored sample, for testing, teaching and backfilling the judge."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.exchange import Exchange
 from llmguard.score import Score
+from llmguard.store import state
 from llmguard.store.exchanges import exchanges, score_from, scores
 
 Spans = dict[tuple[str, ...], tuple[float, float]]  # by app, criterion, version and judge
+REPLACED = "replaced_spans"
 
 
 async def newest_judged(connection: AsyncConnection, criterion: str, limit: int) -> list[str]:
@@ -44,6 +49,24 @@ async def subsampled_spans(connection: AsyncConnection) -> Spans:
     subsampled = scores.c.weight * exchanges.c.probability > 1.001
     rows = await connection.execute(spans.where(scores.c.source == "judge", subsampled).group_by(*series))
     return {tuple(key): (first, last) for *key, first, last in rows}
+
+
+async def replaced_spans(connection: AsyncConnection) -> Spans:
+    """The first and last time of the scores that backfills have replaced, which the roll-ups still hold."""
+    return {tuple(key): (first, last) for *key, first, last in await state.get(connection, REPLACED) or ()}
+
+
+async def note_replaced(connection: AsyncConnection, exchange: Exchange, replaced: Sequence[Score]) -> None:
+    await state.lock(connection, REPLACED)
+    spans = await replaced_spans(connection)
+    for score in replaced:
+        times = (*spans.get(key := span_key(exchange, score), ()), exchange.time)
+        spans[key] = min(times), max(times)
+    await state.put(connection, REPLACED, [(*key, *span) for key, span in spans.items()])
+
+
+def span_key(exchange: Exchange, score: Score) -> tuple[str, ...]:
+    return exchange.app, score.name, score.version, score.judge
 
 
 async def busiest_apps(connection: AsyncConnection, since: float, limit: int) -> list[str]:

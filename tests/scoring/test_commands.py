@@ -19,7 +19,7 @@ from llmguard.scoring import self_test
 from llmguard.scoring.backfill import backfill
 from llmguard.scoring.draft import try_draft
 from llmguard.scoring.worker import JudgeWorker
-from llmguard.store import exchanges, jobs
+from llmguard.store import exchanges, jobs, rollups
 from llmguard.store.filters import ExchangeFilter
 from llmguard.store.migrate import all_tables
 from tests.judge.test_selftest import refund
@@ -107,6 +107,15 @@ async def test_a_backfill_adds_no_weight_where_live_scores_stand_for_the_rest(st
     await backfill(store, judging(), EVERYTHING, quietly)
     found = await levels(store)
     assert ("clarity" in found, found["safety"].level.count) == (False, 10)
+
+
+async def test_going_back_to_a_rubric_does_not_count_it_twice(store, stored, judging, mock, tmp_path):
+    (draft := tmp_path / "draft.yaml").write_text(DRAFT.format("accuracy"))
+    for rubrics in ([], [draft], [], [draft]):
+        assert (await backfill(store, judging(rubrics=rubrics), EVERYTHING, quietly)).scored == 10
+    async with store.read() as connection:
+        totals = await rollups.totals(connection, 0, signal=["accuracy", "overall"])
+    assert [sums.count for sums in totals.values()] == [10] * 4
 
 
 async def test_a_backfill_scores_conversations_that_have_ended(store, judging, mock):
