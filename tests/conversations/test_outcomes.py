@@ -196,3 +196,14 @@ def test_a_broken_backend_raises_an_alarm_that_names_its_tool(sidecar):
     [alarm] = eventually(lambda: sidecar.admin.get("/api/overview?app=unsampled-backend").json()["alarms"])
     assert alarm["signal"] == "tool:charge"
     assert "charge" in alarm["summary"]
+
+
+def test_a_thumbs_down_keeps_the_whole_of_an_unsampled_conversation(sidecar):
+    agent = Agent(sidecar, "unsampled", "Refunded")
+    agent.say("Is that all?")
+    assert sidecar.admin.get(f"/api/conversations/{agent.ids[0]}").status_code == 404
+    sidecar.admin.post("/api/feedback", json={"id": agent.ids[1], "thumb": "down"}).raise_for_status()
+    agent.say("Goodbye.")
+    eventually(lambda: agent.stored().get("exchanges") == agent.ids)
+    said = [message.get("content") for message in agent.stored()["messages"]]
+    assert list(filter(None, said)) == [message.content for message in agent.messages if message.content]

@@ -39,6 +39,15 @@ def test_with_budget_to_spare_the_whole_sample_is_judged_whatever_its_weights():
     assert day.spend.calls == day.stored
 
 
+def test_task_success_spreads_half_of_the_budget_over_the_day():
+    simulation = Simulation(1)
+    simulation.admission = JudgeWorker(Runtime(simulation.settings, None)).runner.task.admission
+    simulation.admission.random = simulation.random
+    day = simulation.day(4000)
+    assert 350 < day.spend.calls <= 500 < day.stored
+    assert any(day.judged_by_hour[22:])
+
+
 def test_a_small_app_has_everything_judged():
     day = Simulation(1).day(600)
     assert day.spend.calls == day.requests

@@ -3,14 +3,17 @@
 import signal
 import threading
 
+import httpx2
 import pytest
 import yaml
 
 from llmguard.config import Settings
 from llmguard.config.changes import RELOADABLE, reloaded
 from llmguard.config.reference import entries
+from tests.support.judge import MockJudge
 from tests.support.raw import RawUpstream, chat_body, chat_request, fetch, post
 from tests.support.servers import Sidecar, eventually
+from tests.support.upstream import Reply, Upstream, request_for
 
 BLOCK = {"checks": {"rules": [{"check": "forbidden", "text": ["Globex"], "action": "block"}]}}
 SUCCESSFUL = "llmguard_config_reload_successful"
@@ -92,6 +95,32 @@ def test_settings_that_need_a_restart_are_named(sidecar):
         )
     )
     assert sidecar.metric("llmguard_config_restart_needed") == 2
+
+
+def test_sampling_prices_and_an_edited_rubric_are_taken_up(tmp_path):
+    rubric = tmp_path / "tone.yaml"
+
+    def configured(question, price, **sampling):
+        rubric.write_text(f"name: tone\nquestion: {question}\nlevels: {{fail: It is not., pass: It is.}}\n")
+        judging = {"model": "mock-judge", "url": judge.url, "rubrics": [str(rubric)], "daily_calls": 100_000}
+        return {"judge": judging, "prices": {"model-a": {"input": price, "output": 0}}} | sampling
+
+    def ask(app):
+        path, body = request_for(question=f"Is {app} open?")
+        httpx2.post(sidecar.url + path, content=body, headers={"x-llmguard-app": app}).raise_for_status()
+        eventually(lambda: sidecar.metric("llmguard_checks_total", app=app))
+
+    with MockJudge() as judge, Upstream(Reply(tokens=(1_000_000, 1))) as upstream:
+        config = configured("Is it polite?", 1, sample_rate=0)
+        with Sidecar(tmp_path, upstream.url, config=config) as sidecar:
+            ask("before")
+            rates = [{"app": "muted", "rate": 0}]
+            reload(sidecar, configured("Is it warm?", 3, sample_rate=1, sampling={"rates": rates}))
+            ask("muted")
+            ask("after")
+            assert [(row["app"], row["cost"]) for row in sidecar.exported(1)] == [("after", 3)]
+            asked = eventually(lambda: judge.calls)[0].text
+            assert "Is it warm?" in asked and "Is it polite?" not in asked
 
 
 def test_only_reloadable_settings_change():

@@ -70,7 +70,7 @@ class Simulation:
             values += self.random.choices(LEVELS, SHARES["failed" if failed else period])
             exchange.id, exchange.scores = str(index), [FAILED] if failed else []
             self.sampler.observe([exchange])
-        pace = Pace(self.history, self.admission.allowance(day.spend, 0, self.now), self.now)
+        pace = Pace(self.history, self.admission.allowance(day.spend, 0, self.now, day.spend), self.now)
         weights = self.admission.draw(self.kept, pace)
         self.history = pace.added_to(pace.history)
         for key, weight in weights.items():
