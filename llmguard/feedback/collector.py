@@ -4,6 +4,7 @@ the exchange is stored, the feedback becomes its Score."""
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,6 +20,7 @@ from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import Store, complaints, exchanges, outcomes, state
 from llmguard.store import feedback as inbox
+from llmguard.store.erasures import PSEUDONYM
 from llmguard.telemetry.feedback import FeedbackMetrics
 
 POLL_SECONDS = 0.5
@@ -26,6 +28,7 @@ TIDY_SECONDS = 5
 PATIENCE_SECONDS = 60
 ATTACHED_AT_ONCE = 50
 MOST_UNMATCHED = 20_000
+MOST_UNKNOWN_NAMES = 10_000
 UNKNOWN = "unknown"
 
 
@@ -61,6 +64,7 @@ class Feedback(Stage):
         self._token = ""
         self._hash_key = b""
         self._brought_in: set[str] = set()
+        self._unknown_names: dict[str, tuple[str, float]] = {}  # by pseudonym, with the time of posting
         self._looking_since: float | None = None
 
     def observe(self, batch: Sequence[Exchange]) -> None:
@@ -90,20 +94,43 @@ class Feedback(Stage):
         self._metrics.received.inc()
 
     async def _conversation(self, named: str) -> str:
-        """The id of the conversation's latest stored call, or else an id that some replica may know."""
+        """The id of one of its calls. An unknown name may be a session, so it waits under its pseudonym."""
         await self._flush()
-        named = self._conversation_of_session(named) or named
-        session = await self.stored_session(named)
+        first = self._conversation_of_session(named)
+        hashed = await self.stored_session(named)
         async with self.runtime.store.read() as connection:
-            return await outcomes.latest_call(connection, named, session) or named
+            known = await outcomes.latest_call(connection, first or named, "" if first else hashed) or first
+        if known or self.recent.find(named):
+            return known or named
+        if len(self._unknown_names) < MOST_UNKNOWN_NAMES:
+            self._unknown_names[hashed] = named, time.time()
+        return hashed
+
+    async def _identify(self, targets: set[str]) -> dict[str, str]:
+        """Exchange ids for pseudonyms. In a fleet, an outcome can arrive before its calls are linked."""
+        hashed = set(filter(PSEUDONYM.fullmatch, targets))
+        if not hashed:
+            return {}
+        pseudonym = await self._pseudonyms()
+        found = await asyncio.to_thread(self.recent.identify, hashed, pseudonym)
+        names = {name: target for target, (name, _) in self._unknown_names.items() if target in hashed}
+        async with self.runtime.store.read() as connection:
+            found |= {names[name]: name for name in await inbox.stored_among(connection, names)}
+        for name, target in names.items():
+            if first := self._conversation_of_session(name):
+                found[target] = first
+        return found
 
     async def stored_session(self, session: str) -> str:
         """The pseudonym under which the store has a session."""
+        return (await self._pseudonyms())(session)
+
+    async def _pseudonyms(self) -> Callable[[str], str]:
         if not self._hash_key:
             async with self.runtime.store.write() as connection:
                 key = await state.hash_key(connection, self.runtime.settings.hash_key)
             self._hash_key = key
-        return privacy.pseudonym(self._hash_key, session)
+        return partial(privacy.pseudonym, self._hash_key)
 
     async def _store_exchange(self, target: str) -> Exchange | None:
         await self._flush()
@@ -130,6 +157,10 @@ class Feedback(Stage):
         since, self._looking_since = self._looking_since or time.time(), None
         async with self.runtime.store.read() as connection:
             waiting = await inbox.waiting(connection)
+        if ids := await self._identify({target for _, target, stored_id in waiting if stored_id is None}):
+            async with self.runtime.store.write() as connection:
+                await inbox.retarget(connection, ids)
+                waiting = await inbox.waiting(connection)
         self._looking_since = since
 
         missing = {target for _, target, stored_id in waiting if stored_id is None}
@@ -142,11 +173,6 @@ class Feedback(Stage):
             self._brought_in.clear()
 
         ready = [(number, stored_id) for number, _, stored_id in waiting if stored_id]
-        for number, target, stored_id in waiting:
-            # In a fleet, an outcome can name a session before that session's calls have been linked.
-            first = None if stored_id else self._conversation_of_session(target)
-            if first and await self._store_exchange(first):
-                ready.append((number, first))
         for start in range(0, len(ready), ATTACHED_AT_ONCE):
             async with self.runtime.store.write() as connection:
                 attached = await self._attach(connection, dict(ready[start : start + ATTACHED_AT_ONCE]))
@@ -187,6 +213,7 @@ class Feedback(Stage):
         self._sessions.end_quiet(now)
         # After an outage of the store, every replica gets its full time to look.
         overdue = now - PATIENCE_SECONDS
+        self._unknown_names = {key: kept for key, kept in self._unknown_names.items() if kept[1] > overdue}
         if not self.runtime.settings.worker or (self._looking_since or now) > overdue:
             return
         async with self.runtime.store.write() as connection:

@@ -6,7 +6,7 @@ bytes also have an exact size, whatever the messages, tools and schemas hold.
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 import msgspec
@@ -17,7 +17,7 @@ from llmguard.exchange import Exchange
 # What is left of an exchange once its text has had to go: enough to count feedback for the right version.
 OUTLINE = ("id", "response_id", "time", "app", "model", "prompt", "session", "user", "conversation")
 TEXT_SHARE = 0.7
-KEY_BYTES = 130  # a key's string header and its places in the index and the batch
+KEY_BYTES = 146  # a key's string header, its pseudonym, and its places in the index and the batch
 BATCH_BYTES = 300
 
 _outline = attrgetter(*OUTLINE)
@@ -33,6 +33,7 @@ class _Batch(Struct, gc=False):
     outlines: bytes
     outline_size: int
     text: bytes = b""
+    pseudonyms: bytes = b""  # of its keys, once some feedback has needed them
 
 
 def _pack(value: object) -> bytes:
@@ -111,6 +112,18 @@ class RecentTraffic:
         if text:
             return _decode_exchange(_split(text)[place])
         return msgspec.convert(dict(zip(OUTLINE, outlines[place], strict=True)), Exchange)
+
+    def identify(self, wanted: set[str], pseudonym: Callable[[str], str]) -> dict[str, str]:
+        """The ids, ours or the provider's, that have these pseudonyms."""
+        with self._lock:
+            batches = list(self._batches)
+        found: dict[str, str] = {}
+        for batch in batches:
+            batch.pseudonyms = batch.pseudonyms or bytes.fromhex("".join(map(pseudonym, batch.keys)))
+            hashed = batch.pseudonyms.hex(" ", len(batch.pseudonyms) // len(batch.keys)).split()
+            if not wanted.isdisjoint(hashed):
+                found |= {name: key for name, key in zip(hashed, batch.keys, strict=True) if name in wanted}
+        return found
 
     def reach(self, now: float) -> float:
         """How many seconds back the text is held: less than the setting only when memory is short."""

@@ -73,7 +73,8 @@ async def erase_batch(store: Store, selection: Selection) -> int:
 async def erase_remains(store: Store, selection: Selection) -> None:
     """What does not go with an exchange's row: waiting feedback, golden cases, titles and review items."""
     async with store.write(alone=True) as connection:
-        await feedback.erase(connection, selection.ids, selection.before if selection.anyone else None)
+        targets = [*selection.ids, *selection.sessions]
+        await feedback.erase(connection, targets, selection.before if selection.anyone else None)
         await golden.erase_values_from(
             connection, selection.ids, selection.users, selection.sessions, selection.before
         )

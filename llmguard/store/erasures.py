@@ -23,13 +23,13 @@ erasures = Table(
     Column("before", Double, nullable=False),  # later exchanges of the same user or session are stored
 )
 
-_PSEUDONYM = re.compile("[0-9a-f]{32}")
+PSEUDONYM = re.compile("[0-9a-f]{32}")
 
 
 def _marks(users: Iterable[str], sessions: Iterable[str], ids: Iterable[str]) -> set[str]:
     # Only pseudonyms are recorded, because a user's real id could be guessed from this unkeyed hash.
-    names = [f"user {user}" for user in users if _PSEUDONYM.fullmatch(user)]
-    names += [f"session {session}" for session in sessions if _PSEUDONYM.fullmatch(session)]
+    names = [f"user {user}" for user in users if PSEUDONYM.fullmatch(user)]
+    names += [f"session {session}" for session in sessions if PSEUDONYM.fullmatch(session)]
     names += [f"id {exchange_id}" for exchange_id in ids]
     return {hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32] for name in names}
 

@@ -19,7 +19,7 @@ inbox = Table(
     "feedback_inbox",
     metadata,
     Column("seq", Serial, primary_key=True),
-    Column("target", Text, nullable=False),  # our id or the provider's
+    Column("target", Text, nullable=False),  # our id or the provider's, or an unknown name's pseudonym
     Column("time", Double, nullable=False),  # of its arrival
     Column("value", Double),
     Column("comment", Text),
@@ -62,6 +62,21 @@ async def waiting(connection: AsyncConnection) -> list[tuple[int, str, str | Non
     """Each waiting entry's number and target, and its exchange's id if that is stored, the oldest first."""
     query = select(inbox.c.seq, inbox.c.target, _stored_id(inbox.c.target).scalar_subquery()).where(_waiting)
     return sorted((seq, target, found) for seq, target, found in await connection.execute(query))
+
+
+async def stored_among(connection: AsyncConnection, names: Collection[str]) -> set[str]:
+    """Those that are a stored exchange's id, ours or the provider's."""
+    columns = exchanges.c["id", "response_id"]
+    return {name for c in columns for name in await connection.scalars(select(c).where(c.in_(names)))}
+
+
+async def retarget(connection: AsyncConnection, ids: dict[str, str]) -> None:
+    """Gives the entries that wait under each pseudonym the id that it turned out to mean."""
+    await hold(connection, Lock.FEEDBACK_INBOX)
+    for hashed, target in ids.items():
+        await connection.execute(
+            update(inbox).where(_waiting, inbox.c.target == hashed).values(target=target)
+        )
 
 
 async def take(connection: AsyncConnection, numbers: Collection[int]) -> dict[int, Entry]:

@@ -11,9 +11,11 @@ from llmguard.quality.aggregator import Aggregator
 from llmguard.quality.rollup_writer import RollupWriter
 from llmguard.review.queue import ReviewQueue
 from llmguard.runtime import Runtime
+from llmguard.sampling.erasure import erase
 from llmguard.sampling.recorder import Recorder
 from llmguard.score import Score
 from llmguard.store import exchanges, feedback, reviews, rollups
+from llmguard.store.erase import Selection
 from tests.support.exchanges import make_exchange
 from tests.support.stages import feedback_and_recorder, stage_of
 from tests.support.stores import contents
@@ -226,3 +228,26 @@ class TestSessions:
         replica.saw(session="s0", question="Why not?")
         await replica.feedback.tidy(time.time() + 601)
         assert (await replica.watched())["abandonment", "default"] == (5, 1)
+
+
+async def test_an_outcome_for_an_unknown_session_waits_under_a_keyed_hash(replica, store):
+    await replica.post("", conversation="session-of-ann", name="resolved", thumb="down")
+    async with store.read() as connection:
+        [(_, target, _)] = await feedback.waiting(connection)
+    assert target == await replica.feedback.stored_session("session-of-ann") != "session-of-ann"
+    await erase(store, Selection(sessions=["session-of-ann"]), None)
+    async with store.read() as connection:
+        assert await feedback.waiting(connection) == []
+
+
+@pytest.mark.parametrize("probability", [None, 1])
+@pytest.mark.parametrize("name", ["id", "response_id", "session"])
+async def test_an_outcome_finds_a_call_that_another_replica_saw(replica, settings, store, name, probability):
+    other, linked = Replica(settings, store), {}
+    replica.feedback._conversation_of_session = linked.get
+    exchange = other.saw(response_id="chatcmpl-7", session="session-of-ann", probability=probability)
+    await replica.post("", conversation=getattr(exchange, name), name="resolved", thumb="down")
+    linked["session-of-ann"] = exchange.id
+    for worker in (other, replica, other):
+        await worker.work()
+    assert [(score.name, score.value) for score in (await other.stored(exchange)).scores] == [("resolved", 0)]
