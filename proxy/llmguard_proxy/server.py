@@ -12,6 +12,7 @@ from uvicorn.loops.auto import auto_loop_factory
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from llmguard_proxy.reply import Reply
+from llmguard_proxy.response_writer import ResponseWriter
 from llmguard_proxy.websocket import MAX_MESSAGE
 from llmguard_proxy.write_now import WRITE_NOW
 
@@ -56,6 +57,10 @@ class _Protocol(HttpToolsProtocol):
                 self.parser = httptools.HttpRequestParser(self)
                 self._feed(head + data[upgrade.args[0] :])
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._writer = ResponseWriter(transport, self.loop)
+
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, by `write_now`
@@ -66,6 +71,7 @@ class _Protocol(HttpToolsProtocol):
             return False
         if not self.cycle.chunked_encoding:
             return False
+        self._writer.flush()
         self.transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         return True
 
@@ -83,6 +89,8 @@ class _Protocol(HttpToolsProtocol):
             )
         else:
             super().on_headers_complete()
+            if self.cycle:
+                self.cycle.transport = self._writer  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         if not self._declined_head:
