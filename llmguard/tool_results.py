@@ -36,7 +36,7 @@ _ANNOUNCED = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_NOTHING = (None, False, "", "none", "null", "ok", "success", "0", [], {})
+_NOTHING: tuple[object, ...] = (None, False, "", "none", "null", "ok", "success", "0", [], {})
 _FAILED = ("error", "failed", "failure", "fail", "timeout")
 # What frameworks wrap a tool's own output in.
 _WRAPPERS = frozenset({"result", "output", "content", "response", "text", "type", "annotations", "meta"})

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from llmguard.config import Settings
 from llmguard.config.reference import entries
-from llmguard.service.pipeline import Pipeline
+from llmguard.service.run import Sidecar
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- The table below is written by scripts/references.py. -->\n"
@@ -28,7 +28,7 @@ def settings_table() -> str:
 
 
 def metrics_table() -> str:
-    runtime = Pipeline(Settings()).runtime
+    runtime = Sidecar(Settings(), proxy=False).runtime
     rows = []
     # prometheus-client tells the labels of a metric that has no series yet only through its private fields.
     for collector in runtime.metrics.registry._collector_to_names:

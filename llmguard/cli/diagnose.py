@@ -1,7 +1,6 @@
 """`doctor`, `status` and `rubrics`."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -63,12 +62,14 @@ def status(
 
     try:
         found = status_under(config)
-    except BadConfig:
+    except BadConfig as bad_config:
         # A server that refused this file still runs, and its status is wanted more than ever.
-        with suppress(LlmguardError):
-            if (found := status_under(Path(os.devnull))).reload_problems:
-                return show(found, describe, as_json)
-        raise
+        try:
+            found = status_under(Path(os.devnull))
+        except LlmguardError:
+            raise bad_config from None
+        if not found.reload_problems:
+            raise
     show(found, describe, as_json)
 
 

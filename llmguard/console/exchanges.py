@@ -142,7 +142,8 @@ async def list_page(request: Request) -> Response:
         "shortcuts": SHORTCUTS,
         "out_of_time": found.more is not None and len(found.exchanges) < paging.limit,
     }
-    return web.page(request, "exchanges.html", **context | _page_links(filters, paging, found.more))
+    context |= _page_links(filters, paging, found.more)
+    return web.page(request, "exchanges.html", **context)
 
 
 async def count_part(request: Request) -> Response:

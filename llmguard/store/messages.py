@@ -68,7 +68,7 @@ class Shared:
 
 async def _keys(connection: AsyncConnection, conversations: Collection[str]) -> set[Key]:
     query = select(*messages.primary_key).where(messages.c.conversation.in_(conversations))
-    return {(conversation, digest) for conversation, digest in await connection.execute(query)}
+    return {(row[0], row[1]) for row in await connection.execute(query)}
 
 
 async def add(connection: AsyncConnection, bodies: Mapping[Key, bytes]) -> None:
