@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from llmguard.capture.prompts import Library, library
 from llmguard.capture.versions import Versions
+from llmguard.config import Settings
 from llmguard.runtime import Runtime
 from llmguard.store import versions
 from tests.support.exchanges import make_exchange
@@ -183,7 +184,7 @@ def identified(stage, system, **fields):
 
 
 def test_headers_win_and_no_system_prompt_has_a_plain_name():
-    stage = Versions(None)
+    stage = Versions(Runtime(Settings(), store=None))
     app, prompt = identified(stage, RULES)
     assert identified(stage, RULES, app="shop") == ("shop", prompt)
     assert identified(stage, RULES, prompt="v7") == (app, "v7")
