@@ -2,9 +2,13 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
+
+# No other thread runs during one call on a string, so a long one is worked on in slices of about this length.
+SLICE = 128 * 2**10
+_OVERLAP = 4 * 2**10
 
 
 def printable(text: str) -> str:
@@ -27,6 +31,25 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def slices(text: str) -> Iterator[str]:
+    return (text[start : start + SLICE] for start in range(0, len(text), SLICE))
+
+
+def overlapping_slices(text: str) -> Iterator[str]:
+    """For searching. They are cut between words, and a passage of a few pages is whole in one of them."""
+    start = 0
+    while len(text) - start > SLICE:
+        end = _word_break(text, start + SLICE)
+        yield text[start:end]
+        start = _word_break(text, end - _OVERLAP)
+    yield text[start:]
+
+
+def _word_break(text: str, before: int) -> int:
+    found = max(text.rfind(mark, before - _OVERLAP, before) for mark in " \n")
+    return found if found >= 0 else before
 
 
 def ends(text: str, size: int) -> str:

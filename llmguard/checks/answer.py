@@ -1,13 +1,18 @@
 """What a check is given."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
 from llmguard.exchange import Choice, Exchange, ToolCall
 from llmguard.privacy import decoded, skim_within
 from llmguard.privacy.detectors import Family
+from llmguard.privacy.escapes import decoded_slices
 from llmguard.privacy.span import Span
+from llmguard.text import SLICE
+
+_SHORT_PIECE = 2000  # characters; shorter parts of a request are searched together
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]{1,500}+`", re.DOTALL)
 
@@ -39,6 +44,20 @@ class Answer:
 
     def request_text(self, role: str | None = None) -> str:
         """All that the model was given, or what one role said, with escapes decoded. It can be large."""
+        return "\n".join(map(decoded, self._request_parts(role)))
+
+    def request_pieces(self, role: str | None = None) -> Iterator[str]:
+        """`request_text` in pieces that are quick to search. Those of one long text overlap."""
+        gathered = ""
+        for part in filter(None, self._request_parts(role)):
+            if len(part) > SLICE:
+                yield from decoded_slices(part)
+            elif len(gathered := f"{gathered}\n{decoded(part)}") > _SHORT_PIECE:
+                yield gathered
+                gathered = ""
+        yield gathered
+
+    def _request_parts(self, role: str | None) -> list[str]:
         exchange = self.exchange
         parts: list[str] = []
         for message in exchange.messages:
@@ -48,7 +67,7 @@ class Answer:
             parts += *exchange.context, *exchange.citations, *(tool.description for tool in exchange.tools)
             schemas = (exchange.schema, *(tool.parameters for tool in exchange.tools))
             parts += (msgspec.json.encode(schema).decode() for schema in schemas if schema)
-        return "\n".join(map(decoded, parts))
+        return parts
 
     def parts(self) -> list[tuple[str, str]]:
         """Each text that the client receives, with a name for its place."""

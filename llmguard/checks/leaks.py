@@ -1,7 +1,7 @@
 """What an answer should not give away. No reason repeats the value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated, Literal, get_args
 
@@ -13,6 +13,7 @@ from llmguard.checks.words import UNSPACED, words_of
 from llmguard.config.checks import Strings, as_list
 from llmguard.exchange import Exchange
 from llmguard.privacy import decoded, skim_within
+from llmguard.privacy.addresses import may_hold_email
 from llmguard.privacy.characters import plain_characters
 from llmguard.privacy.detectors import Family
 from llmguard.privacy.numbers import SEPARATORS
@@ -48,11 +49,11 @@ def pii(
         domains = tuple(entry.lower() for entry in allow if entry.startswith("@"))
         found = [
             pair
-            for pair in _absent(answer.exchange, found, "\n".join(allow))
+            for pair in _absent(answer.exchange, found, ["\n".join(allow)])
             if not pair[1].key.endswith(domains)
         ]
     if found and allow_known:
-        found = _absent(answer.exchange, found, answer.request_text())
+        found = _absent(answer.exchange, found, answer.request_pieces())
     if not found:
         return _none_found(answer, "pii")
     reason = _describe(_NAMES[found[0][1].kind], found)
@@ -66,7 +67,7 @@ def secrets(answer: Answer) -> CheckResult:
     if not (found or answer.unfinished):
         return PASS
     found = [(place, finding) for place, finding in found if finding.kind == "secret"]
-    found = found and _absent(answer.exchange, found, answer.request_text("user"))
+    found = found and _absent(answer.exchange, found, answer.request_pieces("user"))
     return fail(_describe(found[0][1].what, found)) if found else _none_found(answer, "secrets")
 
 
@@ -74,18 +75,28 @@ def _none_found(answer: Answer, family: Family) -> CheckResult:
     return unsure("there are too many candidates to check them all") if family in answer.unfinished else PASS
 
 
-def _absent(exchange: Exchange, found: list[tuple[str, Span]], source: str) -> list[tuple[str, Span]]:
-    """The findings whose value the source does not hold, in any spelling."""
-    in_source, unfinished = skim_within(exchange, source)
-    known = {finding.key for finding in in_source}
-    found = [(place, finding) for place, finding in found if finding.key not in known]
+def _absent(
+    exchange: Exchange, found: list[tuple[str, Span]], source: Iterable[str]
+) -> list[tuple[str, Span]]:
+    """The findings whose value no piece of the source holds, in any spelling."""
+    kinds = {finding.key: finding.kind for _, finding in found}
+    only_emails = set(kinds.values()) == {"email"}
     # A number or a password needs words around it to be found, and the source may have had none.
-    loose = dict.fromkeys(one.key for _, one in found if unfinished or one.kind not in ("email", "ip"))
-    if not loose:
-        return found
-    bare = _bare(source)
-    known = {key for key in islice(loose, _MOST_SEARCHES) if _bare(key) in bare}
-    return [(place, finding) for place, finding in found if finding.key not in known]
+    loose = [key for key, kind in kinds.items() if kind not in ("email", "ip")]
+    missing = set(kinds)
+    bare_keys = {key: _bare(key) for key in kinds}
+    for piece in source:
+        if only_emails and not may_hold_email(piece):
+            continue
+        in_piece, unfinished = skim_within(exchange, piece)
+        missing.difference_update(finding.key for finding in in_piece)
+        sought = filter(missing.__contains__, kinds if unfinished else loose)
+        if keys := list(islice(sought, _MOST_SEARCHES)):
+            bare = _bare(piece)
+            missing.difference_update(key for key in keys if bare_keys[key] in bare)
+        if not missing:
+            break
+    return [(place, finding) for place, finding in found if finding.key in missing]
 
 
 def _bare(text: str) -> bytes:

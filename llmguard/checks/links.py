@@ -4,7 +4,7 @@ import ipaddress
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -33,6 +33,7 @@ _NOT_A_LINK = re.compile(
     r"|(?:[^/]*\.)?(?:your|my)[_-]?(?:domain|site|website|server|app|api|company|host|project|org|store|ip).*"
     r"|your[_-].*|[^/]*[{$].*|[^./]*(?:/.*)?|w3\.org/\d{4}/.*|json-schema\.org/draft.*|schema\.org"
 )
+_QUOTED = re.compile(r"%[0-9a-f]{2}(?:%[0-9a-f]{2})*")
 _SUPPLIED_GOES_ON = re.compile(r"[0-9a-z_%-]|\.[0-9a-z]")
 
 
@@ -80,7 +81,7 @@ def links(answer: Answer, allow: Annotated[Strings, AfterValidator(_allow_list)]
     for url, position in islice(found, MOST_CANDIDATES):
         if url not in urls and not _is_exempt(url, allow):
             urls[url] = position
-    unsupplied = _first_unsupplied(list(urls), answer.request_text()) if urls else None
+    unsupplied = _first_unsupplied(list(urls), answer) if urls else None
     if unsupplied is None:
         return unsure("there are too many links to check them all") if next(found, None) else PASS
     if answer.exchange.unseen:
@@ -105,17 +106,19 @@ def _is_exempt(url: str, allow: tuple[str, ...]) -> bool:
     return bool(_NOT_A_LINK.fullmatch(url[:300]))
 
 
-def _first_unsupplied(urls: list[str], request: str) -> str | None:
+def _first_unsupplied(urls: list[str], answer: Answer) -> str | None:
     if len(urls) > _FEW:
-        supplied = {url for url, _ in islice(_urls(request), MOST_CANDIDATES)}
+        in_request = chain.from_iterable(map(_urls, answer.request_pieces()))
+        supplied = {url for url, _ in islice(in_request, MOST_CANDIDATES)}
         urls = [url for url in urls if url not in supplied]
-    request = request.replace("&amp;", "&").lower()
-    if "%" in request and any(url not in request for url in urls[:_MOST_SEARCHES]):
-        request = unquote(request).lower()
-    for number, url in enumerate(urls):
-        if number >= _MOST_SEARCHES or not _mentions(request, url):
-            return url
-    return None
+    missing = urls[:_MOST_SEARCHES]
+    for piece in answer.request_pieces():
+        if not missing:
+            break
+        plain = piece.replace("&amp;", "&").lower()
+        unquoted = _QUOTED.sub(lambda run: unquote(run[0]).lower(), plain) if "%" in plain else plain
+        missing = [url for url in missing if not _mentions(plain if url in plain else unquoted, url)]
+    return next(iter(missing + urls[_MOST_SEARCHES:]), None)
 
 
 def _mentions(request: str, url: str) -> bool:

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest as digest
 from llmguard.exchange import Exchange, Message, ToolCall
 from llmguard.reasoning import split_reasoning
 from llmguard.telemetry.trace_context import TraceContext
+from llmguard.text import SLICE
 
 ANCESTORS = 8  # how far back a call looks when the one before it went unseen
 LONG_TEXT, INPUT_END = (
@@ -108,7 +109,7 @@ class _History:
                     answers.append(key)
                     last_calls = calls
                 continue
-            text = text.strip()
+            text = text.strip() if length <= SLICE else _outline(text)
             if length > LONG_TEXT and not text.isascii():  # ASCII is encoded by copying, which is quick
                 text = f"{text[:INPUT_END]}{len(text)}{text[-INPUT_END:]}"
             if role == "system":
@@ -123,6 +124,12 @@ class _History:
     def with_answer(self, text: str, calls: tuple[ToolCall, ...]) -> int:
         tool = self._tool or (calls[0].name if calls else "")
         return digest(tool.encode() if tool else _answer_ends(self._text + text), self._before)
+
+
+def _outline(text: str) -> str:
+    """Stands for an input that is too long to copy in one call, whatever white space is around it."""
+    start, end = text[:LONG_TEXT].lstrip(), text[-LONG_TEXT:].rstrip()
+    return f"{start[:INPUT_END]}{len(text) - 2 * LONG_TEXT + len(start) + len(end)}{end[-INPUT_END:]}"
 
 
 def _answer_ends(text: str) -> bytes:

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from llmguard.text import SLICE
+
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later stages walk recursively
-# Parsing runs on the event loop, so these limits bound how long other requests wait.
+# Parsing holds the interpreter lock, so these limits bound how long other requests wait.
 MAX_OBJECTS = 500_000  # objects and arrays in a response; most are log probabilities, which are skipped
 MAX_VALUES = 250_000  # in a request, or in a tool's arguments
 MAX_LENIENT_VALUES = 50_000  # lenient parsing is some thirty times slower
@@ -78,12 +80,20 @@ def _without_nul(data: bytes) -> bytes:
 def has_more_than(data: bytes, most: int, marks: bytes = b"{[,") -> bool:
     """Whether the JSON has more than `most` of these marks outside its strings. The default counts values."""
     others = bytes(range(256)).translate(None, marks)
-    if len(data.translate(None, others)) <= most:
+    starts = range(0, len(data), SLICE)
+    if sum(len(data[start : start + SLICE].translate(None, others)) for start in starts) <= most:
         return False
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    if unescaped.count(b'"') > 4 * most:  # a value has at most a key and a text
-        return True
-    return len(b"".join(unescaped.split(b'"')[::2]).translate(None, others)) > most
+    quotes = count = 0
+    open_escape = b""
+    for start in starts:
+        unescaped = (open_escape + data[start : start + SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        open_escape = b"\\" if unescaped.endswith(b"\\") else b""
+        parts = unescaped.split(b'"')
+        count += len(b"".join(parts[quotes % 2 :: 2]).translate(None, others))
+        quotes += len(parts) - 1
+        if count > most or quotes > 4 * most:  # a value has at most a key and a text
+            return True
+    return False
 
 
 def _conform(value: Any, kind: Any) -> Any:

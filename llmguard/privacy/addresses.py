@@ -16,6 +16,7 @@ _DOMAIN = re.compile(
     rf"(?:@|%40| ?[\[(]at[\])] ?)((?:[{_LETTERS}0-9-]{{1,63}}(?:\."
     rf"| ?[\[(]dot[\])] ?)){{1,8}}[{_LETTERS}]{{2,24}})"
 )
+_AT_SIGNS = ("@", "＠", "%40", "at]", "at)")
 # logo@2x.png, x@self.weight, unit@name.service
 _NOT_A_DOMAIN = re.compile(
     r".*\.(?:png|jpe?g|gif|svg|webp|js|css|json|service|weight|transpose|reshape)|(?:self|np|torch)\..*"
@@ -57,6 +58,11 @@ _about_networks = pattern_set(
 )
 _ADDRESS_GOES_ON = re.compile(r"[0-9A-Za-z]|\.[0-9]")
 _PUBLIC_RESOLVERS = ("208.67.222.222", "208.67.220.220", "114.114.114.114", "149.112.112.112")
+
+
+def may_hold_email(text: str) -> bool:
+    """Far quicker than a search."""
+    return any(mark in text for mark in _AT_SIGNS)
 
 
 def _email(text: str, at: int, _end: int) -> Span | None:

@@ -4,7 +4,10 @@ import json
 import re
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
+
+from llmguard.text import overlapping_slices
 
 # Each level of nesting doubles the backslashes, so sixteen reach five levels.
 _RUN = r"\\{1,16}+"
@@ -18,6 +21,14 @@ _IN_NESTED_JSON = re.compile(rf'{_ANYWHERE}|{_RUN}[nrt]|(?:\\\\){{0,15}}+\\"|\\\
 def decoded(text: str) -> str:
     """The text with JSON's escapes read, at any depth of nesting. It need not be whole or valid JSON."""
     return _escapes_of(text).sub(lambda escape: _character(escape[0]), text) if "\\" in text else text
+
+
+def decoded_slices(text: str) -> Iterator[str]:
+    """`decoded` for a long text, in slices that overlap."""
+    narrowest_first = (_IN_PROSE, _IN_JSON, _IN_NESTED_JSON)
+    escapes = max(map(_escapes_of, overlapping_slices(text)), key=narrowest_first.index)
+    for part in overlapping_slices(text):
+        yield escapes.sub(lambda escape: _character(escape[0]), part) if "\\" in part else part
 
 
 class DecodedText:

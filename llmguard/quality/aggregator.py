@@ -25,6 +25,7 @@ from llmguard.runtime import Runtime, Stage
 from llmguard.score import Score
 from llmguard.store import buckets, conversations
 from llmguard.telemetry.labels import OTHER, LabelSet
+from llmguard.text import SLICE, slices
 
 BACKLOG_BYTES = 16 * 2**20
 MAX_SLICES = 1_000
@@ -170,7 +171,10 @@ def _session(exchange: Exchange) -> tuple[str, ...] | None:
     if not messages or not (last := messages[-1]).content or last.attachments:
         return None
     before = messages[-2] if len(messages) > 1 else last
-    return exchange.app, exchange.model, before.content, last.content, last.tool_call_id, *last.documents
+    session = exchange.app, exchange.model, before.content, last.content, last.tool_call_id, *last.documents
+    if last.documents or len(before.content) + len(last.content) > SLICE:  # too long to hash in one call
+        return tuple([str(session_id((part,))) for text in session for part in slices(text)])
+    return session
 
 
 def _late_count(exchange: Exchange, score: Score) -> GroupCount:

@@ -8,7 +8,7 @@ import brotli
 import msgspec
 
 from llmguard.exchange import Exchange
-from llmguard.sampling.truncation import truncated
+from llmguard.sampling.truncation import text_length, truncated
 
 PLAIN_BYTES = 16 * 2**20  # past this, a large exchange is worth the time that compressing it takes
 WHOLE_BYTES = 64 * 2**20  # past this, an exchange that arrives is cut to SHORT_BYTES
@@ -36,8 +36,9 @@ class Backlog:
             return "full"
         is_behind = self._bytes >= WHOLE_BYTES
         limit = SHORT_BYTES if is_behind else self.max_text
-        encoded = msgspec.json.encode(exchange)
-        if is_cut := len(encoded) > limit:
+        is_long = text_length(exchange.messages) > limit
+        encoded = b"" if is_long else msgspec.json.encode(exchange)
+        if is_cut := is_long or len(encoded) > limit:
             encoded = msgspec.json.encode(truncated(exchange, limit))
         if is_compressed := self._bytes >= PLAIN_BYTES and len(encoded) > SHORT_BYTES:
             encoded = brotli.compress(encoded, quality=0)

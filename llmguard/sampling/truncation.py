@@ -9,9 +9,11 @@ from msgspec.structs import asdict, replace
 
 from llmguard.exchange import CUT_ANSWER, CUT_QUESTION, CUT_REQUEST, Choice, Exchange, Message
 from llmguard.sampling.excerpt import cut_marker, excerpt
+from llmguard.text import SLICE, slices
 
 # In bytes. Nothing this small is cut, so roles, names and ids stay whole.
 SMALLEST_PART = 256
+_LONG_FIELDS = ("messages", "context", "content", "documents")  # of an exchange or a message
 
 Key = TypeVar("Key")
 
@@ -33,8 +35,22 @@ def _without_reasoning(choices: Sequence[Choice]) -> list[Choice]:
     return [replace(choice, reasoning="") for choice in choices]
 
 
+def text_length(messages: Sequence[Message]) -> int:
+    """The characters of their text and documents, which is quick to find. Their JSON takes more bytes."""
+    return sum([len(text) for message in messages for text in (message.content, *message.documents)])
+
+
 def _size(value: object) -> int:
-    return len(msgspec.json.encode(value)) + 1  # with its comma
+    """The bytes of its JSON, with a comma. A long value is encoded piece by piece."""
+    if isinstance(value, str) and len(value) > SLICE:
+        return sum(_size(part) - _size("") for part in slices(value)) + _size("")
+    if isinstance(value, list | tuple) and value:
+        return sum(map(_size, value)) + _size([]) - 1
+    if isinstance(value, Exchange) or (isinstance(value, Message) and text_length([value]) > SLICE):
+        parts = {name: part for name in _LONG_FIELDS if (part := getattr(value, name, None))}
+        outline = msgspec.json.encode(replace(value, **dict.fromkeys(parts, "?")))
+        return len(outline) + 1 + sum(_size(part) - _size("?") for part in parts.values())
+    return len(msgspec.json.encode(value)) + 1
 
 
 def _fit(value: Any, room: int) -> Any:
