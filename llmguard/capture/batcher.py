@@ -22,9 +22,14 @@ class ExchangeBatcher(Stage):
         self._pass_on = pass_on or runtime.observe
         self._pending: deque[Exchange] = deque()
         self._bytes = 0
-        self._flushing = threading.Lock()
+        self._flushing = threading.RLock()
 
     def add(self, exchange: Exchange, size: int) -> None:
+        if size > MAX_PENDING_BYTES:  # on this thread, so that it never falls to the proxy's loop
+            with self._flushing:
+                self._pending.append(exchange)
+                self.flush()
+            return
         self._pending.append(exchange)
         before, self._bytes = self._bytes, self._bytes + size + EXCHANGE_OVERHEAD
         if before > MAX_PENDING_BYTES:
@@ -34,9 +39,17 @@ class ExchangeBatcher(Stage):
 
     def _flush_soon(self) -> None:
         try:
-            asyncio.get_running_loop().call_soon(self.flush)  # after the response has been sent
+            asyncio.get_running_loop().call_soon(self._flush_unless_busy)  # after the response has been sent
         except RuntimeError:  # this thread has no event loop, so it is not serving a response
             self.flush()
+
+    def _flush_unless_busy(self) -> None:
+        """Another thread may be passing on a large exchange. The timer then takes this batch."""
+        if self._flushing.acquire(blocking=False):
+            try:
+                self.flush()
+            finally:
+                self._flushing.release()
 
     def flush(self) -> None:
         with self._flushing:

@@ -1,7 +1,8 @@
 """Follows one attempt at one generation through the proxy, ingests it, and applies the rules' decision."""
 
 import asyncio
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from time import perf_counter
 
 from llmguard.capture.enforcement import (
@@ -28,6 +29,7 @@ from llmguard_proxy.reply import ERROR_HEADER, Reply
 
 STREAM_TYPES = (b"text/event-stream", b"application/x-ndjson")
 ANSWER_BYTES = 16 * 2**10  # reserved for the answer before an enforced request is forwarded
+MOST_ON_LOOP = 512 * 2**10  # a larger request is read and checked on the worker thread
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +42,15 @@ class InspectionContext:
     metrics: Metrics
     budget: MemoryBudget
     inspect_limit: int
+    # One thread, because a request takes memory beyond the budget while it is parsed.
+    worker: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "llmguard-large"))
 
 
 class Inspection:
-    """Implements the tap's `Watch`."""
+    """Implements the tap's `Watch`. While it is `busy`, only the worker thread touches the exchange."""
+
+    busy: asyncio.Future[None] | None = None
+    _ending: asyncio.Future[Reply | Retry | None] | None = None
 
     def __init__(
         self,
@@ -78,7 +85,11 @@ class Inspection:
         if not more:
             self._request_complete = True
             # Read it once it is on its way, while the upstream works.
-            asyncio.get_running_loop().call_soon(self._read_request)
+            if self._request.size > MOST_ON_LOOP and not self._request_read:
+                self._request_read = True
+                self.busy = asyncio.create_task(self._read_large_request())
+            else:
+                asyncio.get_running_loop().call_soon(self._read_request)
 
     def admit(self) -> Reply | None:
         """Refuses a request whose answer could not be checked for lack of memory, before it is paid for."""
@@ -135,24 +146,38 @@ class Inspection:
         elif not self._holding and self._response.held:  # the tap has now sent what it held
             self._response.release()
 
-    def end(self, ending: Ending) -> Reply | Retry | None:
+    def end(self, ending: Ending) -> Reply | Retry | asyncio.Future[Reply | Retry | None] | None:
         exchange, response = self._exchange, self._response
         exchange.latency = perf_counter() - self._began
         if response.first_token_at:
             exchange.first_token = response.first_token_at - self._began
+        if self.busy:
+            self._ending = asyncio.create_task(self._end_large(self.busy, ending))
+            return self._ending
         self._read_request()
         self._read_response(ending)
-        size = self._request.size + response.size
+        return self._ingest(ending)
+
+    def close(self) -> None:
+        if self.busy and not (work := self._ending or self.busy).done():
+            work.add_done_callback(lambda _: self.close())
+            return
+        self._request.release()
+        self._response.release()
+
+    async def _end_large(self, reading: asyncio.Future[None], ending: Ending) -> Reply | Retry | None:
+        await reading
+        self._read_response(ending)
+        return await asyncio.wrap_future(self._context.worker.submit(self._ingest, ending))
+
+    def _ingest(self, ending: Ending) -> Reply | Retry | None:
+        exchange, size = self._exchange, self._request.size + self._response.size
         if not self._holding or ending == "left":
             self._context.ingest(exchange, size)
             return None
         self._decision = ENFORCEMENT_FAILED if self._enforcing else None  # stands if `_decide` raises
         self._context.ingest(exchange, size, lambda _: self._decide(ending))
         return self._decision
-
-    def close(self) -> None:
-        self._request.release()
-        self._response.release()
 
     def _conclude(self, outcome: Outcome, detail: str) -> None:
         self._exchange.outcome, self._exchange.detail = outcome, detail
@@ -178,21 +203,34 @@ class Inspection:
         if self._request_read:
             return
         self._request_read = True
-        context, exchange = self._context, self._exchange
         try:
             if self._request_complete:
-                body = self._request.body()
-                self._wire.read_request(exchange, body)
-                context.versions.identify(exchange)  # now, since a rule may be for one app only
-                self._enforcing = context.checker.enforces(exchange)
-                self._request.reserve_parsed(exchange, len(body), keep_bytes=self._enforcing)
+                self._request.reserve_parsed(self._parse_request(), keep_bytes=self._enforcing)
                 return
-            if exchange.outcome != "uninspected":
+            if self._exchange.outcome != "uninspected":
                 self._drop_request(Unreadable("bad_request"))
         except Exception as error:
             self._drop_request(error)
-        context.versions.identify(exchange)
-        self._enforcing = context.checker.enforces(exchange)
+        self._identify()
+
+    async def _read_large_request(self) -> None:
+        try:
+            size = await asyncio.wrap_future(self._context.worker.submit(self._parse_request))
+            self._request.reserve_parsed(size, keep_bytes=self._enforcing)
+        except Exception as error:
+            self._drop_request(error)
+            self._identify()
+
+    def _parse_request(self) -> int:
+        """Returns the memory that the parsed request takes."""
+        body = self._request.body()
+        self._wire.read_request(self._exchange, body)
+        self._identify()  # now, since a rule may be for one app only
+        return self._request.parsed_size(self._exchange, len(body))
+
+    def _identify(self) -> None:
+        self._context.versions.identify(self._exchange)
+        self._enforcing = self._context.checker.enforces(self._exchange)
 
     def _read_response(self, ending: Ending) -> None:
         exchange, reader = self._exchange, self._response.reader

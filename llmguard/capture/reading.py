@@ -44,14 +44,15 @@ class RequestCopy:
     def body(self) -> bytes:
         return decompressed(self.chunks, self.encoding, self._limit)
 
-    def reserve_parsed(self, exchange: Exchange, body_size: int, *, keep_bytes: bool) -> None:
+    def parsed_size(self, exchange: Exchange, body_size: int) -> int:
+        if body_size < LARGE_REQUEST and self._budget.plentiful:
+            return body_size * WIDEST_CHARACTER  # measuring takes too long to do for every request
+        return size_in_memory(exchange)
+
+    def reserve_parsed(self, size: int, *, keep_bytes: bool) -> None:
         """The request's text stays in memory until the answer ends. Its images do not."""
         if not keep_bytes:
             self.release()
-        if body_size < LARGE_REQUEST and self._budget.plentiful:
-            size = body_size * WIDEST_CHARACTER  # measuring takes too long to do for every request
-        else:
-            size = size_in_memory(exchange)
         if not self._memory.resize(size + (self.size if keep_bytes else 0)):
             raise Unreadable("memory")
 

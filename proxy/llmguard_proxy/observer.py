@@ -1,5 +1,6 @@
 """The interface between the tap and whatever inspects the traffic."""
 
+from asyncio import Future
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, Protocol
@@ -41,6 +42,9 @@ class Watch(Protocol):
     holds_request: bool
     """While true, the request is read without calling the app. `admit` then decides whether to call it."""
 
+    busy: Future[None] | None
+    """Work on the request that must finish before `admit` or `start` is called. It must not raise."""
+
     def request(self, chunk: bytes, more: bool) -> None: ...
 
     def admit(self) -> Reply | None:
@@ -54,7 +58,8 @@ class Watch(Protocol):
     def passed(self, chunk: bytes) -> None:
         """A chunk that has been sent."""
 
-    def end(self, ending: Ending) -> Reply | Retry | None: ...
+    def end(self, ending: Ending) -> Reply | Retry | Future[Reply | Retry | None] | None:
+        """A decision that takes long comes as a future, and what is held waits for it."""
 
     def close(self) -> None:
         """Comes last, once what was held has been sent or dropped, or a call has raised. Must not raise."""
@@ -64,6 +69,7 @@ class Blind:
     """A watch that looks at nothing."""
 
     holds_request = False
+    busy: Future[None] | None = None
 
     def __init__(self, headers: Headers) -> None:
         self.headers = headers

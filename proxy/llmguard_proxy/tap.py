@@ -92,6 +92,8 @@ class _Attempt:
             while more and self._watch.holds_request:
                 early.append(await self._receive_within(idle_timeout))
                 more = early[-1].get("more_body", False)
+            if self._watch.busy:
+                await asyncio.shield(self._watch.busy)
             refusal = None if self._left else self._refusal()
             if refusal is None:
                 self._early = early[::-1]
@@ -161,6 +163,8 @@ class _Attempt:
         return True
 
     async def _start(self, message: Message) -> None:
+        if self._watch.busy:
+            await asyncio.shield(self._watch.busy)
         message["headers"] = list(message.get("headers", ()))
         self._held.append(message)
         try:
@@ -192,6 +196,8 @@ class _Attempt:
             self._fail(error)
             decision = None
         try:
+            if decision is not None and isinstance(decision, asyncio.Future):
+                decision = await self._wait_for(decision)
             if not self._held or ending == "left":
                 return
             if decision is None:
@@ -202,6 +208,16 @@ class _Attempt:
                 self._discarding, self._retry = True, decision
         finally:
             watch.close()
+
+    async def _wait_for(self, decision: asyncio.Future[Reply | Retry | None]) -> Reply | Retry | None:
+        try:
+            return await asyncio.shield(decision)
+        except asyncio.CancelledError:
+            await asyncio.wait([decision])  # so that a server which drains its requests waits for it too
+            raise
+        except Exception as error:
+            self._fail(error)
+            return None
 
     async def _release(self, added: Headers) -> None:
         held, self._held = self._held, []
