@@ -20,11 +20,15 @@ from tests.support.stores import LABEL, bytes_on_disk, contents, put, stored_ids
 KEY = SecretStr("key")
 
 # A new table must cascade from `exchanges`, or be erased by name and listed here, or hold nobody's words.
-ERASED_BY_NAME = {"exchanges", "feedback_inbox", "review_items"}
+ERASED_BY_NAME = {
+    *("exchanges", "feedback_inbox", "review_items", "findings"),
+    *("conversations", "conversation_placeholders", "link_log", "messages"),
+}
 REPORTED = {"golden_cases"}
 WITHOUT_USERS_TEXT = {
     *("alarms", "drift_baselines", "drift_buckets", "drift_notices", "golden_changes", "judge_spend"),
     *("erasures", "incidents", "prompt_templates", "rollups", "state", "versions"),
+    *("console_sessions", "console_users", "imported", "replays", "scorer_spend", "sightings"),
 }
 
 
