@@ -95,14 +95,14 @@ async def _summary(sidecar: Sidecar) -> str:
         return f"{sum(found):,.0f}"
 
     async with Store(sidecar.runtime.settings) as store, store.read() as connection:
-        active = await alarms.active(connection)
-    suspects = ", ".join(sorted({alarm.cause["model"] for alarm in active if "model" in alarm.cause}))
-    verdict = f"{len(active)}" + (f", naming the model {suspects}" if suspects else "")
+        raised = [alarm for alarm in await alarms.recent(connection) if alarm.kind == "quality"]
+    suspects = ", ".join(sorted({alarm.cause["model"] for alarm in raised if "model" in alarm.cause}))
+    verdict = f"{len(raised)}" + (f", naming the model {suspects}" if suspects else "")
     return f"""
 Summary of the simulated traffic
   Requests   {total("requests_total")}, with {total("checks_total", result="fail")} failed checks
   Stored     {total("stored_total")}, of which {total("judge_score_count", criterion="overall")} were judged
   Reviews    {total("reviews_total")} done, {total("review_queue_size")} waiting
-  Alarms     {verdict if active else "none yet; a run of 30 seconds gives it enough answers to be sure"}
+  Alarms     {verdict if raised else "none yet; a run of 30 seconds gives it enough answers to be sure"}
 
 For your own app: llmguard serve --upstream https://api.openai.com/v1"""

@@ -11,8 +11,9 @@ from llmguard.demo.history import MINUTES
 from llmguard.demo.models import LARGE, NEW_SNAPSHOT, OLD_SNAPSHOT
 from llmguard.demo.people import REVIEWERS, Customers, review
 from llmguard.demo.provider import Provider
+from llmguard.display import percent
 from llmguard.notify import wording
-from llmguard.store import Store, incidents
+from llmguard.store import Store, conversation_search, findings, incidents
 
 CALM_SECONDS = 15  # before the change; a short run has it after a third of its time
 RUSH_SECONDS = 120  # after these, traffic slows down so that the demo can be left running
@@ -37,6 +38,8 @@ class Story:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._send_traffic(tasks))
             tasks.create_task(self._announce_incidents(store))
+            tasks.create_task(self._announce_a_topic(store))
+            tasks.create_task(self._announce_a_loop(store))
             for reviewer in REVIEWERS:
                 tasks.create_task(review(self._admin, reviewer))
             await asyncio.sleep(min(CALM_SECONDS, seconds / 3) if seconds else CALM_SECONDS)
@@ -72,6 +75,25 @@ class Story:
                     if name not in told:
                         told.add(name)
                         self._tell(line)
+
+    async def _announce_a_topic(self, store: Store) -> None:
+        topics: list[findings.Finding] = []
+        while not topics:
+            await asyncio.sleep(1)
+            async with store.read() as connection:
+                topics = [found for found in await findings.top(connection) if found.kind == "topic"]
+        topic = topics[0]
+        rates = f"{percent(topic.rate)} of answers fail, against {percent(topic.other_rate)} on other topics"
+        self._tell(f'FINDING  "{topic.title}" in {topic.app}: {rates}')
+
+    async def _announce_a_loop(self, store: Store) -> None:
+        wanted = conversation_search.Filter(outcome="not tool_loop")
+        looped: list[conversation_search.Summary] = []
+        while not looped:
+            await asyncio.sleep(1)
+            async with store.read() as connection:
+                looped = await conversation_search.find(connection, wanted, "", None, limit=1, after=None)
+        self._tell(f"LOOP  {looped[0].app} repeats a tool call that keeps failing; see Conversations")
 
     def _tell(self, news: str) -> None:
         print(f"{self.elapsed:4.0f} s  {news}", flush=True)

@@ -30,6 +30,7 @@ def test_the_agent_sometimes_loops(demo):
     assert eventually(
         lambda: demo.admin.get("/api/conversations", params=looped).json()["conversations"], 120
     )
+    eventually(lambda: "LOOP  refund-agent" in demo.output)
 
 
 def test_every_metric_has_a_sample(demo):
@@ -53,6 +54,7 @@ def test_the_console_has_something_to_show(demo, page):
 def test_the_topic_that_the_help_articles_miss_is_found(demo):
     findings = eventually(lambda: demo.admin.get("/api/findings?app=support-chat").json()["findings"], 120)
     assert (findings[0]["kind"], "customs" in findings[0]["title"]) == ("topic", True)
+    eventually(lambda: "FINDING  " in demo.output)
 
 
 def test_the_proxy_answers_a_visitors_own_request(demo):
@@ -74,6 +76,8 @@ def test_ctrl_c_ends_it_with_a_summary_and_no_fault(demo):
     assert demo.stop(signal.SIGINT) == 0
     assert "Summary of the simulated traffic" in demo.output
     assert "Traceback" not in demo.output
+    if "ALARM" in demo.output:
+        assert "naming the model simulated-large-2" in demo.output  # even once the incident is accepted
 
 
 def test_a_short_run_ignores_the_users_settings_and_leaves_nothing_behind(tmp_path):
