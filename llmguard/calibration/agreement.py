@@ -45,6 +45,10 @@ class Interval(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
 
 class Disagreement(Struct, frozen=True):
     id: str
@@ -69,6 +73,14 @@ class Criterion(Struct, frozen=True, kw_only=True):
     length_bias: Interval  # points more than humans give, for each doubling of the answer's length
     disagreements: list[Disagreement]
     warnings: list[str]
+
+    @property
+    def traffic_bias(self) -> Interval:
+        """The judge's mean minus the corrected one. On a few labels, `bias` can even have the other sign."""
+        judge, human = self.judge_mean, self.estimate
+        if judge is None or human.mean is None or human.low is None or human.high is None:
+            return Interval()
+        return Interval(judge - human.mean, judge - human.high, judge - human.low)
 
 
 def assess(rated: Sequence[Rated], judged: Sums, scale: Scale) -> Criterion:
@@ -147,8 +159,8 @@ def _warnings(found: Criterion) -> list[str]:
     if found.bias is not None and round(abs(found.bias), 9) > half_point:
         side = "higher" if found.bias > 0 else "lower"
         warnings.append(
-            f"The judge's bias is {display.signed(found.bias)} points: it scores {side} than humans. "
-            "Use the corrected estimate."
+            f"The judge's bias is {display.signed(found.bias)} points: it scores {side} than humans "
+            "on the labelled answers. Use the corrected estimate."
         )
     among = found.reviewers.weighted_kappa
     if among is not None and among < MIN_KAPPA and found.reviewers.pairs >= ENOUGH_LABELS:

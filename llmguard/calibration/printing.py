@@ -44,7 +44,7 @@ def _criterion(name: str, found: Criterion) -> str:
     facts.append(("judge and humans", _kappas(found.kappa, found.weighted_kappa, found.exact)))
     if among.pairs:
         facts.append(("among humans", _kappas(among.kappa, among.weighted_kappa, among.exact)))
-    facts.append(("bias", f"{display.signed(found.bias)} (the judge minus humans)"))
+    facts.append(("bias", f"{display.signed(found.bias)} (the judge minus humans, on the labelled answers)"))
     if found.length_bias.mean is not None:
         facts.append(("length bias", f"{_interval(found.length_bias, display.signed)} for each doubling"))
     parts = [table(facts)]

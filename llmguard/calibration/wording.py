@@ -62,12 +62,14 @@ def agreement_sentence(labelled: Mapping[str, Criterion]) -> str:
 
 def _bias(labelled: Mapping[str, Criterion]) -> str:
     """Points add up only on one scale. Unless all criteria err alike, the one that errs most is named."""
-    biases = {name: found.bias or 0.0 for name, found in labelled.items()}
+    biases = {name: found.traffic_bias.mean or 0.0 for name, found in labelled.items()}
     notable = {
-        n: bias for n, bias in biases.items() if abs(bias) >= SMALL_BIAS * scale_width(labelled[n].scale)
+        name: biases[name]
+        for name, found in labelled.items()
+        if found.traffic_bias.excludes_zero and abs(biases[name]) >= SMALL_BIAS * scale_width(found.scale)
     }
     if not notable:
-        return "scores neither too high nor too low"
+        return "shows no clear bias"
     if notable == biases and len({(labelled[name].scale, biases[name] > 0) for name in biases}) == 1:
         subject, bias = "", fmean(biases.values(), [found.labelled for found in labelled.values()])
     else:

@@ -213,11 +213,23 @@ async def test_a_commands_calls_carry_the_shared_mark_and_reach_a_workers_metric
 
 
 async def test_the_report_opens_with_a_sentence_and_names_the_judge(runtime):
-    await judge(runtime, [2, 3, 4, 5, 5] * 2, audited=True)
+    await judge(runtime, [2, 3, 4, 5, 5] * 8, audited=True)
+    await judge(runtime, [2, 3, 4, 5, 5] * 40)
     await review(runtime, lambda level: level - (level == 3) - (level == 4))
     found = await report(runtime)
     assert found.summary.startswith("The judge agrees well with your reviewers, and scores 0.4 too high.")
     assert (found.judge, found.notes) == ("judge-a", [])
+
+
+async def test_the_sentence_claims_no_bias_that_the_correction_does_not_support(runtime):
+    await judge(runtime, [4, 5, 5, 5, 5], audited=True)
+    await judge(runtime, [4] * 20)
+    await review(runtime, lambda level: 3 if level == 4 else 5)
+    found = await report(runtime)
+    criterion = found.criteria[CRITERION]
+    assert criterion.bias == pytest.approx(0.2)
+    assert criterion.traffic_bias.mean == pytest.approx(4.16 - 4.6)
+    assert "and shows no clear bias." in found.summary
 
 
 async def test_labels_of_an_earlier_judge_are_said_to_be_so(audited):
