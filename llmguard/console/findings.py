@@ -15,8 +15,12 @@ from llmguard.console.auth import needs
 from llmguard.console.exchanges import blind
 from llmguard.errors import LlmguardError
 from llmguard.findings import actions
+from llmguard.findings.reasons import why_failed
 from llmguard.store import finding_searches, findings
 from llmguard.store.findings import Finding
+
+HIDDEN = "The reason is hidden until you have reviewed it."
+NO_LONGER_FAILING = "It failed at the time of the search. What is stored of it now shows no failure."
 
 
 class Listing(Struct):
@@ -63,9 +67,15 @@ async def show(request: Request) -> Response:
         if web.is_api(request):
             return web.json(finding)
         examples = await actions.examples_of(connection, finding)
-        await blind(request, connection, examples)
+        hidden = await blind(request, connection, examples)
     done = web.read_fields(request.query_params, Done)
-    return web.page(request, "finding.html", finding=finding, examples=examples, done=done)
+    reasons = {
+        example.id: why_failed(example) or [HIDDEN if example.id in hidden else NO_LONGER_FAILING]
+        for example in examples
+    }
+    return web.page(
+        request, "finding.html", finding=finding, examples=examples, hidden=hidden, reasons=reasons, done=done
+    )
 
 
 @needs("reviewer")

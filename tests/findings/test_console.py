@@ -64,6 +64,7 @@ def test_a_reviewer_acts_on_a_finding_from_a_phone(sidecar, topic, new_page):
     )
     assert fits_the_screen(page)
     page.get_by_role("link", name=topic["title"]).click()
+    expect(page.get_by_text("It failed the refusal check: the answer opens")).to_have_count(5)
     page.get_by_role("button", name="Add them to the golden set").click()
     expect(page.get_by_role("status")).to_contain_text("Added 5")
     page.get_by_role("button", name="Add them to the golden set").click()
