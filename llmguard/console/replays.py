@@ -11,7 +11,7 @@ from starlette.routing import Route
 from llmguard.console import web
 from llmguard.evals.replay import saving
 from llmguard.evals.reports import html, tables, words
-from llmguard.store import reviews
+from llmguard.store import replays, reviews
 
 PAGE = 50
 
@@ -31,17 +31,24 @@ async def list_replays(request: Request) -> Response:
 
 
 async def show_replay(request: Request) -> Response:
+    replay_id = request.path_params["id"]
     async with web.runtime_of(request).store.read() as connection:
         # A reviewer must not learn the judge's score of an exchange that awaits a blind audit.
-        hidden = await reviews.open_audits(connection)
-        outcome = await saving.load(connection, request.path_params["id"], hidden)
+        hidden = await reviews.open_audits(connection) & await replays.case_ids(connection, replay_id)
+        outcome = await saving.load(connection, replay_id, hidden)
     if outcome is None:
         raise HTTPException(404, "There is no such replay.")
     if web.is_api(request):
-        return web.json(outcome.fields())
+        return web.json(outcome.fields() | {"hidden_cases": len(hidden)})
     cases = html.changed_cases(outcome, link="/exchanges/")
     return web.page(
-        request, "replay.html", outcome=outcome, tables=tables.tables(outcome), cases=cases, words=words
+        request,
+        "replay.html",
+        outcome=outcome,
+        tables=tables.tables(outcome),
+        cases=cases,
+        hidden=len(hidden),
+        words=words,
     )
 
 

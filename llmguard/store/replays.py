@@ -62,6 +62,11 @@ async def get(connection: AsyncConnection, replay_id: str) -> str | None:
     return body
 
 
+async def case_ids(connection: AsyncConnection, replay_id: str) -> set[str]:
+    query = select(replay_cases.c.exchange_id).where(replay_cases.c.replay_id == replay_id)
+    return set(await connection.scalars(query))
+
+
 async def cases_of(connection: AsyncConnection, replay_id: str) -> AsyncIterator[tuple[Exchange, str]]:
     query = (
         select(replay_cases).where(replay_cases.c.replay_id == replay_id).order_by(replay_cases.c.position)

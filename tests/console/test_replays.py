@@ -1,8 +1,12 @@
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
+from llmguard.config import Settings
+from llmguard.store import Store, replays, review_queue, reviews
 from tests.support.browser import PHONE, fits_the_screen, sign_in
 from tests.support.servers import Sidecar
 from tests.support.upstream import Upstream
@@ -47,6 +51,7 @@ def test_the_api_gives_what_the_command_printed(replayed):
 def test_the_report_is_listed_and_filters_its_cases(replayed, new_page):
     sidecar, printed = replayed
     page = sign_in(new_page(viewport=PHONE), sidecar.admin_url, "/replays")
+    assert page.locator(".scroll").evaluate("list => list.scrollWidth <= list.clientWidth")
     page.get_by_role("link", name="small").click()
     assert printed["verdict"] in page.inner_text(".notice").lower()
     assert fits_the_screen(page)
@@ -56,3 +61,22 @@ def test_the_report_is_listed_and_filters_its_cases(replayed, new_page):
     assert "<script>" in shown.first.inner_text()
     page.get_by_label("All").check()
     assert shown.count() > page.locator("#cases .newly_failing").count()
+
+
+async def audit_a_case(folder, replay_id):
+    async with Store(Settings(data_dir=folder)) as store, store.write() as connection:
+        case = min(await replays.case_ids(connection, replay_id) - await reviews.open_audits(connection))
+        await review_queue.add(connection, {case: 0}, key=f"audit {case}", kind="audit", rubric="{}")
+    return case
+
+
+def test_the_report_says_how_many_cases_an_open_audit_hides(replayed):
+    sidecar, printed = replayed
+    path = f"/replays/{printed['id']}"
+    before = sidecar.admin.get(f"/api{path}").json()["hidden_cases"]
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have this thread's event loop
+        case = pool.submit(asyncio.run, audit_a_case(sidecar.data_dir, printed["id"])).result()
+    assert sidecar.admin.get(f"/api{path}").json()["hidden_cases"] == before + 1
+    page = sidecar.admin.get(path).text
+    assert f"<strong>{before + 1} case" in page
+    assert f"/exchanges/{case}" not in page
