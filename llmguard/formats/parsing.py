@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from llmguard.formats.long_strings import decode_in_slices, without_escapes
 from llmguard.text import SLICE
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ MAX_DEPTH = 128  # of the schemas and tool arguments that we keep, which later s
 MAX_OBJECTS = 500_000  # objects and arrays in a response; most are log probabilities, which are skipped
 MAX_VALUES = 250_000  # in a request, or in a tool's arguments
 MAX_LENIENT_VALUES = 50_000  # lenient parsing is some thirty times slower
+LONG_JSON = 4 * 2**20  # bytes
 REJECTED = (ValueError, RecursionError)  # all that decoding can raise
 ABSENT = Raw()
 
@@ -45,7 +47,8 @@ class Parser(Generic[T]):
     def parse(self, data: bytes) -> T:
         """The value, with clean text."""
         try:
-            return self.strict(_without_nul(data) if has_nul(data) else data)
+            source = _without_nul(data) if has_nul(data) else data
+            return self.strict(source) if len(source) < LONG_JSON else decode_in_slices(self.strict, source)
         except REJECTED:
             return clean(self.lenient(data))
 
@@ -86,7 +89,7 @@ def has_more_than(data: bytes, most: int, marks: bytes = b"{[,") -> bool:
     quotes = count = 0
     open_escape = b""
     for start in starts:
-        unescaped = (open_escape + data[start : start + SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        unescaped = without_escapes(open_escape + data[start : start + SLICE])
         open_escape = b"\\" if unescaped.endswith(b"\\") else b""
         parts = unescaped.split(b'"')
         count += len(b"".join(parts[quotes % 2 :: 2]).translate(None, others))

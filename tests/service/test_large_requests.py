@@ -8,7 +8,7 @@ import pytest
 
 from llmguard.capture.inspection import MOST_ON_LOOP
 from llmguard.exchange import Message
-from llmguard.formats import parsing
+from llmguard.formats import long_strings, parsing
 from llmguard.sampling.truncation import _size
 from llmguard.text import SLICE
 from tests.support.checks import score
@@ -108,6 +108,27 @@ def test_values_are_counted_alike_wherever_the_slices_fall(monkeypatch):
         data = json.dumps(texts).encode()
         assert parsing.has_more_than(data, len(texts) - 1)
         assert not parsing.has_more_than(data, len(texts))
+
+
+class Sample(parsing.Wire):
+    texts: list[str]
+    fields: dict[str, str]
+    raw: msgspec.Raw
+    numbers: list[int]
+
+
+def test_json_decoded_in_slices_is_the_same(monkeypatch):
+    rng = random.Random(1)
+    decode = msgspec.json.Decoder(Sample).decode
+
+    def text():
+        return "".join(rng.choices('\\"\n🙂ü你a,   ', k=rng.randrange(200)))
+
+    for number in range(300):
+        monkeypatch.setattr(long_strings, "SLICE", rng.randint(5, 60))
+        value = {"texts": [text(), text()], "fields": {text(): text()}, "raw": [text()], "skipped": text()}
+        data = json.dumps(value | {"numbers": [1] * 50}, ensure_ascii=number % 2).encode()
+        assert long_strings.decode_in_slices(decode, data) == decode(data)
 
 
 def test_a_size_measured_in_pieces_is_exact():
