@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from llmguard.findings.keywords import keywords
 from llmguard.findings.observations import REQUEST_ENDS
@@ -57,17 +58,44 @@ def find_topics(
 
     topics = []
     request_of_row = request_of[conversation_of]
-    for group in scan(embed(requests), outcomes, np.bincount(request_of_row), chance):
+    groups = scan(embed(requests), outcomes, np.bincount(request_of_row), chance)
+    for group in _joined_by_name(groups, requests):
         rank = np.full(len(requests), len(requests))
         rank[group] = np.arange(len(group))
         inside = rank[request_of_row] < len(requests)
         members = rows[inside][np.argsort(rank[request_of_row[inside]], kind="stable")]
-        others = [requests[number] for number in np.flatnonzero(rank == len(requests))]
-        title = ", ".join(keywords([requests[number] for number in group], others)) or UNTITLED
+        title = ", ".join(_keywords_of(group, requests)) or UNTITLED
         rate, other_rate = (float(np.average(bad[part], weights=weight[part])) for part in (inside, ~inside))
         if rate > other_rate:  # one much-repeated request can outweigh all the others
             topics.append(Topic(title, members.tolist(), rate, other_rate))
     return topics
+
+
+def _keywords_of(group: Indices, requests: Sequence[str]) -> list[str]:
+    others = np.setdiff1d(np.arange(len(requests)), group)
+    return keywords([requests[number] for number in group], [requests[number] for number in others])
+
+
+def _joined_by_name(groups: Sequence[Indices], requests: Sequence[str]) -> list[Indices]:
+    """The scan can find one subject several times, once for each way of asking about it.
+
+    A group joins an earlier one if it mostly uses that one's first keyword, and other requests seldom do.
+    """
+    if len(groups) < 2:
+        return list(groups)
+    texts, found = [folded(request) for request in requests], np.concatenate(groups)
+    joined: list[Indices] = []
+    uses_name: list[NDArray[np.bool]] = []
+    for group in groups:
+        for number, uses in enumerate(uses_name):
+            if uses[group].mean() > 0.5 and uses[found].sum() > uses.sum() / 2:
+                joined[number] = np.concatenate([joined[number], group])
+                break
+        else:
+            names = _keywords_of(group, requests)[:1]
+            joined.append(group)
+            uses_name.append(np.array([any(name in text for name in names) for text in texts]))
+    return joined
 
 
 def _numbered(keys: Sequence[Hashable]) -> Indices:

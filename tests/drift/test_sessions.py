@@ -11,6 +11,7 @@ from llmguard.drift.backtest import group_of
 from llmguard.drift.detector import Detector
 from llmguard.drift.monitor import Monitor
 from llmguard.quality.buckets import BucketBuilder, SessionCap
+from tests.support.incidents import receiving
 from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually, run_cli
 from tests.support.upstream import Upstream, request_for
@@ -86,12 +87,17 @@ def test_backtest_sees_the_final_answers(tmp_path):
     assert "accuracy in default: the mean fell from 5.00 to 4.0" in done.stdout
 
 
-def test_serve_sees_the_final_answers_and_the_webhook_gives_points(tmp_path, receiver):
-    with Upstream() as upstream, MockJudge(lambda call, _: 1 if "bad run" in call.text else 5) as judge:
+def test_serve_sees_the_final_answers_and_the_webhook_gives_points(tmp_path):
+    with (
+        Upstream() as upstream,
+        MockJudge(lambda call, _: 1 if "bad run" in call.text else 5) as judge,
+        receiving() as receiver,
+    ):
         config = {
             "sample_rate": 1,
             "judge": {"model": "judge-a", "url": judge.url, "criteria": ["relevance"], "daily_calls": 10**6},
             "drift": {"bucket_seconds": 0.2, "webhook": receiver.url},
+            "notify": {"gather_seconds": 0},
         }
         with Sidecar(tmp_path, upstream.url, config=config) as sidecar, httpx2.Client() as client:
 
