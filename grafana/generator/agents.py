@@ -19,7 +19,7 @@ def _outcomes() -> list[list[Panel]]:
         "Task success",
         "The share of all conversations that the judge would pass, estimated from the judged sample.",
         "percentunit",
-        {"{{app}} {{version}} by {{judge}}": judged},
+        {"{{app}}: " + q.INSTRUMENT_LEGEND: judged},
         points=SPARSE,
     )
     positive = q.share(rate, "outcomes_total", 'rating="up"', SLICE, 'rating!="comment"', by="app, name")

@@ -18,6 +18,7 @@ from tests.support.servers import Sidecar, eventually, serving
 
 pytestmark = pytest.mark.timeout(400)
 SUPPORT, OLD_SNAPSHOT, NEW_SNAPSHOT = "support-chat", "simulated-large-1", "simulated-large-2"
+AGENT = "refund-agent"
 PATIENCE = 150  # seconds, for a busy machine
 
 
@@ -120,8 +121,10 @@ def test_no_label_collides_with_prometheus_own(stack):
 
 @pytest.mark.parametrize("chosen", [{}, {"app": SUPPORT, "model": NEW_SNAPSHOT}], ids=["all", "one model"])
 def test_every_panel_has_data_with_the_labels_that_it_shows(stack, chosen):
-    def works(panel, target):
-        found = results(stack, target["expr"], target.get("instant"), **chosen)
+    def works(dashboard, panel, target):
+        # Only the agent has tasks and outcomes.
+        variables = {"app": AGENT} if chosen and dashboard == "agents" else chosen
+        found = results(stack, target["expr"], target.get("instant"), **variables)
         if panel["type"] == "table":  # its queries are joined on these, and any other would be a stray column
             columns = panel["transformations"][-1]["options"]["indexByName"].keys()
             return found and all(labels.keys() <= columns for labels in found)
@@ -131,7 +134,7 @@ def test_every_panel_has_data_with_the_labels_that_it_shows(stack, chosen):
     waiting = [(key, panel, target) for key, panel in PANELS.items() for target in panel["targets"]]
 
     def problems():
-        waiting[:] = [(key, panel, target) for key, panel, target in waiting if not works(panel, target)]
+        waiting[:] = [(key, panel, target) for key, panel, target in waiting if not works(key[0], panel, target)]
         return [(key, target["refId"]) for key, _, target in waiting]
 
     soon_none(stack, problems)
