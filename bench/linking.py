@@ -51,7 +51,7 @@ async def main(settings: Settings) -> None:
                 await linker.take_turn()
                 rounds.append((time.process_time() - began) / count)
             cost = sorted(rounds)[2] * 1e6
-            with proxies.llmguard() as proxy:
+            with proxies.llmguard("--sample-rate", 0) as proxy:
                 whole = (await asyncio.to_thread(measure, proxy, workload, 16, 3)).cpu
             print(f"{name}: {cost:.1f} of {whole:.0f} µs a request, which adds {cost / (whole - cost):.1%}")
 

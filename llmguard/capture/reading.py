@@ -10,7 +10,7 @@ from llmguard_proxy.codings import Decoder, Unreadable
 
 FEED_BYTES = 8 * 2**10  # parsing a stream's events in batches costs far less than one at a time
 MEASURE_BYTES = 32 * 2**10  # how much of a stream is read before its text is measured again
-LARGE_REQUEST = 256 * 2**10
+LARGE_REQUEST = 2**20
 WIDEST_CHARACTER = 4  # bytes
 CHUNK_OVERHEAD = 300  # bytes that Python needs for a held chunk and its ASGI message
 
