@@ -134,7 +134,9 @@ def test_every_panel_has_data_with_the_labels_that_it_shows(stack, chosen):
     waiting = [(key, panel, target) for key, panel in PANELS.items() for target in panel["targets"]]
 
     def problems():
-        waiting[:] = [(key, panel, target) for key, panel, target in waiting if not works(key[0], panel, target)]
+        waiting[:] = [
+            (key, panel, target) for key, panel, target in waiting if not works(key[0], panel, target)
+        ]
         return [(key, target["refId"]) for key, _, target in waiting]
 
     soon_none(stack, problems)
