@@ -17,9 +17,9 @@ EXCHANGE_OVERHEAD = 2**10
 class ExchangeBatcher(Stage):
     """`add` and `flush` are safe on any thread."""
 
-    def __init__(self, runtime: Runtime, pass_on: Callable[[Sequence[Exchange]], None] | None = None) -> None:
+    def __init__(self, runtime: Runtime, pass_on: Callable[[Sequence[Exchange]], None]) -> None:
         super().__init__(runtime)
-        self._pass_on = pass_on or runtime.observe
+        self._pass_on = pass_on
         self._pending: deque[Exchange] = deque()
         self._bytes = 0
         self._flushing = threading.RLock()

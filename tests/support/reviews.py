@@ -87,7 +87,9 @@ class Queue:
     def client(self, token=ADMIN_TOKEN):
         running = (stage for stage in self.runtime.stages if isinstance(stage, Calibration))
         calibration = self._calibration = next(running, self._calibration) or Calibration(self.runtime)
-        app = create_admin(self.runtime, ExchangeBatcher(self.runtime), None, self.reviews, calibration)
+        app = create_admin(
+            self.runtime, ExchangeBatcher(self.runtime, self.runtime.observe), None, self.reviews, calibration
+        )
         return httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
             base_url="http://127.0.0.1",
