@@ -97,7 +97,7 @@ groups:
           severity: critical
         annotations:
           summary: Rules block {{ $value | humanizePercentage }} of {{ $labels.app }}'s answers
-          description: If the answers are good, set the rule's action to `observe` and restart.
+          description: If the answers are good, set the rule's action to `observe` and reload the config.
           runbook: docs/alerts.md#llmguardblockinganswers
 
       - alert: LlmguardCheckBroken
