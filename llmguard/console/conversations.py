@@ -13,13 +13,13 @@ from starlette.routing import Route
 
 from llmguard.console import web
 from llmguard.console.auth import needs
-from llmguard.console.exchanges import blind, blinded_name
+from llmguard.console.exchanges import blind, blinded_name, cursor_of, place_of
 from llmguard.console.timeline import timeline
 from llmguard.conversation import TASK_SUCCESS, Conversation
 from llmguard.feedback import outcomes
 from llmguard.judge import load_rubrics
 from llmguard.store import conversation_search, conversations
-from llmguard.store.conversation_search import NOT, Filter, Summary
+from llmguard.store.conversation_search import NOT, Filter, Found
 from llmguard.telemetry.trace_context import TraceContext
 
 _OUTCOMES = {
@@ -31,7 +31,7 @@ _OUTCOMES = {
 
 class Paging(Struct):
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
-    cursor: Annotated[str, Meta(pattern=r"^\d+\.\d+_.")] = ""  # the end and id of the last one shown
+    cursor: str = ""
 
 
 class ReviewForm(Struct):
@@ -48,23 +48,20 @@ def _filter(request: Request) -> Filter:
     return structs.replace(wanted, trace=trace.split("-")[1] if TraceContext.parse(trace) else trace)
 
 
-async def _find(request: Request, wanted: Filter) -> tuple[list[Summary], str | None]:
-    """A page of conversations, and the cursor of the next."""
+async def _find(request: Request, wanted: Filter) -> tuple[Found, float | None]:
+    """A page of conversations, and how far back the search got if it ran out of time."""
     runtime, paging = web.runtime_of(request), web.read_fields(request.query_params, Paging)
-    ended, _, last_id = paging.cursor.partition("_")
-    after = (float(ended), last_id) if ended else None
     session_hash = wanted.session and await request.app.state.feedback.stored_session(wanted.session)
     async with runtime.store.read() as connection:
         found = await conversation_search.find(
-            connection, wanted, session_hash, blinded_name(request), paging.limit + 1, after
+            connection, wanted, session_hash, blinded_name(request), paging.limit, place_of(paging.cursor)
         )
-    page = found[: paging.limit]
-    return page, f"{page[-1].ended!r}_{page[-1].id}" if len(found) > len(page) else None
+    return found, found.more.time if found.more and len(found.conversations) < paging.limit else None
 
 
 async def list_page(request: Request) -> Response:
     wanted = _filter(request)
-    found, cursor = await _find(request, wanted)
+    found, stopped_at = await _find(request, wanted)
     async with web.runtime_of(request).store.read() as connection:
         apps, tools = await conversation_search.apps_and_tools(connection)
         named = [prefix + name for name in await outcomes.names(connection) for prefix in ("", NOT)]
@@ -72,18 +69,20 @@ async def list_page(request: Request) -> Response:
     return web.page(
         request,
         "conversations.html",
-        found=found,
+        found=found.conversations,
+        stopped_at=stopped_at,
         wanted=wanted,
         choices={"app": apps, "tool": tools, "outcome": [*_OUTCOMES, *named]},
         words=_OUTCOMES,
         query=urlencode(filters),
-        next_query=cursor and urlencode(filters | {"cursor": cursor}),
+        next_query=found.more and urlencode(filters | {"cursor": cursor_of(found.more)}),
     )
 
 
 async def list_json(request: Request) -> Response:
-    found, cursor = await _find(request, _filter(request))
-    return web.json({"conversations": [summary._asdict() for summary in found], "next": cursor})
+    found, _ = await _find(request, _filter(request))
+    summaries = [summary._asdict() for summary in found.conversations]
+    return web.json({"conversations": summaries, "next": cursor_of(found.more)})
 
 
 async def _named_in_path(request: Request, connection: AsyncConnection) -> tuple[Conversation, bool]:

@@ -21,6 +21,7 @@ from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.periods import DAY, HOUR, WEEK
 from llmguard.store import assignments, exchanges, reviews, search
+from llmguard.store.walk import Place
 
 CSV_PAGE = 200
 COUNT_SECONDS = 5
@@ -54,19 +55,19 @@ def read_filter(request: Request) -> search.Filter:
     return web.read_fields(QueryParams(fields | times), search.Filter)
 
 
-def _place(cursor: str) -> search.Place | None:
+def place_of(cursor: str) -> Place | None:
     if not cursor:
         return None
-    moment, _, exchange_id = cursor.partition("_")
+    moment, _, last_id = cursor.partition("_")
     try:
         if math.isfinite(float(moment)):
-            return search.Place(float(moment), exchange_id)
+            return Place(float(moment), last_id)
     except ValueError:
         pass
     raise LlmguardError("`cursor` must be the `next` of an earlier answer")
 
 
-def _cursor(place: search.Place | None) -> str | None:
+def cursor_of(place: Place | None) -> str | None:
     return f"{place.time!r}_{place.id}" if place else None
 
 
@@ -91,7 +92,7 @@ async def blind(request: Request, connection: AsyncConnection, shown: list[Excha
 async def _find(request: Request, connection: AsyncConnection) -> tuple[search.Found, Paging, set[str]]:
     paging = web.read_fields(request.query_params, Paging)
     found = await search.find(
-        connection, read_filter(request), paging.limit, _place(paging.cursor), blinded_name(request)
+        connection, read_filter(request), paging.limit, place_of(paging.cursor), blinded_name(request)
     )
     return found, paging, await blind(request, connection, found.exchanges)
 
@@ -103,7 +104,7 @@ async def named_in_path(request: Request, connection: AsyncConnection) -> Exchan
     return exchange
 
 
-def _page_links(filters: dict[str, str], paging: Paging, more: search.Place | None) -> dict[str, str]:
+def _page_links(filters: dict[str, str], paging: Paging, more: Place | None) -> dict[str, str]:
     def link(cursors: list[str]) -> str:
         place = {"cursor": cursors[-1], "back": " ".join(cursors[-PAGES_BACK:-1])} if cursors else {}
         return f"/exchanges?{urlencode(filters | place)}"
@@ -111,7 +112,7 @@ def _page_links(filters: dict[str, str], paging: Paging, more: search.Place | No
     trail = [*paging.back.split(), paging.cursor] if paging.cursor else []
     return {
         "newer": link(trail[:-1]) if trail else "",
-        "older": link([*trail, _cursor(more) or ""]) if more else "",
+        "older": link([*trail, cursor_of(more) or ""]) if more else "",
     }
 
 
@@ -120,12 +121,12 @@ async def list_page(request: Request) -> Response:
     async with web.runtime_of(request).store.read() as connection:
         found, paging, hidden = await _find(request, connection)
         choices = await search.choices(connection)
-        if found.more or paging.cursor:
+        out_of_time = found.more is not None and len(found.exchanges) < paging.limit
+        if paging.cursor or (found.more and not out_of_time):
             count = await search.count(connection, wanted, blinded=blinded_name(request))
-        else:
-            count = search.Count(
-                len(found.exchanges), sum(1 / e.probability for e in found.exchanges if e.probability)
-            )
+        else:  # the page shows all that a count would find
+            traffic = sum(1 / e.probability for e in found.exchanges if e.probability)
+            count = search.Count(len(found.exchanges), traffic, found.more)
     filters = {
         name: value
         for name, value in request.query_params.items()
@@ -140,7 +141,7 @@ async def list_page(request: Request) -> Response:
         "wanted": wanted,
         "filters": filters,
         "shortcuts": SHORTCUTS,
-        "out_of_time": found.more is not None and len(found.exchanges) < paging.limit,
+        "out_of_time": out_of_time,
     }
     context |= _page_links(filters, paging, found.more)
     return web.page(request, "exchanges.html", **context)
@@ -163,7 +164,7 @@ async def list_json(request: Request) -> Response:
     return web.json(
         {
             "exchanges": [exchange.exported() for exchange in found.exchanges],
-            "next": _cursor(found.more),
+            "next": cursor_of(found.more),
             "searched_back_to": found.more.time if found.more else None,
         }
     )
@@ -173,7 +174,7 @@ async def list_csv(request: Request) -> Response:
     """Every match. No connection is held while the client reads, so a slow one blocks nothing."""
     wanted, store = read_filter(request), web.runtime_of(request).store
 
-    async def find(start: search.Place | None) -> search.Found:
+    async def find(start: Place | None) -> search.Found:
         async with store.read() as connection:
             found = await search.find(connection, wanted, CSV_PAGE, start, blinded_name(request))
             await blind(request, connection, found.exchanges)

@@ -92,7 +92,7 @@ class Story:
         while not looped:
             await asyncio.sleep(1)
             async with store.read() as connection:
-                looped = await conversation_search.find(connection, wanted, "", None, limit=1, after=None)
+                looped, _ = await conversation_search.find(connection, wanted, "", None, limit=1, after=None)
         self._tell(f"LOOP  {looped[0].app} repeats a tool call that keeps failing; see Conversations")
 
     def _tell(self, news: str) -> None:

@@ -1,9 +1,8 @@
 """Reads stored conversations."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
-from typing import Any
 
-from sqlalchemy import ColumnElement, Row, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, exists, func, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import Conversation
@@ -11,7 +10,7 @@ from llmguard.exchange import Exchange
 from llmguard.store import exchanges
 from llmguard.store.conversation_rows import conversations
 
-__all__ = ["conversations", "get", "get_many", "judged_siblings", "newest", "scan", "scan_with"]
+__all__ = ["conversations", "get", "get_many", "judged_siblings", "scan", "scan_with"]
 
 PAGE = 20
 
@@ -40,12 +39,6 @@ def in_order(calls: Sequence[Exchange]) -> list[Exchange]:
 
 async def get(connection: AsyncConnection, conversation_id: str) -> Conversation | None:
     return (await get_many(connection, [conversation_id])).get(conversation_id)
-
-
-async def newest(connection: AsyncConnection, *conditions: ColumnElement[bool], limit: int) -> list[Row[Any]]:
-    """The summaries that meet the conditions, the one with the latest call first."""
-    query = select(conversations).where(*conditions).limit(limit)
-    return list(await connection.execute(query.order_by(conversations.c.ended.desc(), conversations.c.id)))
 
 
 async def scan(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> AsyncIterator[Conversation]:

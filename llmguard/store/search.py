@@ -1,31 +1,13 @@
-"""Finds stored exchanges, newest first, within a time limit however many there are.
-
-A search walks one index a stretch at a time and tests the other conditions on each row. When its time is
-up, it says where it stopped, and the next search goes on from there.
-"""
+"""Finds stored exchanges, newest first, within a time limit however many there are."""
 
 import re
-import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    FromClause,
-    Index,
-    Select,
-    and_,
-    case,
-    exists,
-    func,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import Column, ColumnElement, FromClause, Index, Select, exists, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
@@ -33,12 +15,11 @@ from llmguard.store import terms
 from llmguard.store.assignments import hidden_from
 from llmguard.store.exchanges import exchanges, get_many, mentions, scores
 from llmguard.store.reviews import members
+from llmguard.store.walk import LONGEST_STRETCH, NEWEST, Condition, Place, Walk, unindexed
 from llmguard.tool_results import SIGNAL_PREFIX
 
-SECONDS = 0.09
-FIRST_STRETCH = 200
-LONGEST_STRETCH = 800  # any one may be the first to leave the cache for the disk
 COUNTED_WITH_TEXT = 200
+COUNTING_SHARE = 1 / 3  # of the time for a search, which the same page also makes
 MOST_CHOICES = 200
 ANY_CHECK = "any"
 _ID_START = re.compile(r"[0-9a-f]{8,}")  # too long to be a word or a number by chance
@@ -48,8 +29,6 @@ Index(None, exchanges.c.model, exchanges.c.time)
 Index(None, exchanges.c.prompt, exchanges.c.time)
 # With `source` first, SQLite would read all of a source's scores in joins that should go by exchange.
 Index(None, scores.c.name, scores.c.source, scores.c.time)
-
-Condition = ColumnElement[bool]
 
 
 class Filter(Struct, kw_only=True):
@@ -76,15 +55,12 @@ class Filter(Struct, kw_only=True):
         """If so, SQL only narrows the candidates down, and `keeps` decides."""
         return bool(self.q or self.tag)
 
+    @property
+    def start(self) -> Place:
+        return NEWEST if self.until is None else Place(self.until)
+
     def keeps(self, exchange: Exchange) -> bool:
         return self.tag in ("", *exchange.tags) and terms.all_in(exchange, terms.parse(self.q))
-
-
-class Place(NamedTuple):
-    """A search goes on with the exchanges that sort before this time and id."""
-
-    time: float
-    id: str = ""
 
 
 class Found(NamedTuple):
@@ -96,15 +72,6 @@ class Count(NamedTuple):
     stored: int = 0
     traffic: float = 0.0  # the exchanges that those stand for, once the sampling is undone
     more: Place | None = None  # as in Found
-
-
-class _Walk(NamedTuple):
-    """An index that is ordered by time: its conditions, and its table's time and exchange id."""
-
-    time: ColumnElement[float]
-    id: ColumnElement[str]
-    within: list[Condition]
-    tests: list[Condition]
 
 
 async def _score_names(connection: AsyncConnection, wanted: Filter) -> Sequence[str]:
@@ -135,7 +102,7 @@ def _holds(term: str, dialect: str) -> Condition:
     return mentions(is_in)
 
 
-async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None) -> _Walk:
+async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None) -> Walk:
     labels = {"prompt": wanted.prompt, "model": wanted.model, "app": wanted.app}
     labelled = [exchanges.c[name] == value for name, value in labels.items() if value]
     fragments = [*terms.fragments(terms.parse(wanted.q)), wanted.tag]
@@ -152,6 +119,9 @@ async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None
             tests.append(~hidden_from(blinded, table.c.exchange_id))
         return [table.c.source == (wanted.source or "judge"), table.c.name.in_(names)], tests
 
+    def of_exchanges(within: list[Condition], tests: list[Condition]) -> Walk:
+        return Walk(exchanges.c.time, exchanges.c.id, within, tests, wanted.since)
+
     also_scored = [*chain(*scored(other))]
     failed = [
         other.c.source == "check",
@@ -164,7 +134,7 @@ async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None
         group = select(members.c.exchange_id).where(members.c.item_id == wanted.group)
         tests = [has(exchanges.c.id, *failed)] if wanted.check else []
         tests += [has(exchanges.c.id, *also_scored)] if wanted.by_score else []
-        return _Walk(exchanges.c.time, exchanges.c.id, [exchanges.c.id.in_(group)], tests + labelled + worded)
+        return of_exchanges([exchanges.c.id.in_(group)], tests + labelled + worded)
     if wanted.check not in ("", ANY_CHECK):
         within = [scores.c.source == "check", scores.c.name == wanted.check]
         tests = [has(scores.c.exchange_id, *also_scored)] if wanted.by_score else []
@@ -173,40 +143,10 @@ async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None
         tests += [has(scores.c.exchange_id, *failed)] if wanted.check else []
     else:
         tests = [has(exchanges.c.id, *failed)] if wanted.check else []
-        return _Walk(exchanges.c.time, exchanges.c.id, labelled[:1], labelled[1:] + tests + worded)
+        return of_exchanges(labelled[:1], labelled[1:] + tests + worded)
     if labelled or worded:
-        tests.append(exists().where(exchanges.c.id == scores.c.exchange_id, _unindexed(labelled + worded)))
-    return _Walk(scores.c.time, scores.c.exchange_id, within, tests)
-
-
-def _unindexed(tests: list[Condition]) -> Condition:
-    """Hides conditions from the planner, which might otherwise read an index that has no bound."""
-    return case((and_(true(), *tests), 1), else_=0) == 1
-
-
-async def _candidates(
-    connection: AsyncConnection, walk: _Walk, wanted: Filter, start: Place | None, most: int
-) -> AsyncIterator[tuple[list[Place], Place | None]]:
-    """A few candidates at a time, each time with the place to go on from. That is None at the end."""
-    period = [] if wanted.since is None else [walk.time >= wanted.since]
-    place: Place | None = start or Place(float("inf") if wanted.until is None else wanted.until)
-    stretch = FIRST_STRETCH
-    while place:
-        began = time.monotonic()
-        earlier = select(walk.time).where(*walk.within, *period, walk.time < place.time)
-        floor = await connection.scalar(earlier.order_by(walk.time.desc()).offset(stretch).limit(1))
-        tests = [(walk.time < place.time) | (walk.id < place.id), *walk.tests]
-        query = select(walk.time, walk.id).where(*walk.within, walk.time <= place.time, _unindexed(tests))
-        query = query.where(*(period if floor is None else [walk.time >= floor]))
-        rows = await connection.execute(query.order_by(walk.time.desc(), walk.id.desc()).limit(most))
-        places = [Place(*row) for row in rows]
-        if len(places) == most:
-            place = places[-1]
-        else:
-            place = None if floor is None else Place(floor)
-            if time.monotonic() - began < SECONDS / 8:
-                stretch = min(2 * stretch, LONGEST_STRETCH)
-        yield list(dict.fromkeys(places)), place  # two reviewers of one exchange are two rows
+        tests.append(exists().where(exchanges.c.id == scores.c.exchange_id, unindexed(labelled + worded)))
+    return Walk(scores.c.time, scores.c.exchange_id, within, tests, wanted.since)
 
 
 async def find(
@@ -220,12 +160,11 @@ async def find(
 
     Scores that are hidden from the reviewer `blinded` match nothing.
     """
-    deadline = time.monotonic() + SECONDS
     if start is None and (named := await _with_id(connection, wanted.q.strip(), limit)):
         return Found(named, None)
     matches: list[Exchange] = []
     walk, reached = await _plan(connection, wanted, blinded), start
-    async for places, more in _candidates(connection, walk, wanted, start, limit + 1):
+    async for places, more in walk.matches(connection, start or wanted.start, limit + 1):
         loaded = await get_many(connection, [place.id for place in places]) if places else {}
         for place in places:
             if place.id in loaded and wanted.keeps(loaded[place.id]):
@@ -234,8 +173,6 @@ async def find(
                 matches.append(loaded[place.id])
             reached = place
         reached = more
-        if time.monotonic() > deadline:
-            break
     return Found(matches, reached)
 
 
@@ -243,10 +180,9 @@ async def count(
     connection: AsyncConnection, wanted: Filter, start: Place | None = None, blinded: str | None = None
 ) -> Count:
     """Counts the matches, as far back as the time allows."""
-    deadline, found = time.monotonic() + SECONDS, Count()
-    walk = await _plan(connection, wanted, blinded)
+    walk, found = await _plan(connection, wanted, blinded), Count()
     most = COUNTED_WITH_TEXT if wanted.reads_text else LONGEST_STRETCH
-    async for places, more in _candidates(connection, walk, wanted, start, most):
+    async for places, more in walk.matches(connection, start or wanted.start, most, COUNTING_SHARE):
         ids = [place.id for place in places]
         if wanted.reads_text:
             chances = [e.probability for e in (await get_many(connection, ids)).values() if wanted.keeps(e)]
@@ -256,8 +192,6 @@ async def count(
             )
         traffic = sum(1 / chance for chance in chances if chance)
         found = Count(found.stored + len(chances), found.traffic + traffic, more)
-        if time.monotonic() > deadline:
-            break
     return found
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from llmguard.console import app, exchanges
-from llmguard.store import search
+from llmguard.store import walk
 from tests.support.exchanges import make_exchange
 from tests.support.needs import ROOT
 from tests.support.reviews import JUDGE_REASON, Queue, failing, unlike_any_other
@@ -83,8 +83,8 @@ async def test_a_refused_promotion_keeps_what_was_typed(queue):
 
 
 async def test_a_search_that_ran_out_of_time_says_how_far_it_looked(queue, monkeypatch):
-    monkeypatch.setattr(search, "SECONDS", 0)
-    monkeypatch.setattr(search, "FIRST_STRETCH", 2)
+    monkeypatch.setattr(walk, "SECONDS", 0)
+    monkeypatch.setattr(walk, "FIRST_STRETCH", 2)
     await queue.add(*(make_exchange("needle" if n == 0 else "hay", time=60.0 * n) for n in range(6)))
     client = queue.client()
     assert (await client.get("/api/exchanges?q=needle")).json()["searched_back_to"] == 180

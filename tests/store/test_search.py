@@ -3,7 +3,7 @@ import random
 import pytest
 
 from llmguard.exchange import Choice, ToolCall
-from llmguard.store import search
+from llmguard.store import search, walk
 from llmguard.store.search import Filter
 from tests.support.exchanges import make_exchange
 from tests.support.reviews import RUBRICS, THUMBS_DOWN, Queue, failing, judged
@@ -58,8 +58,8 @@ async def test_text_is_found_as_people_read_it(store, settings):
 async def test_every_filter_agrees_with_a_plain_scan_however_often_it_stops(
     store, settings, monkeypatch, seconds
 ):
-    monkeypatch.setattr(search, "SECONDS", seconds)
-    monkeypatch.setattr(search, "FIRST_STRETCH", 8)
+    monkeypatch.setattr(walk, "SECONDS", seconds)
+    monkeypatch.setattr(walk, "FIRST_STRETCH", 8)
     rng, queue = random.Random(1), Queue(store, settings, keep_text=False)
     stored = [
         rng.choice([failing, make_exchange])(
