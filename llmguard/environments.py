@@ -1,4 +1,4 @@
-"""An app outside production is an app of its own, named as in `support (staging)`.
+"""An app outside production is an app of its own, named as in `support (env: staging)`.
 
 Everything that is kept by app, from baselines to findings, is then kept by environment too.
 """
@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 PRODUCTION = "production"
 MAX_NAME = 32
 
-_SUFFIX = re.compile(rf" \(([\w.-]{{1,{MAX_NAME}}})\)$")
+_SUFFIX = re.compile(rf" \(env: ([\w.-]{{1,{MAX_NAME}}})\)$")
 _OTHER_CHARACTERS = re.compile(r"[^\w.-]+")
 
 
@@ -17,7 +17,7 @@ def app_in(app: str, environment: str) -> str:
     name = _OTHER_CHARACTERS.sub("-", environment.strip().lower()[:MAX_NAME])
     if name in ("", "prod", PRODUCTION) or environment_of(app) == name:
         return app
-    return f"{app} ({name})"
+    return f"{app} (env: {name})"
 
 
 def environment_of(app: str) -> str:

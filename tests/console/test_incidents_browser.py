@@ -143,7 +143,7 @@ def test_environments_have_their_own_baselines_and_the_overview_filters_by_them(
         path, body = request_for()
         for named in ({}, {"x-llmguard-environment": "Production"}):
             httpx2.post(sidecar.url + path, content=body, headers={"x-llmguard-app": "shop"} | named)
-        apps = {"shop", "shop (staging)"}
+        apps = {"shop", "shop (env: staging)"}
         eventually(
             lambda: {one["app"] for one in sidecar.admin.get("/api/overview").json()["watched"]} == apps
         )
@@ -154,4 +154,4 @@ def test_environments_have_their_own_baselines_and_the_overview_filters_by_them(
         page.get_by_label("Environment").select_option("staging")
         page.get_by_role("button", name="Show").click()
         page.get_by_role("link", name="24h").click()
-        expect(watched).to_have_attribute("data-name", "shop (staging)")
+        expect(watched).to_have_attribute("data-name", "shop (env: staging)")

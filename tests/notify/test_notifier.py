@@ -87,14 +87,15 @@ async def test_targets_get_their_own_apps_and_a_dead_one_holds_up_no_other(store
         {"url": f"{receiver.url}/pager", "environments": ["production"]},
     )
     await raise_alarms(
-        store, *(make_alarm(age=30, app=app) for app in ("support", "support (staging)", "search"))
+        store,
+        *(make_alarm(age=30, app=app) for app in ("support", "support (env: staging)", "search (beta)")),
     )
     await raise_alarms(store, make_alarm(age=30, kind="mix", ended=time.time()))
     await sender.step()
     assert sorted(zip(receiver.paths, (body["app"] for body in receiver.bodies), strict=True)) == [
-        *(("/all", app) for app in ("search", "support", "support (staging)")),
-        *(("/pager", app) for app in ("search", "support")),
-        *(("/support", app) for app in ("support", "support (staging)")),
+        *(("/all", app) for app in ("search (beta)", "support", "support (env: staging)")),
+        *(("/pager", app) for app in ("search (beta)", "support")),
+        *(("/support", app) for app in ("support", "support (env: staging)")),
     ]
     assert results(sender, "retried") >= 1
 
