@@ -1,7 +1,8 @@
-"""Quality, alarms, queues and spend, read from the store."""
+"""Quality, incidents, queues and spend, read from the store."""
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -21,7 +22,7 @@ from llmguard.periods import HOUR
 from llmguard.quality import signals
 from llmguard.scoring.summary import JudgeSummary, summarise
 from llmguard.stats.estimate import Estimate
-from llmguard.store import alarms, reloads, review_queue, state
+from llmguard.store import alarms, incidents, reloads, review_queue, state
 from llmguard.text import printable, table
 
 MOST_ROWS = 20
@@ -40,7 +41,8 @@ class Level(Struct):
 class Status(Struct):
     hours: float
     quality: list[Level]
-    alarms: list[dict[str, object]]
+    incidents: list[dict[str, Any]]
+    alarms: list[dict[str, Any]]
     drift: list[drift.SignalStatus]
     judge: JudgeSummary
     context: dict[str, context.ContextFound]  # by app
@@ -59,6 +61,7 @@ async def read(connection: AsyncConnection, settings: Settings, hours: float) ->
         quality=[
             Level(s.source, s.name, s.version, s.measure, s.scale, s.level, s.unreliable) for s in levels
         ],
+        incidents=[wording.incident_json(incident) for incident in await incidents.active(connection)],
         alarms=[wording.as_json(alarm) for alarm in await alarms.active(connection)],
         drift=await drift.read(connection, settings),
         judge=await summarise(connection, settings),
@@ -76,7 +79,7 @@ def describe(status: Status) -> str:
     sections = {
         "Config": "\n".join(_reload_problem(*item) for item in status.reload_problems.items()),
         f"Quality in the last {status.hours:g} hours": _quality(status.quality),
-        "Alarms": "\n".join(f"{alarm['id']}  {alarm['summary']}" for alarm in status.alarms) or "none",
+        "Incidents": "\n".join(map(_incident, status.incidents)) or "none",
         "Drift": _drift(status.drift),
         "Judge": "\n".join(_judge(status.judge)),
         "Retrieved context found, which faithfulness needs": context.describe(status.context),
@@ -96,6 +99,11 @@ def _reload_problem(process: str, problem: reloads.Problem) -> str:
     if problem.error:
         return f"{process} refused to reload at {when(problem.time)}: {problem.error}"
     return f"{process} needs a restart for the changes to {', '.join(problem.need_restart)}"
+
+
+def _incident(incident: dict[str, Any]) -> str:
+    up = [f"\n  {alarm['id']}  {alarm['summary']}" for alarm in incident["alarms"] if alarm["ended"] is None]
+    return f"{incident['id']}  {incident['headline']}{''.join(up)}"
 
 
 def _quality(levels: list[Level]) -> str:

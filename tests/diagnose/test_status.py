@@ -3,6 +3,7 @@ import json
 import httpx2
 
 from llmguard.diagnose import status
+from tests.support.incidents import make_alarm, raise_alarms
 from tests.support.judge import MockJudge
 from tests.support.servers import Sidecar, eventually
 from tests.support.upstream import Reply, Upstream, request_for
@@ -14,6 +15,16 @@ async def test_an_empty_store_says_what_is_off_and_what_to_do(store, settings):
     assert "no scores yet" in text
     assert "--judge-model" in text
     assert "uninspected" not in text
+
+
+async def test_alarms_with_one_cause_are_listed_as_one_incident(store, settings):
+    raised = [make_alarm(signal, cause={"model": "new"}) for signal in ("refusal", "empty")]
+    incident = await raise_alarms(store, *raised)
+    async with store.read() as connection:
+        found = await status.read(connection, settings, 24)
+    headline, *members = status.describe(found).split("Incidents\n")[1].split("\n\n")[0].splitlines()
+    assert headline.startswith(f"  {incident.id}  support got worse with model new")
+    assert {line.split()[0] for line in members} == {a.id for a in raised} == {a["id"] for a in found.alarms}
 
 
 def test_status_and_retry_beside_a_running_sidecar(tmp_path):
