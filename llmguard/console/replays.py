@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from llmguard.console import web
+from llmguard.console.exchanges import blinded_name
 from llmguard.evals.replay import saving
 from llmguard.evals.reports import html, tables, words
-from llmguard.store import replays, reviews
+from llmguard.store import replays
 
 PAGE = 50
 
@@ -34,7 +35,8 @@ async def show_replay(request: Request) -> Response:
     replay_id = request.path_params["id"]
     async with web.runtime_of(request).store.read() as connection:
         # A reviewer must not learn the judge's score of an exchange that awaits a blind audit.
-        hidden = await reviews.open_audits(connection) & await replays.case_ids(connection, replay_id)
+        reviewer = blinded_name(request)
+        hidden = set() if reviewer is None else await replays.hidden_cases(connection, replay_id, reviewer)
         outcome = await saving.load(connection, replay_id, hidden)
     if outcome is None:
         raise HTTPException(404, "There is no such replay.")

@@ -7,6 +7,7 @@ from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.exchange import Exchange
+from llmguard.store.assignments import hidden_from
 from llmguard.store.exchanges import PAGE, exchanges, get_many
 from llmguard.store.filters import ExchangeFilter
 from llmguard.store.tables import metadata
@@ -62,9 +63,10 @@ async def get(connection: AsyncConnection, replay_id: str) -> str | None:
     return body
 
 
-async def case_ids(connection: AsyncConnection, replay_id: str) -> set[str]:
+async def hidden_cases(connection: AsyncConnection, replay_id: str, reviewer: str) -> set[str]:
+    """The exchanges whose scores this reviewer must not see."""
     query = select(replay_cases.c.exchange_id).where(replay_cases.c.replay_id == replay_id)
-    return set(await connection.scalars(query))
+    return set(await connection.scalars(query.where(hidden_from(reviewer, replay_cases.c.exchange_id))))
 
 
 async def cases_of(connection: AsyncConnection, replay_id: str) -> AsyncIterator[tuple[Exchange, str]]:

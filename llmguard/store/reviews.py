@@ -158,13 +158,6 @@ async def correction(connection: AsyncConnection, exchange_id: str) -> Correctio
     return Correction(*row) if row else None
 
 
-async def open_audits(connection: AsyncConnection) -> set[str]:
-    """The exchanges that a reviewer is yet to audit, whose scores and notes no page may give away."""
-    waiting = select(members.c.exchange_id).join(items).where(items.c.kind == "audit", is_open)
-    changeable = select(assignments.c.exchange_id).where(assignments.c.revealed > time.time())
-    return set(await connection.scalars(waiting.union(changeable)))
-
-
 def waiting(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> AsyncIterator[Exchange]:
     """Every exchange that waits for review, each member of a group included, and each only once."""
     queued = select(members.c.exchange_id).join(items).where(is_open)

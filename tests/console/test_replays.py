@@ -1,13 +1,14 @@
 import asyncio
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
 from llmguard.config import Settings
-from llmguard.store import Store, replays, review_queue, reviews
-from tests.support.browser import PHONE, fits_the_screen, sign_in
+from llmguard.store import Store, review_queue
+from tests.support.browser import PHONE, add_user, fits_the_screen, sign_in
 from tests.support.servers import Sidecar
 from tests.support.upstream import Upstream
 
@@ -63,20 +64,23 @@ def test_the_report_is_listed_and_filters_its_cases(replayed, new_page):
     assert shown.count() > page.locator("#cases .newly_failing").count()
 
 
-async def audit_a_case(folder, replay_id):
+async def audit(folder, case):
     async with Store(Settings(data_dir=folder)) as store, store.write() as connection:
-        case = min(await replays.case_ids(connection, replay_id) - await reviews.open_audits(connection))
         await review_queue.add(connection, {case: 0}, key=f"audit {case}", kind="audit", rubric="{}")
-    return case
 
 
-def test_the_report_says_how_many_cases_an_open_audit_hides(replayed):
+def test_an_open_audit_hides_its_case_only_from_those_who_may_review_it(replayed):
     sidecar, printed = replayed
     path = f"/replays/{printed['id']}"
-    before = sidecar.admin.get(f"/api{path}").json()["hidden_cases"]
+    reviewer, viewer = (
+        {"authorization": f"Bearer {add_user(sidecar, role, role)}"} for role in ("reviewer", "viewer")
+    )
+    before = sidecar.admin.get(f"/api{path}", headers=reviewer).json()["hidden_cases"]
+    case = re.findall(r"/exchanges/(\w+)", sidecar.admin.get(path, headers=reviewer).text)[0]
     with ThreadPoolExecutor(1) as pool:  # Playwright may have this thread's event loop
-        case = pool.submit(asyncio.run, audit_a_case(sidecar.data_dir, printed["id"])).result()
-    assert sidecar.admin.get(f"/api{path}").json()["hidden_cases"] == before + 1
-    page = sidecar.admin.get(path).text
+        pool.submit(asyncio.run, audit(sidecar.data_dir, case)).result()
+    page = sidecar.admin.get(path, headers=reviewer).text
     assert f"<strong>{before + 1} case" in page
     assert f"/exchanges/{case}" not in page
+    assert f"/exchanges/{case}" in sidecar.admin.get(path, headers=viewer).text
+    assert sidecar.admin.get(f"/api{path}").json()["hidden_cases"] == 0
