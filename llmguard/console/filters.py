@@ -1,12 +1,18 @@
 """The filters that templates use, each under its function's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 import msgspec
 
 from llmguard import display
+from llmguard.config.judge import Marker
+from llmguard.judge.context import without_context
 from llmguard.periods import DAY, HOUR, MINUTE
+
+# An imported macro cannot see the settings of its page.
+context_markers: ContextVar[Sequence[Marker]] = ContextVar("context_markers", default=())
 
 
 def when(seconds: float) -> str:
@@ -26,6 +32,10 @@ def snippet(text: str, length: int = 160) -> str:
     return " ".join(text[:length].split()) + ("…" if len(text) > length else "")
 
 
+def question_line(text: str) -> str:
+    return snippet(without_context(text, context_markers.get()) or text)
+
+
 def pretty(value: object) -> str:
     """Indented JSON. Text, such as a tool call's malformed arguments, stays as it is."""
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value)).decode()
@@ -42,6 +52,6 @@ def readable(value: object) -> str:
 
 _FUNCTIONS: tuple[Callable[..., str], ...] = (
     *(display.ago, display.dollars, display.duration, display.number, display.percent, display.signed),
-    *(field_time, pretty, readable, snippet, step, when),
+    *(field_time, pretty, question_line, readable, snippet, step, when),
 )
 FILTERS = {function.__name__: function for function in _FUNCTIONS}

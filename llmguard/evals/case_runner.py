@@ -11,11 +11,12 @@ from llmguard.config.evals import EvalSettings
 from llmguard.datasets import Case
 from llmguard.evals import gates, repeated_failure
 from llmguard.evals.calls import Calls, NotMeasured
-from llmguard.evals.measures import Measures
+from llmguard.evals.measures import EXCERPT, Measures
 from llmguard.evals.run import Attempt, CaseResult, DatasetInfo, Run
 from llmguard.evals.scorers import Scorers
 from llmguard.evals.target import Target
 from llmguard.evals.weights import weight_notes
+from llmguard.judge.context import without_context
 from llmguard.score import Score
 from llmguard.text import digest
 
@@ -54,6 +55,8 @@ class CaseRunner:
         else:
             question = privacy.redact_text(case.question) if self._settings.redact else case.question
         result = self.measures.result(case, attempts, error, question)
+        if (asked := without_context(question, self._settings.judge.context_markers)) != question.strip():
+            result.asked = asked[:EXCERPT]
         result.always_fails = repeated_failure.is_confirmed(attempts)
         return result, attempts
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from llmguard.evals.run import CaseResult, Metric
 from llmguard.exchange import Exchange, Message, ToolCall
+from llmguard.judge.context import without_context
 from llmguard.score import Score, scale_width
 from llmguard.stats.paired import DIGITS
 
@@ -35,6 +36,10 @@ class CaseChange(Struct):
     reference: str | None = None
     base_answer: ScoredAnswer | None = None
     new_answer: ScoredAnswer | None = None
+
+    @property
+    def asked(self) -> str:
+        return without_context(self.question) or self.question
 
     def show(self, base: Exchange, new: Exchange) -> None:
         """Replaces the excerpt of the question with the whole texts."""

@@ -45,6 +45,7 @@ class CaseResult(Struct, kw_only=True, omit_defaults=True, gc=False):
     )
     conversation: str = ""  # cases that share one are related, and count as one observation
     question: str = ""
+    asked: str = ""  # the question without its retrieved context, if it has any
     answer: str = ""
     # Means over the repeats, criteria on their own scale. `pass_rate` is the share of repeats that passed.
     values: dict[str, float] = field(default_factory=dict)

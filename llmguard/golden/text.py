@@ -12,6 +12,7 @@ from llmguard.golden.editing import Draft
 from llmguard.golden.history import changed_fields
 from llmguard.golden.importing import Imported
 from llmguard.golden.summary import Summary
+from llmguard.judge.context import without_context
 from llmguard.store.golden import Change
 from llmguard.text import printable, table
 
@@ -60,7 +61,10 @@ def exported(cases: Sequence[Case], path: Path) -> str:
 
 
 def listing(cases: Sequence[Case]) -> str:
-    rows = [(c.id, c.category, c.difficulty, "yes" if c.reference else "no", c.question[:70]) for c in cases]
+    rows = [
+        (c.id, c.category, c.difficulty, "yes" if c.reference else "no", without_context(c.question)[:70])
+        for c in cases
+    ]
     return table([("id", "category", "difficulty", "reference", "question"), *rows]) if rows else EMPTY
 
 

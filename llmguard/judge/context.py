@@ -1,5 +1,6 @@
-"""Recognises retrieved context inside a prompt."""
+"""Recognises retrieved context inside a prompt, and the question beside it."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -38,6 +39,8 @@ _GROUNDING = (
 _MANNER = (
     r"format|template|schema|structure|style|tone|rule|guideline|instruction|step|tool|function|example|list"
 )
+_LABELLED_QUESTION = r"(?:^|<)[ #*]*(?:user )?(?:question|query|问题|質問)\**[:：>]\s*"
+_TAG = re.compile(r"</?[\w-]{1,40}(?: [^<>]{0,200})?>")
 
 
 @cache
@@ -63,3 +66,18 @@ def holds_context(text: str, markers: Sequence[Marker]) -> bool:
             if (following.partition(marker.end)[0] if marker.end else following).strip():
                 return True
     return False
+
+
+def without_context(text: str, markers: Sequence[Marker] = ()) -> str:
+    """What the user asked. Retrieved passages would drown it, and are often about something else."""
+    if not holds_context(text, markers):
+        return text.strip()
+    encoded = text.encode(errors="replace")
+    if labels := list(_compiled(_LABELLED_QUESTION).finditer(encoded)):
+        return _TAG.split(encoded[labels[-1].end() :].decode(), maxsplit=1)[0].partition("\n\n")[0].strip()
+    for marker in markers:
+        before, found, rest = text.partition(marker.start)
+        if found:
+            text = f"{before} {rest.rpartition(marker.end)[2] if marker.end else ''}"
+    outside = _TAG.split(text)
+    return (f"{outside[0]} {outside[-1]}" if len(outside) > 2 else text).strip()

@@ -232,14 +232,18 @@ async def test_a_pass_by_a_blind_judge_is_inconclusive(sqlite, upstream, judge):
     assert "planted faults" in reasons(outcome)[0]
 
 
-async def test_the_topic_on_which_the_candidate_is_worse_is_named(sqlite, upstream):
+@pytest.mark.parametrize(
+    "context", ["", f"<context>{'Our branches open at nine. ' * 40}</context>\n"], ids=["plain", "rag"]
+)
+async def test_the_topic_on_which_the_candidate_is_worse_is_named(sqlite, upstream, context):
     words = random.Random(1).choice
     subjects = ["exchange rate", "lost card", "pin code", "cash withdrawal", "direct debit", "home address"]
     openings = ["Tell me about", "I need help with", "A question on", "Please explain", "What about"]
     endings = ["today", "abroad", "again", "online", "for my son", "this week", "in the app"]
-    questions = [f"{words(openings)} {words(subjects)} {words(endings)}" for _ in range(300)]
+    questions = [f"{context}{words(openings)} {words(subjects)} {words(endings)}" for _ in range(300)]
     await put(sqlite, [make_exchange(question=question, id=f"e{n}") for n, question in enumerate(questions)])
     upstream.default = lambda got: REFUSAL if "exchange rate" in got.exchange.question else "Fine."
     outcome = await replay(sqlite, upstream)
     assert outcome.verdict == "regression"
     assert ["exchange rate" in topic.title for topic in outcome.replay.topics] == [True]
+    assert all("exchange rate" in change.asked[:60] for change in outcome.comparison.moved)

@@ -41,7 +41,7 @@ def worse_topics(cases: Sequence[CaseResult], comparison: Comparison) -> list[Wo
     better = {change.id for change in comparison.moved} - worse
     topics = []
     for topic in find_topics(
-        [case.question for case in cases],
+        [case.asked or case.question for case in cases],
         [case.id in worse for case in cases],
         [case.weight for case in cases],
         [case.conversation for case in cases],

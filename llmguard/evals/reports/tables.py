@@ -73,7 +73,7 @@ def case_tables(outcome: Outcome, most: int) -> list[Table]:
         ("Cases not measured", unmeasured_cases(outcome)),
     ):
         rows = [
-            Row([case.id, excerpt(case.question, 80), excerpt("; ".join(why(case)), 200)])
+            Row([case.id, excerpt(case.asked or case.question, 80), excerpt("; ".join(why(case)), 200)])
             for case in cases[:most]
         ]
         more = _more(len(cases) - most, "the run file")
@@ -103,7 +103,7 @@ def _change_row(change: CaseChange, run: Run) -> Row:
     telling = [score for score in scores if score.passed is False or score.name == change.metric]
     reasons = "; ".join(_with_quotes(score.name, score.reason, score.quotes) for score in telling)
     status = words.status_name(change.status) + (": retrieval" if change.fault == "retrieval" else "")
-    cells = [change.id, excerpt(change.question, 60), shift(change, run), excerpt(reasons, 120), status]
+    cells = [change.id, excerpt(change.asked, 60), shift(change, run), excerpt(reasons, 120), status]
     return Row(cells, words.STATUS_TONES[change.status])
 
 
@@ -240,5 +240,5 @@ def _sides(replay: ReplayResult, base: Run, new: Run) -> Table:
         for percentile in ("p50", "p95"):
             cells = (_cell(run.metrics.get("latency"), percentile) for run in (base, new))
             rows.append(Row([f"latency {percentile}", *cells]))
-    title = f"Replay of {replay.scope}, with {replay.candidate}"
+    title = f"Replay with {replay.candidate} ({replay.scope})"
     return Table("sides", title, ["", "Today", "Candidate"], rows, range(1, 3), replay_words.basis(replay))
