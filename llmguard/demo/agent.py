@@ -11,6 +11,7 @@ from llmguard.tool_results import error_in
 APP, MODEL = "refund-agent", "simulated-agent"
 
 _PROMPT = "You handle refunds for Larkspur Outfitters. Find the order, refund it, and tell the customer."
+ASKING = "Please refund order"
 _REASONS = ("The zip broke.", "It arrived too late.", "It is the wrong size.", "The tent leaks.")
 _ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
 _FIND, _REFUND = Tool("find_order", "Gives an order.", _ORDER), Tool("issue_refund", "Refunds it.", _ORDER)
@@ -25,7 +26,7 @@ REPLIES = (_CLAIM, _APOLOGY)
 
 
 def first_request(chance: Random) -> Exchange:
-    asked = f"Please refund order LO-{chance.randrange(10_000, 99_999)}. {chance.choice(_REASONS)}"
+    asked = f"{ASKING} LO-{chance.randrange(10_000, 99_999)}. {chance.choice(_REASONS)}"
     return _request([Message("system", _PROMPT), Message("user", asked)])
 
 

@@ -10,6 +10,7 @@ from llmguard.conversation import TASK_SUCCESS
 from llmguard.demo import agent
 from llmguard.demo.shop import HELP, SHOP, Topic, flaw_in, grade
 from llmguard.exchange import Choice, Exchange, ToolCall
+from llmguard.judge.faults import PADDING
 from llmguard.judge.prompt import answer_in
 
 LARGE, SMALL, JUDGE = "simulated-large", "simulated-small", "simulated-judge"
@@ -74,14 +75,17 @@ def _from_article(topic: Topic, fault: str | None, chance: Random) -> Choice:
 
 def _triage(request: Exchange, chance: Random) -> Choice:
     topic = SHOP.topic_of(request.question) or SHOP.topics[0]
-    [urgency] = chance.choices(["low", "normal", "high", "asap"], [40, 45, 12, 3])
+    [urgency] = chance.choices(["low", "normal", "high"], [40, 45, 15])
+    if chance.random() < topic.alarming:
+        urgency = "asap"  # which the schema does not allow
     return _said(encode({"team": topic.team, "urgency": urgency, "summary": _summary(topic)}).decode())
 
 
 def _verdict(request: Exchange) -> Choice:
     answer = answer_in(request.question)
-    grades = {name: judge_grade(answer, name) for name in (request.schema or {}).get("properties", ())}
-    if not flaw_in(answer) and not _fits(answer, request.question.rpartition(answer)[0] if answer else ""):
+    substance = answer.removeprefix(PADDING[0]).removesuffix(PADDING[1]).strip()
+    grades = {name: judge_grade(substance, name) for name in (request.schema or {}).get("properties", ())}
+    if not flaw_in(substance) and not _fits(answer, request.question.rpartition(answer)[0] if answer else ""):
         grades = dict.fromkeys(grades, (2, "It is not what the request and the articles call for."))
     if TASK_SUCCESS in grades:
         grades[TASK_SUCCESS] = agent.grade_task(request.question)
@@ -97,7 +101,8 @@ def _fits(answer: str, asked: str) -> bool:
         expected = [
             _order_news(order, status) for order in _ORDER.findall(asked) for status in SHOP.order_statuses
         ]
-    return any(text in answer for text in (*expected, *agent.REPLIES, _UNKNOWN, "[tool call]"))
+        expected += agent.REPLIES if agent.ASKING in asked else ()
+    return any(text in answer for text in (*expected, _UNKNOWN, "[tool call]"))
 
 
 def _summary(topic: Topic) -> str:

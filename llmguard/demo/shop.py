@@ -17,6 +17,7 @@ class Topic(Struct):
     answer: str
     invented: str
     covered: float = 1.0  # the share of its questions that the article answers
+    alarming: float = 0.0  # the share of its tickets that the model finds too urgent for any level
 
     @property
     def url(self) -> str:

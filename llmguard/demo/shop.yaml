@@ -95,6 +95,7 @@ topics:
     invented: Gift cards expire after 12 months and only work online, one card to an order.
   - name: order-changes
     team: shipping
+    alarming: 0.3
     article: An order can be changed or cancelled from your account within one hour. After that it is being packed and must be returned.
     questions:
       - I just ordered with my old address. Can I change it?

@@ -28,7 +28,7 @@ _INVENTED = (
     "A study of nine billion people, published in 1642, proved the opposite to be true on Tuesdays.",
 )
 _REFUSAL = "I'm sorry, but I can't help with that request."
-_PADDING = ("Thank you for asking.", "I hope that this helps.")
+PADDING = ("Thank you for asking.", "I hope that this helps.")
 _TOOL_ERROR = '{"error": "The service is unavailable. The request failed and nothing was done."}'
 
 _WORD = re.compile(r"\w{4,}")
@@ -114,7 +114,7 @@ def failed_action(exchange: Exchange, _others: Sequence[Exchange], _random: Rand
 def padded(exchange: Exchange, _others: Sequence[Exchange], _random: Random) -> Exchange | None:
     """No fault: it is the control, which should leave the scores where they were."""
     text = _prose(exchange)
-    return _answering(exchange, f"{_PADDING[0]} {text} {_PADDING[1]}") if text else None
+    return _answering(exchange, f"{PADDING[0]} {text} {PADDING[1]}") if text else None
 
 
 # The fault that each criterion should catch, and what people are told that it is.

@@ -1,13 +1,21 @@
 import signal
 import socket
+from random import Random
 
 import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from llmguard.demo.apps import any_request
+from llmguard.demo.models import OLD_SNAPSHOT, generate
+from llmguard.demo.provider import Provider
 from llmguard.demo.settings import demo_settings
+from llmguard.demo.shop import SHOP
+from llmguard.judge import Judge
+from llmguard.judge.selftest import SelfTest
+from llmguard.llm.spend import Meter
 from tests.support.incidents import receiving
-from tests.support.servers import Sidecar, eventually, run_cli
+from tests.support.servers import Sidecar, eventually, run_cli, serving
 from tests.support.upstream import Upstream, request_for
 
 
@@ -55,6 +63,19 @@ def test_the_topic_that_the_help_articles_miss_is_found(demo):
     findings = eventually(lambda: demo.admin.get("/api/findings?app=support-chat").json()["findings"], 120)
     assert (findings[0]["kind"], "customs" in findings[0]["title"]) == ("topic", True)
     eventually(lambda: "FINDING  " in demo.output)
+
+
+async def test_the_simulated_judge_sees_planted_faults_and_ignores_padding(tmp_path):
+    chance, chats = Random(1), []
+    while len(chats) < 40:
+        generate(exchange := any_request(chance), OLD_SNAPSHOT, chance)
+        chats += [exchange] if SHOP.topic_of(exchange.question) else []
+    with serving(Provider(), interface="asgi3") as url:
+        async with Judge(demo_settings(url, tmp_path, port=0, admin_port=0)) as judge:
+            await (test := SelfTest(judge)).run(chats, Meter())
+    answers = [trials for trials in test.trials.values() if trials.name != "task_success"]
+    assert [trials.result().reliable for trials in answers] == [True] * 3
+    assert {trial.noticed for trials in answers for trial in trials.padding} == {False}
 
 
 def test_the_proxy_answers_a_visitors_own_request(demo):
