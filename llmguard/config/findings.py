@@ -1,6 +1,6 @@
 """Settings of findings."""
 
-from pydantic import NonNegativeFloat, SecretStr
+from pydantic import NonNegativeFloat, PositiveInt, SecretStr
 
 from llmguard.config.judge import Text
 from llmguard.config.proxy import HttpUrl
@@ -18,3 +18,5 @@ class FindingsSettings(Section):
     """The embedding model's OpenAI-compatible base URL. The default is the judge's, or else the upstream."""
     embedding_api_key: SecretStr | None = None
     """The embedding model's key. The default is the judge's, unless `embedding_url` is set."""
+    embedding_daily_calls: PositiveInt = 2000
+    """The most calls to the embedding model in a UTC day, each for up to 32 stored requests."""
