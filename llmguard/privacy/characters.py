@@ -15,9 +15,11 @@ _DASHES = _characters("Pd") + "\u2212\u30fc\uff70"  # the minus sign, and the lo
 _OPENING, _CLOSING = _characters("Ps"), _characters("Pe")
 
 # A dash or bracket is changed only within a number, since elsewhere it separates a value from its sentence.
+# The first class lets `re` skip over ASCII quickly, and the rest looks back at the character that it matched.
 _UNUSUAL = re.compile(
-    rf"(?=[^\x00-\x7f])(?:[\d{_SPACES}！-～]|[{_DASHES}](?:(?<=[\d){_CLOSING}].)(?=\d)|(?<=\d .)(?= \d))"
-    rf"|[{_OPENING}](?=\d{{1,5}}[{_CLOSING}].?\d)|[{_CLOSING}](?<=\d.)(?=.?\d))"
+    rf"[^\x00-\x7f](?:(?<=[\d{_SPACES}！-～])"
+    rf"|(?<=[\d){_CLOSING}][{_DASHES}])(?=\d)|(?<=\d [{_DASHES}])(?= \d)"
+    rf"|(?<=[{_OPENING}])(?=\d{{1,5}}[{_CLOSING}].?\d)|(?<=\d[{_CLOSING}])(?=.?\d))"
 )
 
 _SEPARATOR = f"[{_SPACES}{_DASHES}]"

@@ -10,12 +10,13 @@ from functools import lru_cache
 from llmguard.text import overlapping_slices
 
 # Each level of nesting doubles the backslashes, so sixteen reach five levels.
-_RUN = r"\\{1,16}+"
+# Every pattern begins with a plain backslash, which `re` can skip to.
+_RUN = r"\\\\{0,15}+"
 _SURROGATES = rf"{_RUN}u[dD][89abAB][0-9a-fA-F]{{2}}{_RUN}u[dD][c-fC-F][0-9a-fA-F]{{2}}"
 _ANYWHERE = rf"{_SURROGATES}|{_RUN}(?:u[0-9a-fA-F]{{4}}|/)"
 _IN_PROSE = re.compile(_ANYWHERE)
 _IN_JSON = re.compile(rf"{_ANYWHERE}|\\[nrt\\]")
-_IN_NESTED_JSON = re.compile(rf'{_ANYWHERE}|{_RUN}[nrt]|(?:\\\\){{0,15}}+\\"|\\\\')
+_IN_NESTED_JSON = re.compile(rf'{_ANYWHERE}|{_RUN}[nrt]|\\(?:\\\\){{0,15}}+"|\\\\')
 
 
 def decoded(text: str) -> str:

@@ -2,17 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from copy import copy
 from itertools import pairwise
-
-from msgspec.structs import replace
 
 from llmguard.exchange import Exchange
 from llmguard.privacy import cues
 from llmguard.privacy.filling import stand_ins_of
 from llmguard.privacy.placeholder import read_redactions
 from llmguard.privacy.repeats import Repeats
-from llmguard.privacy.search import SearchedText
+from llmguard.privacy.search import SearchedText, search
 from llmguard.privacy.texts import texts_of
 
 _ENTRY_CHARACTERS = 100  # about what an entry and each of its findings cost, in characters of text
@@ -29,11 +26,11 @@ class SearchCache:
         if searched := self._searched.get(text):
             self._searched.move_to_end(text)
         else:
-            searched = self._searched[text] = SearchedText(text)
+            searched = self._searched[text] = search(text)
             self._room -= _cost(searched)
             while self._room < 0:
                 self._room += _cost(self._searched.popitem(last=False)[1])
-        return copy(searched)
+        return searched
 
 
 def _cost(searched: SearchedText) -> int:
@@ -44,7 +41,7 @@ class FoundValues:
     """Every text is searched first, since a value found in one is also taken out of the others."""
 
     def __init__(
-        self, exchange: Exchange, *more_texts: str, search: Callable[[str], SearchedText] = SearchedText
+        self, exchange: Exchange, *more_texts: str, search: Callable[[str], SearchedText] = search
     ) -> None:
         self.exchange = exchange
         self.texts = {text: search(text) for text in dict.fromkeys([*texts_of(exchange), *more_texts])}
@@ -57,27 +54,26 @@ class FoundValues:
         return repeats
 
     def add_repeats(self, repeats: Repeats) -> None:
-        for searched in self.texts.values() if repeats else ():
-            searched.add(list(repeats.find(searched.remainder())))
+        if repeats:
+            self.texts = {text: searched.with_repeats(repeats) for text, searched in self.texts.items()}
 
     def add_stand_ins(self) -> None:
         """In an exchange that was filled, each stand-in gets its own placeholder back."""
+        if not self.exchange.redactions:
+            return
         repeats = Repeats()
         for value, finding in stand_ins_of(read_redactions(self.exchange)):
             repeats.learn_spelling(value, finding)
-        for searched in self.texts.values() if repeats else ():
-            stand_ins = {found.start: found for found in repeats.spelt_alike(searched.text)}
-            searched.findings = [
-                replace(stand_ins[found.start], end=found.end)
-                if found.start in stand_ins and stand_ins[found.start].end == found.end
-                else found
-                for found in searched.findings
-            ]
-            searched.add(list(stand_ins.values()))
+        for text, searched in self.texts.items():
+            stand_ins = {(found.start, found.end): found for found in repeats.spelt_alike(searched.text)}
+            kept = [stand_ins.get((found.start, found.end), found) for found in searched.findings]
+            self.texts[text] = searched.with_findings([*kept, *stand_ins.values()])
 
     def _add_replies(self) -> None:
         turns = [message.content for message in self.exchange.messages if message.role != "system"]
         for question, reply in pairwise([*turns, self.exchange.answer]):
             if question and 0 < len(reply) <= cues.LONGEST_REPLY and reply[0] not in "{[":
                 searched = self.texts[reply]
-                searched.add(list(cues.requested_values(self.texts[question].text, searched.text)))
+                self.texts[reply] = searched.with_more(
+                    cues.requested_values(self.texts[question].text, searched.text)
+                )

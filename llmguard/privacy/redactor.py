@@ -32,20 +32,22 @@ class Redactor:
         self._exchange = exchange = found.exchange
         self._texts = found.texts
         self._records = read_redactions(exchange)
-        self._written: dict[str, str] = {}
         for text in self._texts:
             for placeholder in PLACEHOLDER.findall(text) if "[" in text else ():
                 self._records.setdefault(placeholder, Redaction(literal=True))
-        values = ((one.kind, one.key) for searched in self._texts.values() for one in searched.findings)
+        self._with_findings = {text: searched for text, searched in self._texts.items() if searched.findings}
+        values = (
+            (one.kind, one.key) for searched in self._with_findings.values() for one in searched.findings
+        )
         self._placeholders = numbering.assign(values, self._records)
-        self._answer = set(texts_of(exchange.choices))
+        self._answer = self._with_findings.keys() & texts_of(exchange.choices)
         # The answer goes first, since its shapes decide the verdicts and the number of records is limited.
         self._new: dict[str, Redaction] = {}
-        for text in sorted(self._texts, key=self._answer.__contains__, reverse=True):
-            self._written[text] = self._with_placeholders(text) if self._texts[text].findings else text
+        in_order = sorted(self._with_findings, key=self._answer.__contains__, reverse=True)
+        self._written = {text: self._with_placeholders(text) for text in in_order}
 
     def write(self, text: str) -> str:
-        return self._written[text]
+        return self._written.get(text, text)
 
     def redactions(self) -> dict[str, dict[str, Any]]:
         if self._new:
@@ -69,14 +71,16 @@ class Redactor:
             if placeholder in self._new or (
                 placeholder not in self._records and len(self._new) < _MOST_RECORDS
             ):
-                before = "".join(part[-SITE_REACH:] for part in parts[-12:])
-                self._note_shape(placeholder, shape_of(finding.kind, value), site(before), bool(quote))
+                self._note_shape(placeholder, shape_of(finding.kind, value), parts, bool(quote))
             parts.append(placeholder + quote)
             position = end
         return "".join([*parts, text[position:]])
 
-    def _note_shape(self, placeholder: str, shape: str, place: str, is_number: bool) -> None:
+    def _note_shape(self, placeholder: str, shape: str, before: list[str], is_number: bool) -> None:
         record = self._new.setdefault(placeholder, Redaction(shape))
+        if shape == record.shape and not is_number:
+            return
+        place = site("".join(part[-SITE_REACH:] for part in before[-12:]))
         if shape != record.shape and len(record.shapes) < _MOST_SITES:
             record.shapes.setdefault(place, shape)
         if is_number and place not in record.numbers and len(record.numbers) < _MOST_SITES:
@@ -93,7 +97,10 @@ class Redactor:
 
     def _note_harmless(self) -> None:
         """The answer's own text decides, as it did live, or else the request's."""
-        in_answer, elsewhere = self._findings(self._answer), self._findings(self._texts.keys() - self._answer)
+        in_answer, elsewhere = (
+            self._findings(self._answer),
+            self._findings(self._with_findings.keys() - self._answer),
+        )
         answered = {placeholder for placeholder, _, _ in in_answer}
         supplied = {placeholder for placeholder, _, _ in elsewhere}
         passed = {score.name for score in self._exchange.scores if score.passed and score.source == "check"}
@@ -109,8 +116,12 @@ class Redactor:
             record.harmless = placeholder not in alarming
 
     def _note_patterns(self) -> None:
+        if not any('"pattern": ' in text for text in self._texts):  # far quicker than walking the schemas
+            return
         patterns = list(islice(patterns_of(self._exchange), _MOST_PATTERNS))
-        values = {(name, value) for name, value, _ in self._findings(set(self._texts))} if patterns else ()
+        values = (
+            {(name, value) for name, value, _ in self._findings(set(self._with_findings))} if patterns else ()
+        )
         for placeholder, value in sorted(values):
             record = self._new[placeholder]
             stand_ins = [stand_in for stand_in, _ in stand_ins_of({placeholder: record})]

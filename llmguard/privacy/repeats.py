@@ -29,27 +29,37 @@ class Repeats:
         self._numbers: dict[str, Span] = {}
         self._dates: dict[str, Span] = {}
         self._years: set[str] = set()
+        self.version = object()  # a new one whenever a search could find more
 
     def __len__(self) -> int:
         return len(self._values) + len(self._numbers) + len(self._dates)
 
     def learn(self, value: str, finding: Span) -> None:
         if finding.kind == "dob":
-            self._dates[finding.key] = finding
+            self._learn_key(self._dates, finding)
             self._years.add(finding.key.rpartition("-")[2])
         elif finding.kind in _NUMERIC_KINDS and finding.key.isdigit():
-            self._numbers[finding.key] = finding
+            self._learn_key(self._numbers, finding)
         elif _is_distinctive(value, finding.kind):
             self.learn_spelling(value, finding)
-            if finding.kind == "name":
+            if finding.kind == "name" and value not in self._names:
                 self._names.add(value)
+                self.version = object()
             if finding.kind == "address" and len(street := value.partition(",")[0]) >= 8:
                 self.learn_spelling(street, finding)
 
+    def _learn_key(self, known: dict[str, Span], finding: Span) -> None:
+        if finding.key not in known or known[finding.key].kind != finding.kind:
+            known[finding.key] = finding
+            self.version = object()
+
     def learn_spelling(self, value: str, finding: Span) -> None:
         if first := _TOKEN.match(value):
-            self._values.setdefault(value.lower(), finding)
-            self._lengths.setdefault(first[0].lower(), set()).add(len(value))
+            lengths = self._lengths.setdefault(first[0].lower(), set())
+            if value.lower() not in self._values or len(value) not in lengths:
+                self._values.setdefault(value.lower(), finding)
+                lengths.add(len(value))
+                self.version = object()
 
     def find(self, text: str) -> Iterator[Span]:
         if self._values:

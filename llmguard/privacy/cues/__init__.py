@@ -14,27 +14,27 @@ LONGEST_REPLY = 300
 _QUESTION_REACH = 400
 
 _CUES = (*passwords.CUES, *numbers.CUES, *names.CUES, *streets.CUES)
+_ASKED = tuple((f"(?i){cue.question or cue.label}", cue.read_reply) for cue in _CUES if cue.read_reply)
+
+LABELS = tuple(f"(?i){cue.label}" for cue in _CUES)
+
+
+def labelled_values(number: int, text: str, encoded: bytes) -> Iterator[Span]:
+    """The values after the label that has this number. `encoded` is the text in UTF-8."""
+    offset = end = 0  # the last label's end, in bytes and in characters
+    for label in linear(LABELS[number]).finditer(encoded):
+        first, last = label.span()
+        start = end + len(encoded[offset:first].decode())
+        offset, end = last, start + len(encoded[first:last].decode())
+        yield from _CUES[number].read(text, start, end)
 
 
 @cache
-def _which_labels() -> Callable[[bytes], list[int] | None]:
-    return pattern_set(*(f"(?i){cue.label}" for cue in _CUES))
+def _which_questions() -> Callable[[bytes], list[int] | None]:
+    return pattern_set(*(question for question, _ in _ASKED))
 
 
-def labelled_values(text: str) -> Iterator[Span]:
-    encoded = utf8(text)
-    for cue in map(_CUES.__getitem__, sorted(_which_labels()(encoded) or ())):
-        offset = end = 0  # the last label's end, in bytes and in characters
-        for label in linear(f"(?i){cue.label}").finditer(encoded):
-            first, last = label.span()
-            start = end + len(encoded[offset:first].decode())
-            offset, end = last, start + len(encoded[first:last].decode())
-            yield from cue.read(text, start, end)
-
-
-def requested_values(question: str, reply: str) -> Iterator[Span]:
+def requested_values(question: str, reply: str) -> list[Span]:
     """The values in a reply, of the kinds that the end of the turn before it names."""
-    asked = utf8(question[-_QUESTION_REACH:])
-    for cue in _CUES:
-        if cue.read_reply and linear(f"(?i){cue.question or cue.label}").search(asked):
-            yield from cue.read_reply(reply)
+    asked = _which_questions()(utf8(question[-_QUESTION_REACH:]))
+    return [value for number in sorted(asked) for value in _ASKED[number][1](reply)] if asked else []
