@@ -29,7 +29,7 @@ PERMANENT_ERRORS = (
 
 
 def writer(url: URL) -> AsyncEngine:
-    return _engine(url, "BEGIN IMMEDIATE", connections=1, kind=sqlite3.Connection)
+    return _engine(url, "BEGIN IMMEDIATE", connections=1, kind=_WritingConnection)
 
 
 def reader(url: URL) -> AsyncEngine:
@@ -61,6 +61,12 @@ def is_permanent(error: DBAPIError) -> bool:
     """Whether an error met while opening the store will be the same however long we wait."""
     code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF  # the higher bits only add detail
     return code in PERMANENT_ERRORS
+
+
+class _WritingConnection(sqlite3.Connection):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.execute("PRAGMA temp_store=MEMORY")  # or each page that a savepoint changes is copied to a file
 
 
 class _LowPriorityConnection(sqlite3.Connection):
