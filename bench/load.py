@@ -40,6 +40,18 @@ function done(summary, latency)
     latency:percentile(50), latency:percentile(99)))
 end
 """
+# Each request waits for its turn on the clock, whichever connection sends it.
+PACING = """
+local ffi = require("ffi")
+ffi.cdef("int gettimeofday(long *time, void *zone);")
+local clock, due = ffi.new("long[2]"), nil
+function delay()
+  ffi.C.gettimeofday(clock, nil)
+  local now = tonumber(clock[0]) * 1000 + tonumber(clock[1]) / 1000
+  due = (due or now) + 1000 / %f
+  return math.max(0, due - now)
+end
+"""
 
 
 def free_port() -> int:
@@ -70,10 +82,13 @@ class Proxy:
             before = now
             time.sleep(0.25)
 
+    def metrics(self) -> str:
+        return httpx2.get(f"http://127.0.0.1:{self.admin_port}/metrics", timeout=60).text
+
     def dropped(self) -> str:
         """What llmguard says that it gave up, so that no figure is bought with lost work unseen."""
         try:
-            metrics = httpx2.get(f"http://127.0.0.1:{self.admin_port}/metrics", timeout=60).text
+            metrics = self.metrics()
         except httpx2.ConnectError:
             return ""
         drops = re.findall(r'llmguard_dropped_total{reason="(\w+)"} ([1-9]\S*)', metrics)
@@ -120,10 +135,13 @@ class Result:
         return self.requests > 0 and self.errors == 0
 
 
-def measure(proxy: Proxy, workload: Workload, connections: int, seconds: int, warm_up: int = 2) -> Result:
+def measure(
+    proxy: Proxy, workload: Workload, connections: int, seconds: int, warm_up: int = 2, rate: float = 0
+) -> Result:
+    """`rate` is in requests a second. Without it, each connection sends as fast as it is answered."""
     with tempfile.TemporaryDirectory() as folder, playing(workload, proxy.upstream_port, proxy.tls):
         Path(folder, "bodies").write_bytes(b"\n".join(workload.requests))
-        Path(folder, "load.lua").write_text(SCRIPT)
+        Path(folder, "load.lua").write_text(SCRIPT + (PACING % rate if rate else ""))
         headers = [f"-H{name}: {value}" for name, value in (HEADERS | proxy.headers).items()]
 
         def wrk(duration: int) -> list[int]:

@@ -74,6 +74,19 @@ class Player(asyncio.Protocol):
                 asyncio.get_running_loop().call_later(self._gap, self.play, writes, at + 1)
 
 
+class PairedPlayer(Player):
+    """Gives each request the response that belongs to its body."""
+
+    def __init__(self, responses: dict[bytes, list[bytes]], gap: float) -> None:
+        super().__init__(iter(lambda: responses[self._body], None), gap)
+
+    def on_message_begin(self) -> None:
+        self._body = b""
+
+    def on_body(self, body: bytes) -> None:
+        self._body += body
+
+
 async def _serve(listener: socket.socket, player: Callable[[], Player], tls: ssl.SSLContext | None) -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
     await asyncio.get_running_loop().create_server(player, sock=listener, backlog=4096, ssl=tls)
@@ -95,5 +108,8 @@ def serving(player: Callable[[], Player], port: int, tls: bool = False) -> Itera
 
 
 def playing(workload: Workload, port: int, tls: bool = False) -> AbstractContextManager[None]:
+    if workload.paired:
+        by_request = dict(zip(workload.requests, on_the_wire(workload), strict=True))
+        return serving(lambda: PairedPlayer(by_request, workload.gap), port, tls)
     responses = cycle(on_the_wire(workload))
     return serving(lambda: Player(responses, workload.gap), port, tls)

@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
+from msgspec.structs import replace
+
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.formats import FORMATS
 
@@ -14,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 REAL_ANSWERS = ROOT.parent / "shared/data/labelled/ordinary.jsonl"
 MODEL = "gpt-4o-mini"
 VARIANTS = 300
+_SYLLABLES = ("ka", "lin", "mo", "ren", "sa", "tor", "vi", "zel")
 
 INSTRUCTIONS = """You are the support assistant of an online shop.
 Today is {day}, and you are talking to {name}.
@@ -30,6 +33,7 @@ class Workload:
     content_type: str
     responses: list[list[bytes]]  # each a list of chunks
     gap: float = 0.0  # seconds between chunks
+    paired: bool = False  # each response answers the request at its own index, whenever that arrives
 
 
 @cache
@@ -78,10 +82,10 @@ def _workload(wire_name: str, exchanges: list[Exchange]) -> Workload:
     )
 
 
-def chat(wire_name: str = "openai-chat", scale: int = 1) -> Workload:
+def chat(wire_name: str = "openai-chat", scale: int = 1, variants: int = VARIANTS) -> Workload:
     """2 KB in and 1.4 KB out, times `scale`."""
     random = Random(scale)
-    return _workload(wire_name, [_exchange(random, scale) for _ in range(VARIANTS)])
+    return _workload(wire_name, [_exchange(random, scale) for _ in range(variants)])
 
 
 def stream(events: int = 103, gap: float = 0.02) -> Workload:
@@ -125,6 +129,37 @@ def agent(kilobytes: int = 400) -> Workload:
             exchange.messages += [Message("assistant", "", (call,)), result]
         exchange.choices = [Choice(tool_calls=(call,), stop="complete")]
     return _workload("openai-chat", exchanges)
+
+
+def _agent_run(random: Random) -> list[Exchange]:
+    """Twelve calls, of which every other one looks up a customer's record."""
+    first, last = (random.choice(_SYLLABLES).title() + random.choice(_SYLLABLES) for _ in range(2))
+    customer = {"first_name": first, "last_name": last, "email": f"{first}.{last}@acme-mail.com".lower()}
+    history, calls = [Message("system", _text(Random(0), 6000))], []
+    for turn in range(6):
+        order = random.randrange(10**8)
+        call = ToolCall("get_order", {"order": order}, f"call_{turn}")
+        record = json.dumps({"order": order, "customer": customer, "notes": _text(random, 500)})
+        reply = f"Thank you, {first}. {_text(random, 300)}"
+        history.append(Message("user", f"It is about order {order}. {_text(random, 120)}"))
+        calls.append(Exchange(messages=[*history], choices=[Choice(tool_calls=(call,), stop="complete")]))
+        history += [Message("assistant", "", (call,)), Message("tool", record, tool_call_id=call.id)]
+        calls.append(Exchange(messages=[*history], choices=[Choice(reply, stop="complete")]))
+        history.append(Message("assistant", reply))
+    return [replace(call, requested_model=MODEL, model=MODEL) for call in calls]
+
+
+def agent_calls(runs: int = 400, at_once: int = 100) -> list[Exchange]:
+    """The calls of agents that run side by side. Each repeats its history, and has 10 KB on average."""
+    random = Random(runs)
+    groups = [[_agent_run(random) for _ in range(at_once)] for _ in range(runs // at_once)]
+    return [call for group in groups for turn in zip(*group, strict=True) for call in turn]
+
+
+def conversations() -> Workload:
+    workload = _workload("openai-chat", agent_calls())
+    workload.paired = True
+    return workload
 
 
 def image(megabytes: int = 10) -> Workload:
