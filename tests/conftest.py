@@ -1,11 +1,13 @@
 import os
 import signal
+import time
 
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from llmguard.config import Settings
+from llmguard.periods import DAY
 from llmguard.store import Store
 from tests.support.postgres import Postgres
 
@@ -26,6 +28,13 @@ def away_from_the_users_settings(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("LLMGUARD_", "OPENAI_", "OTEL_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def away_from_midnight():
+    """Budgets and spend start afresh at 00:00 UTC, which would split the counts of a test that spans it."""
+    if (left := DAY - time.time() % DAY) < 45:
+        time.sleep(left)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Real servers and real llmguard processes on loopback."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -21,9 +22,22 @@ ADMIN_TOKEN = "test-admin-token"
 LLMGUARD = [sys.executable, "-m", "llmguard"]
 
 
+def _own_ports():
+    """Below the range that the system hands out by itself, and shared with no other worker of this run."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(10_000 + worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    return iter(random.sample(ports, len(ports)))  # so that two runs on one machine seldom meet
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays free until the caller uses it."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is left")
 
 
 def eventually(condition, seconds=30):
@@ -51,6 +65,7 @@ def run_cli(*arguments, env=None, **options):
 def serving(app, port=0, **options):
     """Serves an ASGI app from a thread, and gives its base URL."""
     options = {"log_level": "critical", "lifespan": "off", "timeout_graceful_shutdown": 1} | options
+    options.setdefault("timeout_keep_alive", 600)  # else a request can meet the close of an idle connection
     server = uvicorn.Server(uvicorn.Config(app, host="127.0.0.1", port=port, **options))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
