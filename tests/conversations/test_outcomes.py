@@ -99,10 +99,14 @@ def listed(sidecar, **wanted):
 @pytest.mark.parametrize("form", ["openai-chat", "anthropic-messages", "gemini", "openai-responses"])
 def test_the_refund_loop_is_caught_and_reaches_the_judge_whole_though_unsampled(sidecar, judge, form):
     agent = Agent(sidecar, "unsampled", DOWN, form)
+
+    def judged_whole():
+        shown = [c.text for c in judge.calls if c.criteria == ["task_success"] and agent.opening in c.text]
+        return shown and (shown[-1].count(DOWN), shown[-1].count(CLAIM)) == (4, 1)
+
+    eventually(judged_whole)
     eventually(lambda: agent.value("task_success") == 0)
     assert agent.stored()["exchanges"] == agent.ids
-    *_, shown = (c.text for c in judge.calls if c.criteria == ["task_success"] and agent.opening in c.text)
-    assert (shown.count(DOWN), shown.count(CLAIM)) == (4, 1)
     assert agent.ids[0] in listed(sidecar, outcome="not tool_loop")
 
     page = sidecar.admin.get(f"/conversations/{agent.ids[0]}").text

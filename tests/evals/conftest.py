@@ -16,7 +16,7 @@ def servers():
 @pytest.fixture
 def judge(servers):
     mock = servers[0]
-    mock.score, mock.reply, mock.delay, mock.calls, mock.peak = grade_in_answer, None, 0, [], 0
+    mock.reset(grade_in_answer)
     return mock
 
 

@@ -194,12 +194,13 @@ async def test_the_cap_holds_when_only_later_cases_reach_the_strong_judge(judge)
 async def test_a_server_that_fails_slowly_gets_more_than_one_call_at_a_time(judge, monkeypatch):
     monkeypatch.setattr("llmguard.evals.budget.SLOW_FAILURE", 0.01)
     judge.delay, judge.reply = 0.05, lambda call: error(504)
+    judge.gate = lambda call: call is judge.calls[0] or judge.peak > 1
     assert (await run_rows(graded([5] * 50), judge)).exit_code == 3
     assert judge.peak > 1 and len(judge.calls) < 12
 
 
 async def test_the_live_budget_is_left_alone_and_calls_overlap(judge):
-    judge.delay = 0.1
+    judge.gate, judge.delay = lambda call: call is judge.calls[0] or judge.peak >= 6, 0.1
     outcome = await run_rows(graded([5] * 13), judge, {"judge": {"daily_calls": 1}}, concurrency=6)
     assert (outcome.verdict, judge.peak) == ("pass", 6)
 

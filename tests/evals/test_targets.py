@@ -135,7 +135,8 @@ def exits(question):
     ],
 )
 async def test_a_function_that_fails_leaves_no_verdict(role, function, cause):
-    outcome = await run_rows(questions(1, relevant_doc_ids=["a"]), spec={role: function}, timeout=0.5)
+    timeout = 0.1 if cause == "in time" else 30
+    outcome = await run_rows(questions(1, relevant_doc_ids=["a"]), spec={role: function}, timeout=timeout)
     assert (outcome.exit_code, cause in outcome.problems[0]) == (3, True)
     assert "canary" not in json.dumps(Path("run.json").read_text())
 

@@ -83,13 +83,15 @@ def test_sigkill_loses_nothing_that_was_acknowledged(load, start):
     eventually(lambda: all(scores(exchange_id, "user") == [(1, None)] for exchange_id in liked))
 
 
-def test_sigkill_loses_only_the_last_moments_samples(load, start):
+def test_sigkill_loses_no_sample_that_was_counted_as_stored(load, start):
     sidecar = start()
     load.start(sidecar)
     eventually(lambda: sidecar.metric("llmguard_stored_total"))
     load.wait_for(20)
     earlier = set(load.answered)
-    load.wait_for(120)  # two seconds at the load's fastest, and longer on a machine that is slow for all
+    load.wait_for(20)  # a margin, since requests that overlap are not stored in the order of their answers
+    count = len(load.answered)
+    eventually(lambda: sidecar.metric("llmguard_stored_total") >= count)
     load.stop()
     sidecar.stop(signal.SIGKILL)
     assert earlier <= {row["id"] for row in sidecar.export()}

@@ -14,8 +14,7 @@ def judge_server():
 
 @pytest.fixture
 def mock(judge_server):
-    judge_server.score, judge_server.reply, judge_server.delay = 4, None, 0
-    judge_server.calls, judge_server.peak = [], 0
+    judge_server.reset()
     return judge_server
 
 

@@ -91,7 +91,7 @@ async def test_a_bad_reply_is_not_remembered(mock):
 
 
 async def test_no_more_than_four_calls_are_in_flight(mock):
-    mock.delay = 0.2
+    mock.gate, mock.delay = lambda _call: mock.peak >= 4, 0.2
     async with Judge(mock.settings()) as judge:
         await asyncio.gather(*(judge_once(judge, make_exchange(str(n))) for n in range(9)))
     assert mock.peak == 4

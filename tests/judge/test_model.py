@@ -12,7 +12,7 @@ from llmguard.judge.model import OUTPUT_CAP, REASONING_OUTPUT_CAP
 from llmguard.llm.errors import ModelUnavailable
 from tests.support import dialects
 from tests.support.exchanges import make_exchange
-from tests.support.judge import MockJudge, completion, error, judge_once
+from tests.support.judge import MockJudge, completion, error, judge_once, never
 from tests.support.servers import free_port
 
 
@@ -109,9 +109,9 @@ async def test_an_outage_is_told_from_a_bad_reply_and_tried_once(mock, judged, r
 
 
 async def test_silence_and_a_closed_port_are_outages(mock, judged):
-    mock.delay = 0.3
+    mock.gate = never
     with pytest.raises(ModelUnavailable, match="in time"):
-        await judged(timeout=0.05)
+        await judged(timeout=1)
     with pytest.raises(ModelUnavailable, match="cannot be reached"):
         await judged(url=f"http://127.0.0.1:{free_port()}/v1")
 

@@ -17,8 +17,8 @@ from llmguard.llm.concurrency import SUCCESSES_TO_RAISE, ConcurrencyLimit
 from llmguard.llm.errors import BudgetSpent, ContextFull, ModelError, ModelUnavailable, Wording, classify
 from llmguard.llm.spend import Meter, Spend
 from tests.support.exchanges import make_exchange
-from tests.support.judge import MockJudge, error
-from tests.support.servers import free_port, serving
+from tests.support.judge import MockJudge, error, never
+from tests.support.servers import eventually, free_port, serving
 
 WORDING = Wording("the model", "URL", "MODEL", "KEY", "TIMEOUT", "CONCURRENCY", "SIZE")
 REQUEST = Exchange(requested_model="gpt-4o-mini", messages=[Message("user", "Hello?")])
@@ -31,7 +31,7 @@ def mock():
         yield mock
 
 
-def client(url, key=None, timeout=5, concurrency=4, retries=0):
+def client(url, key=None, timeout=30, concurrency=4, retries=0):
     limits = {"timeout": timeout, "concurrency": concurrency, "retries": retries}
     return ModelClient(Settings(), api_url(url), key and SecretStr(key), WORDING, **limits)
 
@@ -91,13 +91,16 @@ async def test_every_attempt_is_on_record_before_it_is_made(mock):
 
 
 async def test_a_call_that_may_have_been_billed_keeps_its_estimate(mock):
-    mock.delay, timed_out, cancelled, refused = 0.5, Meter(), Meter(), Meter()
-    async with client(mock.url, timeout=0.05) as model:
+    mock.gate, timed_out, cancelled, refused = never, Meter(), Meter(), Meter()
+    async with client(mock.url, timeout=1) as model:
         with pytest.raises(ModelUnavailable, match="raise TIMEOUT"):
             await model.answer(REQUEST, timed_out)
     async with client(mock.url) as model:
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(model.answer(REQUEST, cancelled), 0.05)
+        before, call = len(mock.calls), asyncio.create_task(model.answer(REQUEST, cancelled))
+        await asyncio.to_thread(eventually, lambda: len(mock.calls) > before)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
     async with client(f"http://127.0.0.1:{free_port()}") as model:
         with pytest.raises(ModelUnavailable, match="cannot be reached"):
             await model.answer(REQUEST, refused)

@@ -99,4 +99,4 @@ def test_compressed_bodies_pass_unchanged_and_are_checked(sidecar, upstream, nam
 def test_what_cannot_be_read_passes_and_is_counted(sidecar, upstream, coding, body, reason):
     upstream.answer(body, headers=[*JSON, ("content-encoding", coding)])
     assert fetch(sidecar.url, chat_request()).body == body
-    assert sidecar.metric("llmguard_uninspected_total", reason=reason) == 1
+    assert eventually(lambda: sidecar.metric("llmguard_uninspected_total", reason=reason)) == 1

@@ -4,6 +4,7 @@ import ssl
 import weakref
 
 from llmguard_proxy.relay import Capacity, Relay
+from tests.support.servers import eventually
 from tests.support.upstream import Reply, Upstream
 
 
@@ -27,7 +28,7 @@ async def test_a_finished_stream_is_freed_without_the_collector():
             async with Relay({"/": upstream.url}, tls=ssl.create_default_context(), **limits) as relay:
                 await relay(scope, client.receive, client.send)
                 del client
-                await asyncio.sleep(0.01)  # for the cancelled listener to end
-        assert (b"".join(sent), remains()) == (b"ab", None)
+                await asyncio.to_thread(eventually, lambda: remains() is None)  # once the listener has ended
+        assert b"".join(sent) == b"ab"
     finally:
         gc.enable()

@@ -60,7 +60,7 @@ def test_messages_and_the_upstreams_close_pass(sidecar):
         with pytest.raises(ConnectionClosed):
             client.recv()
         assert (client.close_code, client.close_reason) == (4001, "as asked")
-    assert sidecar.metric("llmguard_uninspected_total", reason="websocket") == 1
+    assert eventually(lambda: sidecar.metric("llmguard_uninspected_total", reason="websocket")) == 1
 
 
 def test_the_clients_close_passes(sidecar):

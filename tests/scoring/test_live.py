@@ -29,13 +29,15 @@ def test_an_outage_then_a_kill_mid_queue_leave_exactly_one_score_a_criterion(tmp
             assert {ask(sidecar, f"Mail ann@example.com about {n}.").status_code for n in range(20)} == {200}
             eventually(lambda: sidecar.metric("llmguard_judge_state", state="server_error"))
             assert sidecar.metric("llmguard_judge_results_total") == 0
-            mock.reply, mock.delay = None, 0.5
-            eventually(lambda: verdicts(sidecar) >= 2 and mock.in_flight)
+            failed = len(mock.calls)
+            mock.gate = lambda call: call in mock.calls[: failed + 6]
+            mock.reply = None
+            eventually(lambda: verdicts(sidecar) >= 2 and len(mock.calls) > failed + 6)
             sidecar.stop(signal.SIGKILL)
             # As if the dead worker's leases had run their 20 seconds.
             with closing(sqlite3.connect(sidecar.data_dir / "llmguard.db")) as store, store:
                 assert store.execute("UPDATE scoring_jobs SET due = due - 20 WHERE state = 'queued'").rowcount
-            mock.delay = 0
+            mock.gate = None
             sidecar.start()
             eventually(lambda: sidecar.metric("llmguard_judge_state", state="idle"))
             rows = sidecar.export()

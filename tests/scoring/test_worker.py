@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
+from sqlalchemy import select
 
 from llmguard.config.judge import JudgeSettings
 from llmguard.runtime import Runtime, Stage
@@ -16,7 +17,7 @@ from llmguard.store import Store, exchanges, jobs
 from llmguard.store.exchanges import scores as score_rows
 from tests.support import dialects
 from tests.support.exchanges import make_exchange
-from tests.support.judge import MockJudge, error
+from tests.support.judge import MockJudge, error, never
 
 on_one_database = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
@@ -131,17 +132,18 @@ async def test_workers_share_what_a_proxy_with_no_judge_stored(settings, store, 
     assert (summary.dollars, summary.spend) == (None, "30 of 1,000 calls today, cost unknown")
 
 
-async def test_a_slow_worker_that_lost_its_lease_writes_nothing(replica, mock):
+async def test_a_slow_worker_that_lost_its_lease_writes_nothing(replica, mock, monkeypatch):
+    monkeypatch.setattr(dispatcher, "LEASE_SECONDS", 1000)  # so that it is not renewed meanwhile
     slow, quick = replica(), replica()
     await slow.add("once")
-    mock.delay = 1.5
+    mock.gate = lambda call: call is not mock.calls[0]
     async with slow.running():
         await slow.until(lambda _: mock.calls)
-        mock.delay = 0
+        slow.dispatcher.breaker.open = True  # so that it does not take the job again itself
         async with slow.store.write() as connection:
             await connection.execute(jobs.jobs.update().values(due=0))
-        slow.dispatcher.breaker.open = True  # so that it does not take the job again itself
         await quick.drain()
+        mock.gate = None
         await slow.until(lambda _: not slow.dispatcher.held)
     assert len(mock.calls) == 2
     assert len(slow.witness.seen + quick.witness.seen) == 6
@@ -149,16 +151,26 @@ async def test_a_slow_worker_that_lost_its_lease_writes_nothing(replica, mock):
 
 
 async def test_a_live_worker_keeps_its_lease_through_a_slow_call(replica, mock, monkeypatch):
-    monkeypatch.setattr(dispatcher, "LEASE_SECONDS", 1)
-    mock.delay = 1.6
+    async def lease_ends():
+        async with worker.store.read() as connection:
+            return await connection.scalar(select(jobs.jobs.c.due))
+
+    monkeypatch.setattr(dispatcher, "LEASE_SECONDS", 8)
+    mock.gate = never
     worker = replica()
     await worker.add("slow")
-    assert (await worker.drain()).calls == 1
+    async with worker.running(), asyncio.timeout(30):
+        await worker.until(lambda _: mock.calls)
+        at_first = await lease_ends()
+        while await lease_ends() <= at_first:
+            await asyncio.sleep(0.05)
+        mock.gate = None
+        assert (await worker.until(lambda summary: summary.queued == 0)).calls == 1
 
 
 @on_one_database
 async def test_stopping_hands_jobs_back_at_once(replica, mock):
-    mock.delay = 5
+    mock.gate = never
     worker = replica()
     await worker.add("interrupted")
     async with worker.running():
@@ -305,13 +317,14 @@ async def test_a_retry_does_not_count_again_what_was_scored_before(replica, mock
 
 
 async def test_an_exchange_erased_during_its_call_gets_no_score(replica, mock):
-    mock.delay = 0.5
+    mock.gate = never
     worker = replica()
     await worker.add("erase me")
     async with worker.running():
         await worker.until(lambda _: mock.calls)
         async with worker.store.write() as connection:
             await connection.execute(exchanges.exchanges.delete())
+        mock.gate = None
         await worker.until(lambda _: not worker.dispatcher.held)
     assert (worker.witness.seen, worker.metric("llmguard_faults_total")) == ([], 0)
 

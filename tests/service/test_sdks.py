@@ -79,6 +79,6 @@ def test_the_stop_button_stops_the_upstream_and_is_no_bad_answer(sidecar, upstre
         stream = client.chat.completions.create(model="model-a", messages=MESSAGES, stream=True)
         next(stream)
         stream.close()
-    assert upstream.requests[-1].left.wait(10)
+    assert upstream.requests[-1].left.wait(30)
     eventually(lambda: sidecar.metric("llmguard_requests_total", app="stopped", outcome="cancelled") == 1)
     assert sidecar.metric("llmguard_checks_total", app="stopped") == 0

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from llmguard.config import Settings
 from llmguard.judge.prompt import answer_in
 from llmguard.llm.spend import Meter
-from tests.support.servers import serving
+from tests.support.servers import eventually, serving
 
 
 @dataclass
@@ -50,6 +50,11 @@ def completion(call, text, finish="stop", **fields):
     return Response(json.dumps(body | {"choices": [choice]} | fields), media_type="application/json")
 
 
+def never(_call):
+    """A gate that holds every call."""
+    return False
+
+
 async def judge_once(judge, exchange, **options):
     """The scores, and the calls and cost that they took."""
     meter = Meter()
@@ -63,13 +68,20 @@ class MockJudge:
     score: a level, {criterion: level} (others get 4), or a function of (call, criterion).
     reply: a function of the call that gives the message's text, a whole Response, or None for a verdict.
     delay: the seconds that each call takes.
+    gate: a function of the call, which waits until that is true.
     """
 
     def __init__(self, score=4, reply=None, delay=0, **server_options):
-        self.score, self.reply, self.delay = score, reply, delay
-        self.calls = []
-        self.in_flight = self.peak = 0
+        self.in_flight = 0
+        self.reset(score, reply, delay)
         self._server = serving(self, interface="asgi3", **server_options)
+
+    def reset(self, score=4, reply=None, delay=0):
+        """Lets the calls that an earlier test abandoned end first, so that the next does not see them."""
+        self.gate = None
+        eventually(lambda: not self.in_flight)
+        self.score, self.reply, self.delay = score, reply, delay
+        self.calls, self.peak = [], 0
 
     def __enter__(self):
         self.root = self._server.__enter__()
@@ -77,6 +89,7 @@ class MockJudge:
         return self
 
     def __exit__(self, *error):
+        self.gate = None
         self._server.__exit__(*error)
 
     def settings(self, **judge):
@@ -110,6 +123,8 @@ class MockJudge:
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
         try:
+            while (gate := self.gate) and not gate(call):
+                await asyncio.sleep(0.005)
             await asyncio.sleep(self.delay)
         finally:
             self.in_flight -= 1

@@ -118,10 +118,16 @@ def _probe(sidecar):
 
 def balance(sidecar):
     """Once traffic has stopped and the backlog is written: how many were offered, stored and dropped."""
-    eventually(lambda: sidecar.metric("llmguard_store_backlog") == 0, 120)
-    reasons = ("store_backlog", "unstorable", "erased")
-    dropped = sum(sidecar.metric("llmguard_dropped_total", reason=reason) for reason in reasons)
-    return sidecar.metric("llmguard_sampled_total"), sidecar.metric("llmguard_stored_total"), dropped
+
+    def settled():
+        reasons = ("store_backlog", "unstorable", "erased")
+        dropped = sum(sidecar.metric("llmguard_dropped_total", reason=reason) for reason in reasons)
+        offered, stored = sidecar.metric("llmguard_sampled_total"), sidecar.metric("llmguard_stored_total")
+        return offered == stored + dropped and (offered, stored, dropped)
+
+    counts = eventually(settled, 120)
+    assert sidecar.metric("llmguard_store_backlog") == 0
+    return counts
 
 
 def assert_all_stored(load, sidecar):

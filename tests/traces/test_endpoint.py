@@ -77,7 +77,7 @@ def test_status_names_the_setting_for_spans_without_text(worker):
         assert post(worker, one, signal_of(one)).json() == {}
     setting = "7  cities: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
     eventually(lambda: setting in worker.cli("status").stdout)
-    assert worker.metric("llmguard_requests_total", app="cities") == 8
+    eventually(lambda: worker.metric("llmguard_requests_total", app="cities") == 8)
     assert worker.metric("llmguard_cost_dollars_total", app="cities") > 0
 
 
