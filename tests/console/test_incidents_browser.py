@@ -15,7 +15,7 @@ from llmguard.stats.estimate import Sums
 from llmguard.store import Store, exchanges, findings, rollups
 from llmguard.store.findings import Finding, Member
 from llmguard.store.rollups import Series
-from tests.support.browser import PHONE, add_user, fits_the_screen, sign_in
+from tests.support.browser import PHONE, add_user, click, fits_the_screen, sign_in
 from tests.support.exchanges import make_exchange
 from tests.support.incidents import make_alarm, raise_alarms
 from tests.support.servers import Sidecar, eventually
@@ -104,7 +104,8 @@ def test_overlapping_alarms_shade_a_chart_once(sidecar, page):
 def test_incidents_lead_with_a_sentence_then_findings_then_examples(sidecar, page):
     sign_in(page, sidecar.admin_url)
     expect(page.locator("#overview > section").nth(1)).to_contain_text("Top findings")
-    page.locator("#overview > section").first.get_by_role("link", name=CANARY).click()
+    with page.expect_navigation():
+        page.locator("#overview > section").first.get_by_role("link", name=CANARY).click()
     expect(page.locator("h1")).to_contain_text("go back to the previous model")
     assert page.locator("h2").all_inner_texts()[:2] == [
         "Findings that grew since it began",
@@ -152,6 +153,6 @@ def test_environments_have_their_own_baselines_and_the_overview_filters_by_them(
         watched = page.locator("details")
         expect(watched).to_have_attribute("data-name", "shop")
         page.get_by_label("Environment").select_option("staging")
-        page.get_by_role("button", name="Show").click()
-        page.get_by_role("link", name="24h").click()
+        click(page, "Show")
+        click(page, "24h", "link")
         expect(watched).to_have_attribute("data-name", "shop (env: staging)")

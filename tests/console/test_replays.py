@@ -8,7 +8,7 @@ import pytest
 
 from llmguard.config import Settings
 from llmguard.store import Store, review_queue
-from tests.support.browser import PHONE, add_user, fits_the_screen, sign_in
+from tests.support.browser import PHONE, add_user, click, fits_the_screen, sign_in
 from tests.support.servers import Sidecar
 from tests.support.upstream import Upstream
 
@@ -37,7 +37,8 @@ def replayed(tmp_path_factory):
                 )
             sidecar.exported(60)
             flags = ["--app", "sums", "--since", "7d", "--model", "small", "--rate-tolerance", "0.01"]
-            done = sidecar.cli("replay", *flags, "--json")
+            # Ids decide the order of the draw, so one that stopped early might meet no fixed case.
+            done = sidecar.cli("replay", *flags, "--min-cases", 60, "--json")
             yield sidecar, json.loads(done.stdout)
 
 
@@ -53,7 +54,7 @@ def test_the_report_is_listed_and_filters_its_cases(replayed, new_page):
     sidecar, printed = replayed
     page = sign_in(new_page(viewport=PHONE), sidecar.admin_url, "/replays")
     assert page.locator(".scroll").evaluate("list => list.scrollWidth <= list.clientWidth")
-    page.get_by_role("link", name="small").click()
+    click(page, "small", "link")
     assert printed["verdict"] in page.inner_text(".notice").lower()
     assert fits_the_screen(page)
     page.get_by_label("Newly failing").check()

@@ -48,7 +48,7 @@ def test_status_and_retry_beside_a_running_sidecar(tmp_path):
                 return noted and counts.get("accuracy") == 2 and report
 
             report = eventually(complete_report)
-            text = sidecar.cli("status").stdout
+            text = eventually(lambda: "learning" in (printed := sidecar.cli("status").stdout) and printed)
             mock.reply = None
             assert "Queued 1 again" in sidecar.cli("judge", "retry").stdout
             eventually(lambda: sidecar.metric("llmguard_judge_score_count", criterion="overall") == 3)
