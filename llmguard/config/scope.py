@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Protocol
 
+from llmguard.environments import app_matches
 from llmguard.exchange import Exchange
 
 
@@ -25,7 +26,7 @@ def covers(scope: Scoped, exchange: Exchange, *, if_unknown: bool = False) -> bo
     """`if_unknown` is the answer about the model when the exchange does not name one."""
     model = exchange.requested_model or exchange.model
     return (
-        _matches(scope.app, (exchange.app,))
+        (not scope.app or any(app_matches(exchange.app, pattern) for pattern in scope.app))
         and _matches(scope.path, (exchange.path,))
         and _matches(scope.tag, exchange.tags)
         and (_matches(scope.model, (model,)) or (if_unknown and not model))

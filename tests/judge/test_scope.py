@@ -23,6 +23,7 @@ def file(tmp_path):
     ("scope", "inside"),
     [
         ("app: shop*", {"app": "shop-eu"}),
+        ("app: shop", {"app": "shop (env: staging)"}),
         ("model: [m1, m2]", {"model": "m2"}),
         ("tag: vip", {"tags": ("vip",)}),
     ],
