@@ -24,7 +24,7 @@ from llmguard.store import calibration, exchanges, feedback, reviews, rollups, s
 from llmguard.store.reviews import AuditLabel
 
 MAX_LENGTHS = 100  # answers read for each criterion's length bias
-MAX_FEEDBACK = 5_000
+MAX_FEEDBACK, MAX_OUTCOMES = 5_000, 1_000
 
 
 class FeedbackAgreement(Struct, frozen=True):
@@ -161,7 +161,7 @@ async def _feedback_agreement(
 ) -> dict[str, FeedbackAgreement]:
     counts = defaultdict[str, dict[bool, Counter[float]]](lambda: {True: Counter(), False: Counter()})
     for rating, name, version, judge, liked, value, count in await feedback.judge_scores(
-        connection, since, MAX_FEEDBACK
+        connection, since, MAX_FEEDBACK, MAX_OUTCOMES
     ):
         if (score := latest.get(name)) and (version, judge) == (score.version, score.judge):
             row = name if rating == feedback.NAME else f"{name} against {rating}"

@@ -10,9 +10,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store import exchanges, state
 from llmguard.store.tables import metadata, upsert
+from llmguard.store.walk import unindexed
 
 LOCK = "drift"  # the state that whoever changes an alarm locks first
 IMPLICIT_FEEDBACK = ("regeneration", "abandonment")
+SEARCHED_FOR_EXAMPLES = 3_000
 
 Ending = Literal[
     "recovered",
@@ -103,20 +105,25 @@ async def accept(connection: AsyncConnection, alarm_id: str, by: str = "") -> Al
 
 
 async def worst_examples(connection: AsyncConnection, alarm: Alarm, limit: int = 5) -> list[str]:
-    """The ids of the stored exchanges that scored lowest in the alarm's slice since the change.
+    """The ids of those that scored lowest, among the latest stored in the alarm's slice since the change.
 
-    Implicit feedback is no exchange's score, so for that they
-    are the latest that failed in any way.
+    Implicit feedback is no exchange's score, so for that they are the latest that failed in any way.
     """
     stored, scores = exchanges.exchanges.c, exchanges.scores.c
-    in_slice = (
-        select(stored.id)
-        .where(stored.app == alarm.app, *(stored[name] == value for name, value in alarm.cause.items()))
+    suspected = unindexed([stored[name] == value for name, value in alarm.cause.items()])
+    latest = (
+        select(stored.id, stored.time)
+        .where(stored.app == alarm.app, suspected)
         .where(stored.time >= alarm.since, stored.time <= (alarm.ended or alarm.time + 3_600))
+        .order_by(stored.time.desc())
+        .limit(SEARCHED_FOR_EXAMPLES)
+        .subquery()
+        .c
     )
+    worst, own = select(latest.id), scores.exchange_id == latest.id
     if alarm.is_implicit_feedback:
-        worst = in_slice.where(exists().where(scores.exchange_id == stored.id, scores.passed.is_(False)))
+        worst = worst.where(exists().where(own, scores.passed.is_(False)))
     else:
-        low = (scores.source == alarm.source, scores.name == alarm.signal, scores.value < alarm.before)
-        worst = in_slice.join(exchanges.scores).where(*low).order_by(scores.value)
-    return list(await connection.scalars(worst.order_by(stored.time.desc()).limit(limit)))
+        low = [scores.source == alarm.source, scores.name == alarm.signal, scores.value < alarm.before]
+        worst = worst.where(own, unindexed(low)).order_by(scores.value)
+    return list(await connection.scalars(worst.order_by(latest.time.desc()).limit(limit)))

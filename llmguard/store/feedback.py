@@ -11,7 +11,9 @@ from llmguard.conversation import TASK_SUCCESS
 from llmguard.exchange import Exchange
 from llmguard.store.exchanges import exchanges, get, scores
 from llmguard.store.locks import Lock, hold
+from llmguard.store.search import score_names
 from llmguard.store.tables import Serial, metadata
+from llmguard.store.walk import unindexed
 
 NAME = "feedback"  # of the Score
 
@@ -114,30 +116,35 @@ async def erase(connection: AsyncConnection, ids: Collection[str] = (), before: 
 
 
 async def judge_scores(
-    connection: AsyncConnection, since: float, limit: int
+    connection: AsyncConnection, since: float, most_ratings: int, most_outcomes: int
 ) -> list[tuple[str, str, str, str, bool, float, int]]:
     """How often the judge gave each score to what users liked lately, and to what they did not:
     the rating's name, criterion, rubric version, judge model, liked, score, count.
 
     A rating of an answer meets that answer's scores, and a named outcome its conversation's `task_success`.
     """
+    names = (await connection.scalars(score_names("user"))).all()
     found: list[Any] = []
-    for of_answer in (True, False):
+    for name in names:
         rated = (
-            select(*scores.c["exchange_id", "name", "passed"], exchanges.c.conversation)
-            .join_from(scores, exchanges)
-            .where(scores.c.source == "user", scores.c.name == NAME if of_answer else scores.c.name != NAME)
+            select(*scores.c["exchange_id", "name", "passed"])
+            .where(scores.c.source == "user", scores.c.name == name)
             .where(scores.c.status == "scored", scores.c.time >= since)
             .order_by(scores.c.time.desc())
-            .limit(limit)
+            .limit(most_ratings if name == NAME else most_outcomes // len({*names} - {NAME}))
             .subquery()
         )
-        if of_answer:
-            same = exchanges.c.id == rated.c.exchange_id
+        judged = [scores.c.source == "judge", scores.c.status == "scored"]
+        if name == NAME:
+            pairs = rated.join(scores, scores.c.exchange_id == rated.c.exchange_id)
         else:
-            same = (exchanges.c.conversation == rated.c.conversation) & (scores.c.name == TASK_SUCCESS)
+            call = exchanges.alias()
+            pairs = rated.join(call, call.c.id == rated.c.exchange_id)
+            pairs = pairs.join(exchanges, exchanges.c.conversation == call.c.conversation).join(
+                scores, scores.c.exchange_id == exchanges.c.id
+            )
+            judged.append(scores.c.name == TASK_SUCCESS)
         group = (rated.c.name, *scores.c["name", "version", "judge"], rated.c.passed, scores.c.value)
-        query = select(*group, func.count()).join_from(exchanges, scores).join(rated, same)
-        judged = query.where(scores.c.source == "judge", scores.c.status == "scored").group_by(*group)
-        found += map(tuple, await connection.execute(judged))
+        query = select(*group, func.count()).select_from(pairs).where(unindexed(judged)).group_by(*group)
+        found += map(tuple, await connection.execute(query))
     return found

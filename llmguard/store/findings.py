@@ -204,8 +204,8 @@ async def with_exchanges(connection: AsyncConnection, finding: Finding) -> Findi
     """Fills in `examples` and `exchanges`, which the lists leave out."""
     query = select(members.c.exchange_id, members.c.example).where(members.c.finding_id == finding.id)
     rows = (await connection.execute(query.order_by(members.c.time.desc()))).all()
-    finding.exchanges = [row.exchange_id for row in rows]
-    examples = sorted((row.example, row.exchange_id) for row in rows if row.example is not None)
+    finding.exchanges = [exchange_id for exchange_id, _ in rows]
+    examples = sorted((place, exchange_id) for exchange_id, place in rows if place is not None)
     finding.examples = [exchange_id for _, exchange_id in examples]
     return finding
 

@@ -15,7 +15,7 @@ from llmguard.store import terms
 from llmguard.store.assignments import hidden_from
 from llmguard.store.exchanges import exchanges, get_many, mentions, scores
 from llmguard.store.reviews import members
-from llmguard.store.walk import LONGEST_STRETCH, NEWEST, Condition, Place, Walk, unindexed
+from llmguard.store.walk import LONGEST_STRETCH, NEWEST, Condition, Place, Walk, distinct, unindexed
 from llmguard.tool_results import SIGNAL_PREFIX
 
 COUNTED_WITH_TEXT = 200
@@ -74,10 +74,10 @@ class Count(NamedTuple):
     more: Place | None = None  # as in Found
 
 
-async def _score_names(connection: AsyncConnection, wanted: Filter) -> Sequence[str]:
+async def _names_asked_for(connection: AsyncConnection, wanted: Filter) -> Sequence[str]:
     if wanted.criterion or wanted.source != "human":
         return [wanted.criterion or ("feedback" if wanted.source == "user" else "overall")]
-    return (await connection.scalars(_distinct(scores.c.name))).all()  # an audit may ask about any criterion
+    return (await connection.scalars(distinct(scores.c.name))).all()  # an audit may ask about any criterion
 
 
 def _score_in_range(table: FromClause, wanted: Filter) -> list[Condition]:
@@ -107,7 +107,7 @@ async def _plan(connection: AsyncConnection, wanted: Filter, blinded: str | None
     labelled = [exchanges.c[name] == value for name, value in labels.items() if value]
     fragments = [*terms.fragments(terms.parse(wanted.q)), wanted.tag]
     worded = [_holds(fragment, connection.dialect.name) for fragment in fragments if fragment]
-    names = await _score_names(connection, wanted)
+    names = await _names_asked_for(connection, wanted)
     other = scores.alias()
 
     def has(exchange_id: ColumnElement[str], *conditions: Condition) -> Condition:
@@ -208,23 +208,16 @@ async def _with_id(connection: AsyncConnection, given: str, limit: int) -> list[
     return list((await get_many(connection, ids)).values()) if 0 < len(ids) <= limit else []
 
 
-def _distinct(column: Column[Any]) -> Select[Any]:
-    """Hops along an index from each value to the next, where DISTINCT would read all of it."""
-
-    def first_after(value: Any) -> Any:
-        return select(column).where(column > value).order_by(column).limit(1).scalar_subquery()
-
-    hops = select(first_after("").label("value")).cte(recursive=True)
-    hops = hops.union_all(select(first_after(hops.c.value)).where(hops.c.value.is_not(None)))
-    return select(hops.c.value).where(hops.c.value.is_not(None)).limit(MOST_CHOICES)
+def score_names(source: str) -> Select[Any]:
+    names = distinct(scores.c.name).subquery()
+    given = select(scores.c.time).where(scores.c.name == names.c.value, scores.c.source == source)
+    return select(names).where(given.order_by(scores.c.time).limit(1).scalar_subquery().is_not(None))
 
 
 async def choices(connection: AsyncConnection) -> dict[str, list[str]]:
     """The values that each filter can take."""
-    queries = {name: _distinct(exchanges.c[name]) for name in ("app", "model", "prompt")}
-    names = _distinct(scores.c.name).subquery()
-    for field, source in (("check", "check"), ("criterion", "judge")):
-        given = select(scores.c.time).where(scores.c.name == names.c.value, scores.c.source == source)
-        first = given.order_by(scores.c.time).limit(1).scalar_subquery()
-        queries[field] = select(names).where(first.is_not(None))
-    return {field: list(await connection.scalars(query)) for field, query in queries.items()}
+    queries = {name: distinct(exchanges.c[name]) for name in ("app", "model", "prompt")}
+    queries |= {"check": score_names("check"), "criterion": score_names("judge")}
+    return {
+        field: list(await connection.scalars(query.limit(MOST_CHOICES))) for field, query in queries.items()
+    }

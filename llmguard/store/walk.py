@@ -6,9 +6,9 @@ up, it says where it stopped, and the next search goes on from there.
 
 import time
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, case, select, true
+from sqlalchemy import Column, ColumnElement, Select, and_, case, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 SECONDS = 0.09
@@ -68,3 +68,14 @@ class Walk(NamedTuple):
 def unindexed(tests: list[Condition]) -> Condition:
     """Hides conditions from the planner, which might otherwise read an index that has no bound."""
     return case((and_(true(), *tests), 1), else_=0) == 1
+
+
+def distinct(column: Column[Any]) -> Select[Any]:
+    """Hops along an index from each value to the next, where DISTINCT would read all of it."""
+
+    def first_after(value: Any) -> Any:
+        return select(column).where(column > value).order_by(column).limit(1).scalar_subquery()
+
+    hops = select(first_after("").label("value")).cte(recursive=True)
+    hops = hops.union_all(select(first_after(hops.c.value)).where(hops.c.value.is_not(None)))
+    return select(hops.c.value).where(hops.c.value.is_not(None))
