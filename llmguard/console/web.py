@@ -139,6 +139,7 @@ def page(request: Request, template: str, *, status: int = 200, **context: Any) 
         "reviewer": reviewer_of(request) if user else "",
         "settings": runtime_of(request).settings,
     }
+    filters.context_markers.set(runtime_of(request).settings.judge.context_markers)
     evidence.marks.set(request.app.state.calibration.marks)
     return HTMLResponse(templates.get_template(template).render(shared | context), status)
 

@@ -1,6 +1,5 @@
 """The little that the search keeps of each exchange: what was asked, whether it failed, and why."""
 
-import re
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from llmguard.config.judge import Marker
 from llmguard.exchange import Exchange
 from llmguard.findings.gaps import admits_gap
 from llmguard.judge import OVERALL
-from llmguard.judge.context import holds_context
+from llmguard.judge.context import without_context
 from llmguard.store import feedback
 from llmguard.text import ends
 from llmguard.tool_results import ToolUse, error_in, steps_backwards
@@ -20,11 +19,6 @@ REQUEST_ENDS = 200  # characters kept from each end of a request
 OPENING_TURNS = 2  # a conversation's first messages say what it is about, and later ones say "yes, please"
 LONGEST_REASON = 400
 TOOL, JUDGE, COMMENT, GAP = "tool", "judge", "comment", "gap"
-
-_LABELLED_QUESTION = re.compile(
-    r"(?:^|\n|<)[ #*]*(?:user )?(?:question|query|问题|質問)\**[:：>]\s*", re.IGNORECASE
-)
-_TAG = re.compile(r"</?[\w-]{1,40}(?: [^<>]{0,200})?>")
 
 
 class Evidence(NamedTuple):
@@ -133,18 +127,4 @@ def _request(exchange: Exchange, markers: Sequence[Marker]) -> str:
     said = [message.content for message in exchange.messages if message.role == "user"]
     if len(said) > OPENING_TURNS + 1:
         said[OPENING_TURNS:-1] = []
-    return ends(" ".join(_without_context(text, markers) for text in said).strip(), REQUEST_ENDS)
-
-
-def _without_context(text: str, markers: Sequence[Marker]) -> str:
-    """Retrieved passages would drown the question, and are often about something else."""
-    if not holds_context(text, markers):
-        return text
-    if len(labelled := _LABELLED_QUESTION.split(text)) > 1:
-        return _TAG.split(labelled[-1])[0].partition("\n\n")[0]
-    for marker in markers:
-        before, found, rest = text.partition(marker.start)
-        if found:
-            text = f"{before} {rest.rpartition(marker.end)[2] if marker.end else ''}"
-    outside = _TAG.split(text)
-    return f"{outside[0]} {outside[-1]}" if len(outside) > 2 else text
+    return ends(" ".join(without_context(text, markers) for text in said).strip(), REQUEST_ENDS)

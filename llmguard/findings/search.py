@@ -12,7 +12,7 @@ from llmguard.findings.embeddings import Embedder, embedding_client
 from llmguard.findings.observations import Observation, observe, share_out
 from llmguard.findings.vectors import Vectors, text_vectors
 from llmguard.judge import Judge
-from llmguard.llm.errors import ModelUnavailable
+from llmguard.llm.errors import BudgetSpent, ModelUnavailable
 from llmguard.llm.spend import Meter
 from llmguard.periods import WEEK
 from llmguard.runtime import log
@@ -117,4 +117,8 @@ async def _analyse(
     def embed(texts: Sequence[str]) -> Vectors:
         return asyncio.run_coroutine_threadsafe(embedder.vectors(texts, ids), loop).result()
 
-    return await asyncio.to_thread(analyse, app, observations, now, embed)
+    try:
+        return await asyncio.to_thread(analyse, app, observations, now, embed)
+    except BudgetSpent as error:
+        log.warning("topics were grouped by their wording", extra={"advice": str(error)})
+        return analyse(app, observations, now, text_vectors)

@@ -79,22 +79,22 @@ def _keywords_of(group: Indices, requests: Sequence[str]) -> list[str]:
 def _joined_by_name(groups: Sequence[Indices], requests: Sequence[str]) -> list[Indices]:
     """The scan can find one subject several times, once for each way of asking about it.
 
-    A group joins an earlier one if it mostly uses that one's first keyword, and other requests seldom do.
+    A group joins an earlier one if it mostly uses a word of that one's name, and other requests seldom do.
     """
     if len(groups) < 2:
         return list(groups)
     texts, found = [folded(request) for request in requests], np.concatenate(groups)
     joined: list[Indices] = []
-    uses_name: list[NDArray[np.bool]] = []
+    users_of_words: list[tuple[int, NDArray[np.bool]]] = []
     for group in groups:
-        for number, uses in enumerate(uses_name):
+        for number, uses in users_of_words:
             if uses[group].mean() > 0.5 and uses[found].sum() > uses.sum() / 2:
                 joined[number] = np.concatenate([joined[number], group])
                 break
         else:
-            names = _keywords_of(group, requests)[:1]
+            for word in " ".join(_keywords_of(group, requests)[:1]).split():
+                users_of_words.append((len(joined), np.array([word in text for text in texts])))
             joined.append(group)
-            uses_name.append(np.array([any(name in text for name in names) for text in texts]))
     return joined
 
 

@@ -7,6 +7,7 @@ import sys
 
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
+from llmguard.findings.budget import EmbeddingBudget
 from llmguard.findings.search import Search
 from llmguard.llm.spend import Meter, Share
 from llmguard.scoring import shared_state
@@ -18,7 +19,8 @@ NICENESS = 10
 
 
 async def search_store(store: Store, settings: Settings) -> None:
-    embedding, judging = Meter(), Meter(DailyBudget(store, settings.judge), TITLES)
+    embedding = EmbeddingBudget(store, settings.findings.embedding_daily_calls)
+    judging = Meter(DailyBudget(store, settings.judge), TITLES)
     search = Search(settings, embedding, judging)
     async with store.write() as connection:
         await shared_state.join(connection, search.judge)

@@ -197,3 +197,14 @@ async def test_an_embedding_model_replaces_the_vectors_and_is_paid_once_for_each
     await erase(store, Selection(before=time.time()), None)
     async with store.read() as connection:
         assert await connection.scalar(select(func.count()).select_from(embeddings)) == 0
+
+
+async def test_past_the_days_embedding_calls_topics_are_grouped_by_wording(store, settings):
+    await add(store, traffic(400, topic_rate=0.9))
+    with serving(server := EmbeddingServer(), interface="asgi3") as url:
+        named = {"embedding_model": "e", "embedding_url": f"{url}/v1", "embedding_daily_calls": 6}
+        [topic] = await topics(store, changed(settings, findings=named))
+        sent = len(server.texts)
+        await topics(store, changed(settings, findings=named))
+    assert topic.title.startswith("exchange rate")
+    assert 0 < sent == len(server.texts) <= 6 * 16

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from llmguard.demo.shop import SHOP
 from llmguard.findings import neighbours
 from llmguard.findings.topics import find_topics
 from tests.support.findings import CHINESE, ENGLISH, failures, questions
@@ -35,6 +36,14 @@ def test_two_failing_topics_come_out_apart():
     ]
     titles = {topic.title.split(",")[0] for topic in find_topics(texts_of(asked), failed)}
     assert titles == {"exchange rate", "warranty claim"}
+
+
+def test_ways_of_asking_that_share_a_word_of_the_name_are_one_topic():
+    greetings = ["", "Hi! ", "Hello, ", "Quick question. ", "Sorry if this is obvious. "]
+    asked = [(t.name, hello + q) for t in SHOP.topics for q in t.questions for hello in greetings]
+    failed = [name == "customs" and "included" not in text for name, text in asked]
+    [topic] = find_topics(texts_of(asked), failed)
+    assert sum(failed[number] for number in topic.members) == sum(failed)
 
 
 def test_a_topic_is_whole_though_the_requests_are_split_into_blocks(monkeypatch):
