@@ -136,7 +136,13 @@ class Result:
 
 
 def measure(
-    proxy: Proxy, workload: Workload, connections: int, seconds: int, warm_up: int = 2, rate: float = 0
+    proxy: Proxy,
+    workload: Workload,
+    connections: int,
+    seconds: int,
+    warm_up: int = 2,
+    rate: float = 0,
+    settle: float = 0.5,
 ) -> Result:
     """`rate` is in requests a second. Without it, each connection sends as fast as it is answered."""
     with tempfile.TemporaryDirectory() as folder, playing(workload, proxy.upstream_port, proxy.tls):
@@ -154,7 +160,7 @@ def measure(
             wrk(warm_up)
         before, written_before = proxy.cpu_seconds(), written.value
         requests, errors, median, p99 = wrk(seconds)
-        time.sleep(0.5)  # work that was put off counts too
+        time.sleep(settle)  # work that was put off counts too
         cpu, writes = (proxy.cpu_seconds() - before) * 1e6, written.value - written_before
         costs = cpu / max(requests, 1), cpu / max(writes, 1)
         return Result(requests, errors, median, p99, *costs, proxy.megabytes())

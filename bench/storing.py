@@ -1,7 +1,7 @@
 """The most requests a second that one core can serve and store whole, at `--sample-rate 1`.
 
-The backlog hides an overload for a while, so a rate counts only if the store has caught up just after the
-load ends. The first rate tried is the one that would fill the core, and each next one is a little lower.
+Requests arrive at an even pace, a little faster than the core can take, and the clock runs until the store
+has them all. So the backlog, which hides an overload for a while, adds nothing to the figure.
 """
 
 import argparse
@@ -12,13 +12,13 @@ from pathlib import Path
 from bench import proxies, workloads
 from bench.load import Proxy, Result, measure
 
-STEP = 0.93
+OVERLOAD = 1.1
 CONNECTIONS = 16
-# More text than redaction remembers, so that only what a real app would repeat is repeated.
+# Each has a rate that keeps a core busy, and more text than redaction remembers from one round to the next.
 WORKLOADS = {
-    "chat": (lambda: workloads.chat(variants=3000), 500),
-    "conversations": (workloads.conversations, 200),
-    "agent": (workloads.agent, 10),
+    "chat": (lambda: workloads.chat(variants=3000), 3000),
+    "conversations": (workloads.conversations, 1500),
+    "agent": (workloads.agent, 80),
 }
 
 
@@ -26,24 +26,24 @@ def total(proxy: Proxy, series: str) -> float:
     return sum(map(float, re.findall(rf"(?m)^llmguard_{series}\S* (\S+)", proxy.metrics())))
 
 
-def attempt(proxy: Proxy, workload: workloads.Workload, rate: float, seconds: int) -> tuple[Result, bool]:
-    """Also says whether every exchange was in the store, uncut, half a second after the last request."""
+def store_all(proxy: Proxy, workload: workloads.Workload, rate: float, seconds: int) -> tuple[Result, float]:
+    """Also gives the seconds from the first request until the last was stored."""
+    before = proxy.cpu_seconds()
+    result = measure(proxy, workload, CONNECTIONS, seconds, warm_up=0, rate=rate, settle=0)
+    ended = time.monotonic()
     while total(proxy, "store_backlog"):
-        time.sleep(0.2)
-    cut, stored = total(proxy, "truncated_total"), total(proxy, "stored_total")
-    result = measure(proxy, workload, CONNECTIONS, seconds, warm_up=0, rate=rate)
-    kept_up = total(proxy, "stored_total") - stored >= result.requests
-    return result, result.worked and kept_up and total(proxy, "truncated_total") == cut
+        time.sleep(0.25)  # asking more often would slow the store down
+    result.cpu = (proxy.cpu_seconds() - before) * 1e6 / result.requests
+    return result, seconds + time.monotonic() - ended
 
 
-def sustained(proxy: Proxy, workload: workloads.Workload, gentle_rate: float, seconds: int) -> Result:
-    attempt(proxy, workload, gentle_rate, 1)
-    rate = 1.15e6 / attempt(proxy, workload, gentle_rate, 2)[0].cpu  # larger batches cost less
-    while True:
-        result, kept_up = attempt(proxy, workload, rate, seconds)
-        if kept_up:
-            return result
-        rate *= STEP
+def sustained(proxy: Proxy, workload: workloads.Workload, busy_rate: float, seconds: int) -> str:
+    for _ in range(2):  # the first warms up
+        trial, _ = store_all(proxy, workload, busy_rate, 1)
+    result, elapsed = store_all(proxy, workload, OVERLOAD * 1e6 / trial.cpu, seconds)
+    if lost := proxy.dropped() or total(proxy, "truncated_total") or result.errors:
+        return f"lost work: {lost} | |"
+    return f"{result.requests / elapsed:,.0f} | {result.cpu:,.0f} | {result.megabytes:.0f}"
 
 
 def main() -> None:
@@ -56,13 +56,11 @@ def main() -> None:
     flags = ["--sample-rate", 1, *(["--database", arguments.database] if arguments.database else [])]
     code = arguments.checkout.absolute()
 
-    print("| Traffic | Requests a second | CPU µs a request | p99 ms | Memory, MB |\n|" + " --- |" * 5)
+    print("| Traffic | Requests a second | CPU µs a request | Memory, MB |\n|" + " --- |" * 4)
     for name in arguments.workloads:
-        make, gentle_rate = WORKLOADS[name]
+        make, busy_rate = WORKLOADS[name]
         with proxies.llmguard(*flags, env={"PYTHONPATH": f"{code}:{code / 'proxy'}"}) as proxy:
-            result = sustained(proxy, make(), gentle_rate, arguments.seconds)
-        figures = (result.requests / arguments.seconds, result.cpu, result.p99 / 1000, result.megabytes)
-        print(f"| {name} |", " | ".join(f"{figure:,.0f}" for figure in figures), "|", flush=True)
+            print(f"| {name} | {sustained(proxy, make(), busy_rate, arguments.seconds)} |", flush=True)
 
 
 if __name__ == "__main__":
