@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from llmguard.privacy.patterns import utf8
+
 
 def _characters(category: str) -> str:
     punctuation = map(chr, (*range(0xA0, 0x3100), *range(0xFE00, 0xFF70)))
@@ -21,6 +23,8 @@ _UNUSUAL = re.compile(
     rf"|(?<=[\d){_CLOSING}][{_DASHES}])(?=\d)|(?<=\d [{_DASHES}])(?= \d)"
     rf"|(?<=[{_OPENING}])(?=\d{{1,5}}[{_CLOSING}].?\d)|(?<=\d[{_CLOSING}])(?=.?\d))"
 )
+_CHANGEABLE = re.compile(rf"[\d{_SPACES}！-～{_DASHES}{_OPENING}{_CLOSING}]")
+_ASCII = bytes(range(128))
 
 _SEPARATOR = f"[{_SPACES}{_DASHES}]"
 # For RE2: whether a text may hold a value that only `plain_characters` reveals.
@@ -32,7 +36,9 @@ UNUSUAL_NUMBER = (
 
 def plain_characters(text: str) -> str:
     """The text at the same length, with ASCII for full-width characters, no-break spaces and the like."""
-    return text if text.isascii() else _UNUSUAL.sub(lambda found: _plain(found[0]), text)
+    if text.isascii() or not _CHANGEABLE.search(utf8(text).translate(None, _ASCII).decode()):
+        return text
+    return _UNUSUAL.sub(lambda found: _plain(found[0]), text)
 
 
 @lru_cache(1024)
