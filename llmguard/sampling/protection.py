@@ -80,8 +80,8 @@ class Protection:
         groups: dict[str, list[Pending]] = {}
         for pending in batch:
             groups.setdefault(pending.exchange.conversation, []).append(pending)
-        given = await placeholders.get_many(connection, groups)
         ended = await conversation_rows.ends(connection, groups)
+        given = await placeholders.get_many(connection, ended)
         affected = [name for name in ended if _affects_stored(groups[name], ended[name])]
         stored = await conversations.get_many(connection, affected) if affected else {}
         sizes = {name: len(given.setdefault(name, {})) for name in groups}

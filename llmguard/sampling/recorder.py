@@ -18,8 +18,8 @@ from llmguard.store.locks import hold_each
 
 FLUSH_SECONDS = 0.25
 REMINDER_SECONDS = 60
-BATCH_ROWS = 200
-BATCH_BYTES = 2**20
+BATCH_ROWS = 500
+BATCH_BYTES = 2 * 2**20
 # So that every exchange is written in time, long ones are cut, and then lose all their long texts,
 # when shutdown has lasted this many seconds.
 CUT_AFTER_SECONDS, EMPTY_AFTER_SECONDS = 2, 4

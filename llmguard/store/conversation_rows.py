@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import Conversation
 from llmguard.exchange import Exchange
-from llmguard.store.tables import metadata, upsert
+from llmguard.store.tables import metadata, replacing
 
 conversations = Table(
     "conversations",
@@ -32,13 +32,13 @@ async def ends(connection: AsyncConnection, ids: Collection[str]) -> dict[str, f
     return {row.id: row.ended for row in rows}
 
 
-async def include(connection: AsyncConnection, added: Iterable[Exchange]) -> None:
-    """Brings the summaries up to date with exchanges that were not in them."""
+async def include(connection: AsyncConnection, added: Iterable[Exchange]) -> list[str]:
+    """Adds new exchanges to their summaries, and gives those of the conversations that have several calls."""
     groups: dict[str, list[Exchange]] = {}
     for exchange in sorted(added, key=lambda exchange: exchange.time):
         groups.setdefault(exchange.conversation, []).append(exchange)
     if not groups:
-        return
+        return []
     rows = {name: _summary(name, group) for name, group in groups.items()}
     for old in await connection.execute(select(conversations).where(conversations.c.id.in_(rows))):
         new = rows[old.id]
@@ -52,11 +52,8 @@ async def include(connection: AsyncConnection, added: Iterable[Exchange]) -> Non
             "probability": max(old.probability or 0, new["probability"] or 0) or None,
             "tools": _lines((old.tools + new["tools"]).split("\n")),
         }
-    insert = upsert(connection, conversations)
-    changes = {column.name: insert.excluded[column.name] for column in conversations.c[1:]}
-    await connection.execute(
-        insert.on_conflict_do_update(index_elements=["id"], set_=changes), list(rows.values())
-    )
+    await connection.execute(replacing(connection, conversations), list(rows.values()))
+    return [name for name, row in rows.items() if row["calls"] > 1]
 
 
 def _summary(name: str, exchanges: Sequence[Exchange]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from llmguard.exchange import Exchange
 from llmguard.score import Score
 from llmguard.store import conversation_rows, messages, placeholders
 from llmguard.store.locks import hold_each
-from llmguard.store.tables import Serial, metadata, upsert
+from llmguard.store.tables import Serial, metadata, replacing, upsert
 
 PAGE = 200
 READ_ATTEMPTS = 3
@@ -127,8 +127,8 @@ async def add(connection: AsyncConnection, batch: Sequence[Exchange]) -> list[Ex
     new_ids = set((await connection.execute(insert, rows)).scalars())
     added = [exchange for exchange in unique.values() if exchange.id in new_ids]
     await messages.add(connection, shared)
-    await conversation_rows.include(connection, added)
-    await _share_first_calls(connection, {exchange.conversation for exchange in added})
+    if continued := await conversation_rows.include(connection, added):
+        await _share_first_calls(connection, continued)
     failures = [
         _score_row(exchange, score, 1 / exchange.probability if exchange.probability else None)
         for exchange in added
@@ -144,12 +144,9 @@ async def put_scores(
     connection: AsyncConnection, exchange: Exchange, given: Sequence[Score], weight: float | None
 ) -> None:
     """Each replaces the earlier score of the same name from the same source (and reviewer), if any."""
-    insert = upsert(connection, scores)
-    replacing = insert.on_conflict_do_update(
-        index_elements=list(scores.primary_key),
-        set_={column.name: insert.excluded[column.name] for column in scores.c if not column.primary_key},
+    await connection.execute(
+        replacing(connection, scores), [_score_row(exchange, score, weight) for score in given]
     )
-    await connection.execute(replacing, [_score_row(exchange, score, weight) for score in given])
 
 
 async def _read(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> dict[str, Exchange]:
@@ -195,10 +192,8 @@ def mentions(test: Callable[[Column[str]], ColumnElement[bool]]) -> ColumnElemen
     )
 
 
-async def _share_first_calls(connection: AsyncConnection, ids: Collection[str]) -> None:
+async def _share_first_calls(connection: AsyncConnection, continued: Collection[str]) -> None:
     """A lone call keeps its messages in its body, until a second call joins it."""
-    summaries = conversation_rows.conversations.c
-    continued = select(summaries.id).where(summaries.id.in_(ids), summaries.calls > 1)
     first_calls = await _read(connection, exchanges.c.id.in_(continued), exchanges.c.digests.is_(None))
     await _write_texts(connection, first_calls.values())
 

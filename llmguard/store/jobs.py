@@ -32,7 +32,7 @@ from llmguard.exchange import Exchange
 from llmguard.score import Score
 from llmguard.store.exchanges import exchanges, score_from, scores
 from llmguard.store.locks import unlocked
-from llmguard.store.tables import metadata, upsert
+from llmguard.store.tables import metadata, replacing
 
 jobs = Table(
     "scoring_jobs",
@@ -135,19 +135,18 @@ async def schedule(
 
     Each replaces any job with the same key. A worker that holds that job then cannot complete it.
     """
+    fresh = {"state": "new" if new else "queued", "time": due, "due": due, "attempts": 0}
     rows = [
         key._asdict()
+        | fresh
         | {"exchange_id": outline.id, "weight": weight}
         | {"outline": msgspec.json.encode(outline).decode() if new else ""}
         for key, outline, weight in sorted(candidates, key=lambda candidate: candidate.key)
     ]
     if rows:
-        await _lock(connection, [candidate.key for candidate in candidates])
-        insert = upsert(connection, jobs).values(
-            state="new" if new else "queued", time=due, due=due, attempts=0
-        )
-        replaced = {column.name: insert.excluded[column.name] for column in jobs.c if not column.primary_key}
-        await connection.execute(insert.on_conflict_do_update(index_elements=_KEY, set_=replaced), rows)
+        if connection.dialect.name == "postgresql":  # SQLite has one writer
+            await _lock(connection, [candidate.key for candidate in candidates])
+        await connection.execute(replacing(connection, jobs), rows)
 
 
 async def schedule_existing(connection: AsyncConnection, candidates: Sequence[Candidate], due: float) -> None:

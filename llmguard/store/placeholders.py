@@ -8,7 +8,7 @@ from sqlalchemy import Column, Double, Table, Text, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store.locks import unlocked
-from llmguard.store.tables import metadata, upsert
+from llmguard.store.tables import metadata, replacing
 
 placeholders = Table(
     "conversation_placeholders",
@@ -24,6 +24,8 @@ _decode = msgspec.json.Decoder(Given).decode
 
 
 async def get_many(connection: AsyncConnection, conversations: Collection[str]) -> dict[str, Given]:
+    if not conversations:
+        return {}
     query = select(placeholders).where(placeholders.c.conversation.in_(conversations))
     return {row.conversation: _decode(row.body) for row in await connection.execute(query)}
 
@@ -31,12 +33,12 @@ async def get_many(connection: AsyncConnection, conversations: Collection[str]) 
 async def put(connection: AsyncConnection, given: Mapping[str, Given]) -> None:
     """The caller holds the conversations' locks."""
     if given:
-        insert = upsert(connection, placeholders).values(time=time.time())
-        changes = {"time": insert.excluded.time, "body": insert.excluded.body}
-        rows = [{"conversation": name, "body": msgspec.json.encode(g).decode()} for name, g in given.items()]
-        await connection.execute(
-            insert.on_conflict_do_update(index_elements=["conversation"], set_=changes), rows
-        )
+        now = time.time()
+        rows = [
+            {"conversation": name, "time": now, "body": msgspec.json.encode(g).decode()}
+            for name, g in given.items()
+        ]
+        await connection.execute(replacing(connection, placeholders), rows)
 
 
 async def erase(connection: AsyncConnection, conversations: Collection[str]) -> None:

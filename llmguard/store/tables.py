@@ -1,5 +1,6 @@
 """What every table and query shares."""
 
+from functools import cache
 from typing import Any
 
 from sqlalchemy import BigInteger, Integer, MetaData, Table
@@ -18,7 +19,21 @@ metadata = MetaData(
 # SQLite counts up by itself only in a column declared INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")
 
+_DIALECTS = {"sqlite": sqlite, "postgresql": postgresql}
+
 
 def upsert(connection: AsyncConnection, table: Table) -> Any:
     """An INSERT with `on_conflict_do_nothing` and `on_conflict_do_update`, in the connection's dialect."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    return _DIALECTS[connection.dialect.name].insert(table)
+
+
+def replacing(connection: AsyncConnection, table: Table) -> Any:
+    """An INSERT whose rows take the place of any that have the same primary key."""
+    return _replacing(connection.dialect.name, table)
+
+
+@cache  # building one takes longer than running it
+def _replacing(dialect: str, table: Table) -> Any:
+    insert = _DIALECTS[dialect].insert(table)
+    changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
