@@ -3,9 +3,10 @@
 import hashlib
 import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from llmguard.conversation import is_outcome
 from llmguard.exchange import Choice, Exchange
@@ -62,16 +63,26 @@ class Group:
 
 class Groups:
     def __init__(self, known: list[Group]) -> None:
-        self._by_family: defaultdict[str, list[Group]] = defaultdict(list)
+        self._groups: list[Group] = []
+        # By family and hash, the places of the groups that have it. In an incident, every answer is compared.
+        self._holders = defaultdict[str, defaultdict[str, list[int]]](lambda: defaultdict(list))
         for group in known:
-            self._by_family[group.family].append(group)
+            self._add(group)
 
     def of(self, exchange: Exchange) -> Group:
         """The first known group that the exchange resembles, or else a new one."""
         own = Group(family(exchange), sketch(exchange))
-        for group in self._by_family[own.family]:
-            shared = len(own.sketch & group.sketch)
+        overlaps = Counter(chain.from_iterable(map(self._holders[own.family].__getitem__, own.sketch)))
+        fewest = SIMILAR * len(own.sketch) - 1
+        for place in sorted([place for place, shared in overlaps.items() if shared > fewest]):
+            group, shared = self._groups[place], overlaps[place]
             if shared >= SIMILAR * (len(own.sketch) + len(group.sketch) - shared):
                 return group
-        self._by_family[own.family].append(own)
+        self._add(own)
         return own
+
+    def _add(self, group: Group) -> None:
+        holders, place = self._holders[group.family], len(self._groups)
+        self._groups.append(group)
+        for value in group.sketch:
+            holders[value].append(place)

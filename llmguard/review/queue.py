@@ -53,6 +53,17 @@ def _complained(scores: Sequence[Score]) -> bool:
     return any((score.source, score.passed) == ("user", False) for score in scores)
 
 
+def _item_for(group: Group, rubric: Rubric) -> dict[str, object]:
+    return {
+        "key": group.key,
+        "kind": "flagged",
+        "family": group.family,
+        "sketch": group.written,
+        "repeat": group.reviewed,
+        "rubric": msgspec.json.encode(rubric).decode(),
+    }
+
+
 class ReviewQueue(Stage):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
@@ -111,17 +122,8 @@ class ReviewQueue(Stage):
             group = groups.of(exchange)
             joining[group][exchange.id] = how_bad
             rubrics[group] = self._whole_task if failed_outcomes(exchange) else WHOLE_ANSWER
-        for group, severities in joining.items():
-            await review_queue.add(
-                connection,
-                severities,
-                key=group.key,
-                kind="flagged",
-                family=group.family,
-                sketch=group.written,
-                repeat=group.reviewed,
-                rubric=msgspec.json.encode(rubrics[group]).decode(),
-            )
+        additions = [(severities, _item_for(group, rubrics[group])) for group, severities in joining.items()]
+        await review_queue.add_many(connection, additions)
 
     async def _audit(
         self, connection: AsyncConnection, exchange: Exchange, judged: Sequence[Score], weight: float

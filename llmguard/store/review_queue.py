@@ -53,9 +53,14 @@ async def add(connection: AsyncConnection, severities: dict[str, float], role: s
 
     An exchange can be in one item for each `role`, which by default is the item's kind.
     """
-    insert = upsert(connection, items).values(
-        **item, severity=max(severities.values()), copies=len(severities)
-    )
+    await add_many(connection, [(severities, item)], role)
+
+
+async def add_many(
+    connection: AsyncConnection, additions: Sequence[tuple[dict[str, float], dict[str, Any]]], role: str = ""
+) -> None:
+    """`add` for several items, which have different keys and the same fields."""
+    insert = upsert(connection, items)
     joining = insert.on_conflict_do_update(
         index_elements=["key"],
         set_={
@@ -63,9 +68,22 @@ async def add(connection: AsyncConnection, severities: dict[str, float], role: s
             "severity": _larger(items.c.severity, insert.excluded.severity),
         },
     )
-    item_id = await connection.scalar(joining.returning(items.c.id))
+    new_items = [
+        item | {"severity": max(severities.values()), "copies": len(severities)}
+        for severities, item in additions
+    ]
+    ids = {
+        row.key: row.id
+        for row in await connection.execute(joining.returning(*items.c["key", "id"]), new_items)
+    }
     rows = [
-        {"exchange_id": exchange_id, "kind": role or item["kind"], "item_id": item_id, "severity": severity}
+        {
+            "exchange_id": exchange_id,
+            "kind": role or item["kind"],
+            "item_id": ids[item["key"]],
+            "severity": severity,
+        }
+        for severities, item in additions
         for exchange_id, severity in severities.items()
     ]
     await connection.execute(upsert(connection, members).on_conflict_do_nothing(), rows)
