@@ -12,12 +12,15 @@ from llmguard.store.exchanges import exchanges, score_from, scores
 
 Spans = dict[tuple[str, ...], tuple[float, float]]  # by app, criterion, version and judge
 REPLACED = "replaced_spans"
+RECENT_SCORES = 5_000
 
 
 async def newest_judged(connection: AsyncConnection, criterion: str, limit: int) -> list[str]:
-    """The ids of exchanges that any judge scored on this criterion. Those that passed come first."""
+    """The ids of recent exchanges that any judge scored on this criterion. Those that passed come first."""
     judged = (scores.c.source == "judge", scores.c.name == criterion, scores.c.status == "scored")
-    ids = select(scores.c.exchange_id).where(*judged).order_by(scores.c.passed.desc(), scores.c.time.desc())
+    newest = select(*scores.c["exchange_id", "passed", "time"]).where(*judged).order_by(scores.c.time.desc())
+    recent = newest.limit(RECENT_SCORES).subquery().c
+    ids = select(recent.exchange_id).order_by(recent.passed.desc(), recent.time.desc())
     return list(await connection.scalars(ids.limit(limit)))
 
 
