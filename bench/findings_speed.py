@@ -1,5 +1,7 @@
 """The CPU time and peak memory of `llmguard findings` on a store of one app.
 
+Three topics in eighty fail half of the time, and the rest 4%. The judge fails another 3%.
+
 Usage: python -m bench.findings_speed [EXCHANGES ...]
 """
 
@@ -10,61 +12,49 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from random import Random
-from string import ascii_lowercase
 from tempfile import TemporaryDirectory
 
+from bench.traffic import TOPICS, Traffic
 from llmguard.config import Settings
 from llmguard.exchange import Choice, Exchange, Message
 from llmguard.periods import DAY
 from llmguard.score import Score
 from llmguard.store import Store, exchanges
 
-TOPICS, FAILING_TOPICS = 80, 3
 BATCH = 1000
 JUDGED_ONE_IN = 3
 
 
-class Traffic:
+def exchange(traffic: Traffic, number: int) -> Exchange:
     """No two requests are the same, since copies cost the search nothing."""
+    topic = number % TOPICS
+    failed = traffic.fails(topic)
+    return Exchange(
+        id=f"{number:024x}",
+        time=time.time() - 13 * DAY * traffic.chance.random(),
+        app="support",
+        model="model-a",
+        messages=[Message("system", "Answer kindly. " * 40), Message("user", traffic.question(topic))],
+        choices=[Choice(traffic.text(80), stop="complete")],
+        scores=[Score("refusal", "check", "scored", float(not failed), not failed, "refused" * failed)],
+        probability=0.1,
+    )
 
-    def __init__(self) -> None:
-        self.chance = chance = Random(0)
-        self.words = ["".join(chance.choices(ascii_lowercase, k=chance.randint(3, 9))) for _ in range(5000)]
-        self.topics = [chance.sample(self.words, 10) for _ in range(TOPICS)]
 
-    def text(self, count: int) -> str:
-        return " ".join(self.words[int(5000 ** self.chance.random()) - 1] for _ in range(count))
-
-    def exchange(self, number: int) -> Exchange:
-        chance, topic = self.chance, number % TOPICS
-        failed = chance.random() < (0.5 if topic < FAILING_TOPICS else 0.04)
-        question = f"{self.text(10)} {' '.join(chance.sample(self.topics[topic], 4))} {self.text(10)}"
-        return Exchange(
-            id=f"{number:024x}",
-            time=time.time() - 13 * DAY * chance.random(),
-            app="support",
-            model="model-a",
-            messages=[Message("system", "Answer kindly. " * 40), Message("user", question)],
-            choices=[Choice(self.text(80), stop="complete")],
-            scores=[Score("refusal", "check", "scored", float(not failed), not failed, "refused" * failed)],
-            probability=0.1,
-        )
-
-    def verdict(self) -> Score:
-        passed = self.chance.random() > 0.03
-        return Score("accuracy", "judge", "scored", float(passed), passed, self.text(25))
+def verdict(traffic: Traffic) -> Score:
+    passed = traffic.chance.random() > 0.03
+    return Score("accuracy", "judge", "scored", float(passed), passed, traffic.text(25))
 
 
 async def fill(folder: Path, count: int) -> None:
     traffic = Traffic()
     async with Store(Settings(data_dir=folder)) as store:
         for start in range(0, count, BATCH):
-            batch = [traffic.exchange(number) for number in range(start, min(start + BATCH, count))]
+            batch = [exchange(traffic, number) for number in range(start, min(start + BATCH, count))]
             async with store.write() as connection:
                 await exchanges.add(connection, batch)
-                for exchange in batch[::JUDGED_ONE_IN]:
-                    await exchanges.put_scores(connection, exchange, [traffic.verdict()], 10)
+                for judged in batch[::JUDGED_ONE_IN]:
+                    await exchanges.put_scores(connection, judged, [verdict(traffic)], 30)
 
 
 def measure(count: int) -> None:
@@ -74,11 +64,9 @@ def measure(count: int) -> None:
         with subprocess.Popen(command, stdout=subprocess.PIPE) as search:
             found = json.load(search.stdout)["findings"]
             usage = os.wait4(search.pid, 0)[2]
-    topics = [len(finding["exchanges"]) for finding in found if finding["kind"] == "topic"]
+    topics = [f"{one['answers']:,.0f} ({one['rate']:.0%})" for one in found if one["kind"] == "topic"]
     cost = f"{usage.ru_utime + usage.ru_stime:.1f} CPU-seconds, {usage.ru_maxrss / 1024:.0f} MB"
-    print(
-        f"{count:,} exchanges: {cost}; topics of {topics}, where {FAILING_TOPICS} have {count // TOPICS} each"
-    )
+    print(f"{count:,} exchanges: {cost}; topics with failed answers {', '.join(topics)}", flush=True)
 
 
 if __name__ == "__main__":

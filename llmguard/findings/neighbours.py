@@ -10,7 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from llmguard.findings.vectors import ROWS_AT_ONCE, Floats, Indices, Vectors, cosines, evenly, packed, unit
+from llmguard.findings.vectors import (
+    ROWS_AT_ONCE,
+    Floats,
+    Indices,
+    Vectors,
+    cosines,
+    evenly,
+    normalise,
+    packed,
+    unit,
+)
 
 NEIGHBOURS = 128
 LEVELS = 32
@@ -39,7 +49,7 @@ def blend_and_link(vectors: Vectors) -> Neighbours:
     # Among few requests, ten neighbours would reach into other topics.
     blended = min(BLENDED, len(vectors) // 20 + 1)
     for block in _blocks(vectors, everything):
-        vectors[block] = _blend(unit(unit(vectors[block]) - usual), blended)
+        vectors[block] = _blend(vectors[block], usual, blended)
         nearest, similar = _nearest(unit(vectors[block]), shape[1])
         distances = np.maximum(1 - similar, 1e-6)
         neighbours.numbers[block] = block[nearest]
@@ -47,13 +57,16 @@ def blend_and_link(vectors: Vectors) -> Neighbours:
     return neighbours
 
 
-def _blend(own: Floats, count: int) -> Vectors:
-    nearest, blends = _nearest(own, count)[0], np.empty(own.shape, np.int8)
+def _blend(block: Vectors, usual: Floats, count: int) -> Vectors:
+    """In place where it can be, since a block as floats is among the largest things in memory."""
+    own = unit(block)
+    own -= usual
+    nearest = _nearest(normalise(own), count)[0]
     for start in range(0, len(own), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
         around = reduce(np.add, (own[column] for column in nearest[rows].T))
-        blends[rows] = packed(unit(around) + OWN_SHARE * own[rows])
-    return blends
+        block[rows] = packed(unit(around) + OWN_SHARE * own[rows])
+    return block
 
 
 def _nearest(directions: Floats, count: int) -> tuple[Indices, Floats]:
@@ -68,10 +81,15 @@ def _nearest(directions: Floats, count: int) -> tuple[Indices, Floats]:
 
 
 def _blocks(vectors: Vectors, rows: Indices) -> Iterator[Indices]:
-    """Halves the rows between two centres, as k-means would, until each part is small enough."""
     if len(rows) <= BLOCK_ROWS:
         yield rows
-        return
+    else:
+        for half in _halves(vectors, rows):
+            yield from _blocks(vectors, np.sort(half))
+
+
+def _halves(vectors: Vectors, rows: Indices) -> list[Indices]:
+    """Divides the rows between two centres, as k-means would."""
     sample = unit(vectors[evenly(rows, SPLIT_SAMPLE)])
     sample -= sample.mean(axis=0)
     axis = sample[0]
@@ -80,5 +98,4 @@ def _blocks(vectors: Vectors, rows: Indices) -> Iterator[Indices]:
     along = cosines(vectors, rows, axis)
     middle = (along.min() + along.max()) / 2
     cut = np.clip(np.count_nonzero(along < middle), len(rows) // 4, 3 * len(rows) // 4)
-    for part in np.split(rows[np.argsort(along, kind="stable")], [cut]):
-        yield from _blocks(vectors, np.sort(part))
+    return np.split(rows[np.argsort(along, kind="stable")], [cut])

@@ -42,12 +42,13 @@ class Observation(Struct, gc=False):
     sample_weight: float  # the answers that it stands for as a stored exchange; 0 if it was not drawn
     judge_weight: float | None  # and as a judged one; None if it was not judged
     needs_judge: bool  # only the judge can tell whether it failed
+    share: float  # the chance that it had of being read, which the weights above allow for
 
     def weight_of(self, evidence: Evidence) -> float:
         """An exchange that was not drawn at random stands for itself."""
         if evidence.source == COMMENT:
-            return 1.0
-        return (self.judge_weight if evidence.source == JUDGE else self.sample_weight) or 1.0
+            return 1 / self.share
+        return (self.judge_weight if evidence.source == JUDGE else self.sample_weight) or 1 / self.share
 
 
 def observe(
@@ -55,6 +56,7 @@ def observe(
     markers: Sequence[Marker] = (),
     *,
     judge_weight: float | None = None,
+    share: float = 1.0,
     passed: bool | None = None,
     tool_uses: Sequence[ToolUse] | None = None,
 ) -> Observation:
@@ -79,7 +81,7 @@ def observe(
         if result and (error := error_in(result)):
             evidence.append(Evidence(TOOL, error, call.name))
 
-    sample_weight = 1 / exchange.probability if exchange.probability else 0.0
+    sample_weight = 1 / (exchange.probability * share) if exchange.probability else 0.0
     judged = any((score.source, score.status) == ("judge", "scored") for score in scores)
     # Whatever a user complains of is stored, so a complaint stands for itself alone.
     complaint = any(score.source == "user" and score.name == feedback.NAME for score in failing)
@@ -92,10 +94,11 @@ def observe(
         request,
         tuple(evidence),
         failed=bool(failing or gap) if passed is None else not passed,
-        weight=1.0 if complaint else sample_weight,
+        weight=1 / share if complaint else sample_weight,
         sample_weight=sample_weight,
-        judge_weight=(sample_weight if judge_weight is None else judge_weight) if judged else None,
+        judge_weight=(sample_weight if judge_weight is None else judge_weight / share) if judged else None,
         needs_judge=passed is None and not (gap or sources - {"judge"}),
+        share=share,
     )
 
 

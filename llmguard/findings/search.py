@@ -16,10 +16,11 @@ from llmguard.llm.errors import BudgetSpent, ModelUnavailable
 from llmguard.llm.spend import Meter
 from llmguard.periods import WEEK
 from llmguard.runtime import log
-from llmguard.store import Store, exchanges, finding_searches, findings
+from llmguard.store import Store, finding_searches, findings
 from llmguard.store.findings import Finding
 
 PERIOD = 2 * WEEK
+MOST_EXCHANGES = 30_000  # of one app, which bounds the time and memory of a search
 TITLES_A_SEARCH = 5
 
 
@@ -74,12 +75,12 @@ class Search:
         return True
 
     async def _read(self, store: Store, app: str, since: float) -> list[Observation]:
-        markers, columns = self._settings.judge.context_markers, exchanges.exchanges.c
+        markers = self._settings.judge.context_markers
         async with store.read() as connection:
-            weights = await finding_searches.judge_weights(connection, app, since)
+            drawn = finding_searches.draw(connection, app, since, MOST_EXCHANGES)
             observations = [
-                observe(exchange, markers, judge_weight=weights.get(exchange.id))
-                async for exchange in exchanges.scan(connection, columns.app == app, columns.time >= since)
+                observe(exchange, markers, judge_weight=judge_weight, share=share)
+                async for exchange, share, judge_weight in drawn
                 if exchange.generated
             ]
         share_out(observations, judge_weights_known=True)

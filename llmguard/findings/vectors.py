@@ -75,7 +75,11 @@ def packed(rows: Floats) -> Vectors:
 
 def unit(rows: Vectors | Floats) -> Floats:
     """Each row at length 1, so that a product is a cosine. A row of zeros stays as it is."""
-    floats = rows.astype(np.float32)
+    return normalise(rows.astype(np.float32))
+
+
+def normalise(floats: Floats) -> Floats:
+    """As `unit`, but in place."""
     lengths = np.sqrt(np.einsum("...i,...i", floats, floats))[..., None]
     floats /= np.where(lengths, lengths, 1)
     return floats

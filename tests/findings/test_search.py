@@ -60,6 +60,22 @@ async def test_a_finding_has_its_figures_for_all_traffic(store, settings):
     assert len({e.question for e in failed if e.id in topic.examples}) == 5
 
 
+async def test_a_large_store_is_sampled_and_the_figures_still_stand_for_all(store, settings, monkeypatch):
+    stored = traffic(2400, probability=0.5)
+    await add(store, stored)
+    [whole] = await topics(store, settings)
+    failures = sum(bool(exchange.failed_checks) for exchange in stored)
+    for most in (4 * failures, failures):  # room for every failure, and then for half of them
+        monkeypatch.setattr(search, "MOST_EXCHANGES", most)
+        [topic] = await topics(store, settings)
+        assert (topic.id, topic.title.split(",")[0]) == (whole.id, "exchange rate")
+        assert len(topic.exchanges) < len(whole.exchanges)
+        assert (topic.answers, topic.other_rate) == pytest.approx((whole.answers, whole.other_rate), rel=0.2)
+        async with store.read() as connection:
+            [pattern] = [found for found in await findings.top(connection) if found.kind == "pattern"]
+        assert pattern.answers == pytest.approx(2 * failures, rel=0.1 if most == failures else 0)
+
+
 async def test_a_finding_keeps_its_identity_name_and_status(store, settings):
     await add(store, traffic(days=(3, 2)))
     [topic] = await topics(store, settings)
