@@ -137,14 +137,15 @@ class Inspection:
         decision = self._context.checker.decide(self._exchange, self._attempt)
         return self._block(decision) if isinstance(decision, Block) else Flow.PASS
 
-    def passed(self, chunk: bytes) -> None:
+    def passed(self, chunk: bytes) -> int:
         if self._reading:
             try:
-                self._response.add(chunk)
+                return self._response.add(chunk)
             except Exception as error:
                 self._give_up(error)
         elif not self._holding and self._response.held:  # the tap has now sent what it held
             self._response.release()
+        return 0
 
     def end(self, ending: Ending) -> Reply | Retry | asyncio.Future[Reply | Retry | None] | None:
         exchange, response = self._exchange, self._response

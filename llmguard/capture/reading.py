@@ -45,8 +45,9 @@ class RequestCopy:
         return decompressed(self.chunks, self.encoding, self._limit)
 
     def parsed_size(self, exchange: Exchange, body_size: int) -> int:
-        if body_size < LARGE_REQUEST and self._budget.plentiful:
-            return body_size * WIDEST_CHARACTER  # measuring takes too long to do for every request
+        at_most = body_size * WIDEST_CHARACTER
+        if body_size < LARGE_REQUEST and self._budget.free - at_most > self._budget.plenty:
+            return at_most  # measuring takes too long to do for every request
         return size_in_memory(exchange)
 
     def reserve_parsed(self, size: int, *, keep_bytes: bool) -> None:
@@ -110,11 +111,13 @@ class ResponseCopy:
         self.held.append(chunk)
         self._reserve_all()
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes) -> int:
+        """Returns how many more bytes can come before any is read."""
         self._unread.append(chunk)
         self.size += len(chunk)
         if self.size > self._feed_at and self.reader:
             self._feed(self.reader)
+        return self._feed_at - self.size
 
     def finish(self, wire: WireFormat, exchange: Exchange) -> None:
         if self.reader:

@@ -67,7 +67,7 @@ async def _serving(provider: Provider) -> AsyncIterator[str]:
         try:
             yield local_url(listener)
         finally:
-            server.should_exit = True
+            server.stop()
             await serving
 
 

@@ -50,7 +50,7 @@ class Background:
         jobs = [asyncio.create_task(self._run(stage)) for stage in runtime.stages]
         await asyncio.wrap_future(self._stopping)
         if self._admin:
-            self._admin[0].should_exit = True
+            self._admin[0].stop()
         for job in jobs:
             job.cancel()
         await asyncio.wait([*jobs, serving] if serving else jobs, timeout=1)

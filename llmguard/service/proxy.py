@@ -49,7 +49,7 @@ async def serving_proxy(pipeline: Pipeline, relay: Relay, listener: socket.socke
         try:
             yield
         finally:
-            server.should_exit = True
+            server.stop()
             await serving
             if cut_off := server.server_state.tasks:
                 await asyncio.wait(cut_off, timeout=1)

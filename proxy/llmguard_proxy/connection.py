@@ -11,7 +11,7 @@ from typing import cast
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from llmguard_proxy.headers import HOP_BY_HOP, Headers, end_to_end
-from llmguard_proxy.write_now import WriteNow
+from llmguard_proxy.shortcut import OpenShortcut, Shortcut
 
 READ_BUFFER = 2**16
 MAX_HEAD = 2**18
@@ -41,7 +41,7 @@ class Connection(asyncio.Protocol):
         self._status = self._unread_size = 0
         self._wants_body = self._chunked_upload = self._ends_with_connection = self._keep_alive = False
         self._failed = False
-        self._write_now: WriteNow | None = None
+        self._shortcut: Shortcut | None = None
         self._readable: asyncio.Future[None] | None = None
         self._writable: asyncio.Future[None] | None = None
         self.complete = True  # the whole response has arrived
@@ -72,22 +72,27 @@ class Connection(asyncio.Protocol):
         dropped = _HOP_BY_HOP_AND_LENGTH if self._status in (204, 304) else HOP_BY_HOP
         return self._status, end_to_end(self._headers, dropped)
 
-    async def read(self, write_now: WriteNow | None = None) -> bytes:
+    async def read(self, open_shortcut: OpenShortcut | None = None) -> bytes:
         """The next part of the body, which is the last if `complete` is then true.
 
-        While it waits, each chunk is offered to `write_now`, and those that it takes are not returned.
+        While it waits, chunks take the shortcut if there is one, and those are not returned.
         """
         while not self._pieces and not self.complete:
             self._make_room()
-            self._write_now = write_now
-            await self._wait()
+            shortcut = self._shortcut = open_shortcut() if open_shortcut else None
+            try:
+                await self._wait()
+            finally:
+                self._shortcut = None
+                if shortcut:
+                    shortcut.flush()
         self._make_room()
         chunk = b"".join(self._pieces)
         self._pieces.clear()
         return chunk
 
     def abort(self) -> None:
-        self._write_now = None
+        self._shortcut = None
         self.transport.abort()
 
     def _write(self, head: bytes, body: bytes, more: bool) -> None:
@@ -109,7 +114,7 @@ class Connection(asyncio.Protocol):
         return self._readable
 
     def _wake(self) -> None:
-        self._write_now = None
+        self._shortcut = None
         if self._readable and not self._readable.done():
             self._readable.set_result(None)
 
@@ -127,8 +132,8 @@ class Connection(asyncio.Protocol):
         except (HttpParserError, HttpParserUpgrade, BadResponse):
             self._failed = True
             self.abort()
-        pieces = self._pieces
-        if self._write_now and not self.complete and (not pieces or self._write_now(b"".join(pieces))):
+        pieces, shortcut = self._pieces, self._shortcut
+        if shortcut and not self.complete and (not pieces or shortcut.write(b"".join(pieces))):
             pieces.clear()
             return
         self._unread_size += len(data)

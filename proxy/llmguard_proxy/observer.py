@@ -55,8 +55,8 @@ class Watch(Protocol):
     def hold(self, chunk: bytes) -> Flow | Reply:
         """A chunk that has not been sent."""
 
-    def passed(self, chunk: bytes) -> None:
-        """A chunk that has been sent."""
+    def passed(self, chunk: bytes) -> int:
+        """A chunk that has been sent. Returns how many more bytes may be sent before it hears of them."""
 
     def end(self, ending: Ending) -> Reply | Retry | Future[Reply | Retry | None] | None:
         """A decision that takes long comes as a future, and what is held waits for it."""
@@ -86,8 +86,8 @@ class Blind:
     def hold(self, chunk: bytes) -> Flow:
         return Flow.PASS
 
-    def passed(self, chunk: bytes) -> None:
-        pass
+    def passed(self, chunk: bytes) -> int:
+        return 0
 
     def end(self, ending: Ending) -> None:
         return None

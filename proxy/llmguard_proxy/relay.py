@@ -12,9 +12,9 @@ from llmguard_proxy import failures
 from llmguard_proxy.connection import Connection
 from llmguard_proxy.pool import Pool
 from llmguard_proxy.reply import Reply
+from llmguard_proxy.shortcut import SHORTCUT
 from llmguard_proxy.upstreams import NO_ROUTE, Upstreams
 from llmguard_proxy.websocket import relay_websocket
-from llmguard_proxy.write_now import WRITE_NOW
 
 SWEEP_SECONDS = 0.2
 OVERLOADED = Reply.error(503, "overloaded", "too many requests are in flight; see proxy.max_connections")
@@ -119,7 +119,7 @@ class _Forwarding:
             while True:
                 if not connection.complete:
                     self.listen()
-                chunk = await connection.read(scope.get(WRITE_NOW))
+                chunk = await connection.read(scope.get(SHORTCUT))
                 if connection.complete:
                     break
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})

@@ -13,8 +13,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from llmguard_proxy.reply import Reply
 from llmguard_proxy.response_writer import ResponseWriter
+from llmguard_proxy.shortcut import SHORTCUT, Shortcut
 from llmguard_proxy.websocket import MAX_MESSAGE
-from llmguard_proxy.write_now import WRITE_NOW
 
 MAX_HEAD = 64 * 2**10
 # Longer than load balancers and SDKs keep an idle connection, so that the client is the one to close it.
@@ -63,21 +63,18 @@ class _Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, by `write_now`
+        self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, by the shortcut
 
-    def write_now(self, chunk: bytes) -> bool:
+    def open_shortcut(self) -> Shortcut | None:
         # With pipelined requests, `cycle` is a later one's.
-        if self.transport.is_closing() or self.flow.write_paused or self.pipeline:
-            return False
-        if not self.cycle.chunked_encoding:
-            return False
+        if self.transport.is_closing() or self.pipeline or not self.cycle.chunked_encoding:
+            return None
         self._writer.flush()
-        self.transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
-        return True
+        return Shortcut(self.transport)
 
     def on_headers_complete(self) -> None:
         self._head_room = None
-        self.scope[WRITE_NOW] = self.write_now  # type: ignore[literal-required]
+        self.scope[SHORTCUT] = self.open_shortcut  # type: ignore[literal-required]
         if self.parser.should_upgrade() and not self._should_upgrade() and self._get_upgrade():
             # Java's client offers HTTP/2 on its first request, and the parser then skips the body.
             # So the request is read again without the offer.
@@ -108,7 +105,7 @@ class _Protocol(HttpToolsProtocol):
 
 
 class Server(uvicorn.Server):
-    """Leaves signals to its owner, who sets `should_exit`."""
+    """Leaves signals to its owner, who calls `stop` on its loop."""
 
     def __init__(self, app: ASGIApp, drain_timeout: float) -> None:
         config = uvicorn.Config(
@@ -130,6 +127,13 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=drain_timeout,  # type: ignore[arg-type]
         )
         super().__init__(config)
+        self._stopped = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    async def main_loop(self) -> None:
+        await self._stopped.wait()  # uvicorn's own wakes ten times a second
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         # libuv accepts one connection for each descriptor in a turn of the loop. Under load a turn is

@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from llmguard_proxy.headers import Headers
 from llmguard_proxy.observer import Blind, Ending, Flow, Observer, Retry, Watch
 from llmguard_proxy.reply import Reply
-from llmguard_proxy.write_now import WRITE_NOW, WriteNow
+from llmguard_proxy.shortcut import SHORTCUT, OpenShortcut, Shortcut
 
 UPLOAD_STALLED = Reply.error(408, "request_timeout", "the rest of the request did not arrive")
 
@@ -44,14 +44,14 @@ class _Attempt:
         "_held",
         "_left",
         "_observer",
+        "_open_shortcut",
         "_receive",
         "_replay",
         "_retry",
         "_send",
         "_watch",
-        "_write_now",
     )
-    _write_now: WriteNow
+    _open_shortcut: OpenShortcut
 
     def __init__(
         self, observer: Observer, watch: Watch, receive: Receive, send: Send, replay: bytes | None = None
@@ -73,8 +73,8 @@ class _Attempt:
                 return None
             # A copy, because routers write into the scope and a retry must start afresh.
             scope = dict(scope)
-            if WRITE_NOW in scope:
-                self._write_now, scope[WRITE_NOW] = scope[WRITE_NOW], self.write_now
+            if SHORTCUT in scope:
+                self._open_shortcut, scope[SHORTCUT] = scope[SHORTCUT], self.open_shortcut
             await app(scope, self.receive, self.send)
         except asyncio.CancelledError:
             self._left = True
@@ -146,21 +146,22 @@ class _Attempt:
             except OSError:  # how newer servers say that the client has gone
                 self._left = True
                 raise
-            try:
-                self._watch.passed(message.get("body", b""))
-            except Exception as error:
-                self._fail(error)
+            self._passed(message.get("body", b""))
             if not message.get("more_body"):
                 await self._end("complete")
 
-    def write_now(self, chunk: bytes) -> bool:
-        if self._held or self._discarding or not self._write_now(chunk):
-            return False
+    def open_shortcut(self) -> Shortcut | None:
+        shortcut = None if self._held or self._discarding else self._open_shortcut()
+        if shortcut:
+            shortcut.listener = self._passed
+        return shortcut
+
+    def _passed(self, chunk: bytes) -> int:
         try:
-            self._watch.passed(chunk)
+            return self._watch.passed(chunk)
         except Exception as error:
             self._fail(error)
-        return True
+            return 0
 
     async def _start(self, message: Message) -> None:
         if self._watch.busy:

@@ -18,7 +18,7 @@ def test_a_burst_of_clients_is_accepted_in_few_turns_and_none_after_the_end():
         while len(server.server_state.connections) < clients:
             await asyncio.sleep(0)
             turns += server.started
-        server.should_exit = True
+        server.stop()
         await serving
         return turns
 
