@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import secrets
 import threading
 
 import pytest
@@ -27,6 +28,14 @@ def sidecar(upstream, tmp_path_factory):
         yield running
 
 
+def passes_unread(sidecar, body):
+    """Sends a request, and gives how many more have passed unread once it has been counted."""
+    app, before = secrets.token_hex(4), sidecar.metric("llmguard_uninspected_total", reason="memory")
+    assert fetch(sidecar.url, body, headers=[("x-llmguard-app", app)]).status == 200
+    eventually(lambda: sidecar.metric("llmguard_requests_total", app=app))
+    return sidecar.metric("llmguard_uninspected_total", reason="memory") - before
+
+
 @pytest.mark.parametrize(
     ("body", "headers", "unread"),
     [
@@ -37,23 +46,21 @@ def sidecar(upstream, tmp_path_factory):
     ids=["text", "compressed text", "image"],
 )
 def test_a_waiting_requests_text_counts_toward_the_buffer_limit(sidecar, upstream, body, headers, unread):
-    def counts():
-        return sidecar.metric("llmguard_requests_total"), sidecar.metric(
-            "llmguard_uninspected_total", reason="memory"
-        )
+    def stream(peer):
+        peer.read_body()
+        peer.start()
+        released.wait(30)
+        peer.send_chunks(b"data: [DONE]\n\n", b"")
 
-    requests, passed_unread = counts()
-    reached, released = threading.Event(), threading.Event()
-    upstream.handle = lambda p: (p.read_body(), reached.set(), released.wait(30), p.respond(chat_body("Hi.")))
+    released = threading.Event()
+    upstream.handle = stream
     waiting = post(sidecar.url, body, headers=headers)
-    assert reached.wait(30)
+    waiting.read_head()  # the proxy sends it once it has read the request
     upstream.answer(chat_body("Hi."))
-    assert fetch(sidecar.url, TEXT).status == 200
+    assert passes_unread(sidecar, TEXT) == unread
     released.set()
-    waiting.read_head()
-    assert fetch(sidecar.url, TEXT).status == 200
-    eventually(lambda: counts()[0] == requests + 3)
-    assert counts()[1] == passed_unread + unread
+    waiting.read_body()
+    eventually(lambda: not passes_unread(sidecar, TEXT))
 
 
 def test_a_huge_model_name_is_cut(sidecar, upstream):
@@ -82,11 +89,9 @@ def test_a_response_that_nobody_reads_takes_its_room_until_the_idle_timeout(tmp_
 
 
 def test_wide_characters_count_at_their_size_in_memory(sidecar, upstream):
-    before = sidecar.metric("llmguard_uninspected_total", reason="memory")
     upstream.answer(chat_body("Hi."))
-    for first, unread in (("a", 0), ("😀", 1)):
-        assert fetch(sidecar.url, chat_request(first + "word " * 60_000)).status == 200
-        assert sidecar.metric("llmguard_uninspected_total", reason="memory") == before + unread
+    assert not passes_unread(sidecar, chat_request("a" + "word " * 60_000))
+    assert passes_unread(sidecar, chat_request("😀" + "word " * 60_000))
 
 
 def test_a_streams_text_counts_but_its_framing_does_not(tmp_path):
