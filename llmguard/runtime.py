@@ -127,8 +127,10 @@ class Runtime:
         await savepoint.commit()
         return True
 
-    async def every(self, seconds: float, task: str, step: Callable[[], Awaitable[object]]) -> None:
-        """Run `step` now and after each pause, for ever. A failure is counted, and stops nothing."""
+    async def every(
+        self, seconds: float | Callable[[], float], task: str, step: Callable[[], Awaitable[object]]
+    ) -> None:
+        """Run `step` now and then on each beat, for ever. A failure is counted, and stops nothing."""
         self.metrics.expect_faults(task)
         failing = False
         while True:
@@ -141,4 +143,10 @@ class Runtime:
                 if failing:
                     log.info("recovered", extra={"task": task})
                 failing = False
-            await asyncio.sleep(seconds)
+            await asyncio.sleep(_until_beat(seconds() if callable(seconds) else seconds))
+
+
+def _until_beat(period: float) -> float:
+    """Tasks keep one beat, because waking this thread costs more than most steps do."""
+    now, beat = asyncio.get_running_loop().time(), min(period, 1)
+    return round((now + period) / beat) * beat - now

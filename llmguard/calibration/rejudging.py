@@ -83,12 +83,11 @@ async def start_when_due(store: Store, settings: Settings, now: float) -> None:
 
 async def finish_if_done(store: Store, settings: Settings) -> bool:
     """Ends the round under way if every member has been judged, and says whether this call did."""
-    async with store.read() as connection:
-        if not await _is_done(connection, await read(connection)):
-            return False
+    if not await store.poll(_is_done):
+        return False
     async with store.write() as connection:
         rejudging, now = await _lock(connection), time.time()
-        if not await _is_done(connection, rejudging):
+        if not await _is_done(connection):
             return False
         members = await calibration.members(connection)
         judges = (score.judge for member in members for score in member.again)
@@ -103,5 +102,5 @@ async def finish_if_done(store: Store, settings: Settings) -> bool:
     return True
 
 
-async def _is_done(connection: AsyncConnection, rejudging: Rejudging) -> bool:
-    return rejudging.running and not await calibration.remaining(connection)
+async def _is_done(connection: AsyncConnection) -> bool:
+    return (await read(connection)).running and not await calibration.remaining(connection)

@@ -34,8 +34,7 @@ class Calibration(Stage):
         await asyncio.gather(*loops)
 
     async def _read_marks(self) -> None:
-        async with self.runtime.store.read() as connection:
-            self.marks = await self_tests.marks(connection)
+        self.marks = await self.runtime.store.poll(self_tests.marks)
 
     async def report(self) -> LiveReport:
         async with self.runtime.store.read() as connection:

@@ -48,8 +48,7 @@ class Versions(Stage):
     async def sync(self) -> None:
         """Shares templates with the other replicas, and with the next start."""
         try:
-            async with self.runtime.store.read() as connection:
-                revision = await state.get(connection, REVISION)
+            revision = await self.runtime.store.poll(state.get, REVISION)
             if self._library.unsaved or revision != self._revision:
                 await self._merge_with_store()
         except BaseException:

@@ -25,7 +25,8 @@ from llmguard.sampling.sampler import Sampler
 from llmguard.store import link_log
 
 TICK_SECONDS = 0.04
-IDLE_SECONDS = 0.4  # between turns, when no call waits and no other process needs news
+IDLE_SECONDS = 0.5  # between turns, when no call waits and no other process needs news
+SAVE_SECONDS, SAVE_LINKS = 2, 1000  # a process that is alone writes only for the next one to start
 HEARTBEAT_SECONDS = 10
 START_SECONDS = 3  # in which processes that start together learn of each other
 STALL_SECONDS = 10  # without a turn, after which calls stop waiting for the store
@@ -189,7 +190,7 @@ class Linker(Stage):
     async def run(self) -> None:
         self._started = self._last_turn = time.time()
         every = self.runtime.every
-        await asyncio.gather(every(TICK_SECONDS, "linking", self._step), every(1, "linking", self._unstall))
+        await asyncio.gather(every(self._pause, "linking", self._step), every(1, "linking", self._unstall))
 
     async def close(self) -> None:
         deadline = time.time() + CLOSE_SECONDS
@@ -202,9 +203,14 @@ class Linker(Stage):
         finally:
             self._stop_waiting()
 
+    def _pause(self) -> float:
+        return TICK_SECONDS if self._waiting or self._may_have_peers(time.time()) else IDLE_SECONDS
+
     async def _step(self) -> None:
-        is_due = time.time() - self._last_turn > IDLE_SECONDS or self._last_written < self._started
-        if is_due or self._waiting or (self._peers and self._unsent) or self._unsent_wanted:
+        now = time.time()
+        is_due = not self._may_have_peers(now) or now - self._last_turn > IDLE_SECONDS
+        has_news = self._waiting or (self._peers and self._unsent) or self._unsent_wanted
+        if is_due or has_news or self._last_written < self._started:
             await self.take_turn()
 
     async def _unstall(self) -> None:
@@ -218,10 +224,11 @@ class Linker(Stage):
 
     async def take_turn(self, *, is_leaving: bool = False) -> None:
         store = self.runtime.store
-        has_news = self._waiting or self._unsent or self._unsent_wanted or is_leaving
+        has_news = self._waiting or self._owes_links() or self._unsent_wanted or is_leaving
         is_silent = not has_news and not self._owes_heartbeat()
         try:
-            if is_silent or not self._read_to:  # a whole log takes too long to read while others wait
+            # A whole log takes too long to read while others wait.
+            if (is_silent or not self._read_to) and await store.poll(link_log.latest) > self._read_to:
                 async with store.read() as connection:
                     await self._read(connection)
             if not is_silent:
@@ -233,6 +240,11 @@ class Linker(Stage):
             self._last_turn = time.time()
         finally:
             self._pass_on()
+
+    def _owes_links(self) -> bool:
+        now = time.time()
+        is_wanted = self._may_have_peers(now) or now - self._last_written > SAVE_SECONDS
+        return len(self._unsent) >= (1 if is_wanted else SAVE_LINKS)
 
     def _owes_heartbeat(self) -> bool:
         """A call that waits elsewhere needs to hear that this process has nothing for it."""

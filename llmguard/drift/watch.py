@@ -56,26 +56,24 @@ class DriftWatch(Stage):
     async def step(self) -> None:
         while self.runtime.settings.worker and await self._has_work() and await self._work():
             pass
-        async with self.runtime.store.read() as connection:
-            await self._update_metrics(connection)
+        await self.runtime.store.poll(self._update_metrics)
 
     def _may_hold(self, lease: dict[str, Any] | None) -> bool:
         return not lease or lease["holder"] == self._id or abs(time.time() - lease["time"]) > LEASE_SECONDS
 
     async def _has_work(self) -> bool:
-        async with self.runtime.store.read() as connection:
-            lease = await state.get(connection, alarms.LOCK)
-            if not self._may_hold(lease):
-                self._detector = None
-                return False
-            detector, now = self._detector, time.time()
-            return bool(
-                detector is None
-                or now >= self._retire_at
-                or detector.sessions_due(now - TRANSIT_SECONDS)
-                or await buckets.any_waiting(connection, rolled_up=True)
-                or await _accepted(connection, detector)
-            )
+        store = self.runtime.store
+        if not self._may_hold(await store.poll(state.get, alarms.LOCK)):
+            self._detector = None
+            return False
+        detector, now = self._detector, time.time()
+        return bool(
+            detector is None
+            or now >= self._retire_at
+            or detector.sessions_due(now - TRANSIT_SECONDS)
+            or await store.poll(buckets.any_for_drift)
+            or _ended_elsewhere(detector, await store.poll(alarms.active))
+        )
 
     async def _work(self) -> bool:
         """Returns whether more buckets may be waiting."""
@@ -95,7 +93,7 @@ class DriftWatch(Stage):
             for alarm in changes:
                 detector.relearn((alarm.source, alarm.signal, alarm.version, alarm.app))
             changes += await self._feed(connection, detector)
-            more = await buckets.any_waiting(connection, rolled_up=True)
+            more = await buckets.any_for_drift(connection)
             if not more:
                 changes += detector.count_sessions(now - TRANSIT_SECONDS)
             if now >= self._retire_at and not more:
@@ -156,11 +154,13 @@ class DriftWatch(Stage):
         metrics.versions = {version[:3]: version.time for version in await versions.recent(connection)}
 
 
+def _ended_elsewhere(detector: Detector, active: list[Alarm]) -> set[str]:
+    """The ids of the alarms that the detector has up, and that someone has since ended."""
+    return {alarm.id for alarm in detector.alarms_up().values()} - {alarm.id for alarm in active}
+
+
 async def _accepted(connection: AsyncConnection, detector: Detector) -> list[Alarm]:
-    """The alarms that the detector has up, and that someone has since ended."""
-    ids = {alarm.id for alarm in detector.alarms_up().values()}
-    if ids:
-        ids -= {alarm.id for alarm in await alarms.active(connection)}
+    ids = _ended_elsewhere(detector, await alarms.active(connection))
     return [alarm for alarm_id in ids if (alarm := await alarms.get(connection, alarm_id))]
 
 

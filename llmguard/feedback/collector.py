@@ -155,8 +155,7 @@ class Feedback(Stage):
 
     async def deliver(self) -> None:
         since, self._looking_since = self._looking_since or time.time(), None
-        async with self.runtime.store.read() as connection:
-            waiting = await inbox.waiting(connection)
+        waiting = await self.runtime.store.poll(inbox.waiting)
         if ids := await self._identify({target for _, target, stored_id in waiting if stored_id is None}):
             async with self.runtime.store.write() as connection:
                 await inbox.retarget(connection, ids)

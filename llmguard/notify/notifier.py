@@ -42,21 +42,20 @@ class Notifier(Stage):
             for target in self._targets:
                 sending.create_task(self._send_due(target))
 
-    async def _due(self, connection: AsyncConnection) -> list[Incident]:
+    def _due(self, unresolved: list[Incident]) -> list[Incident]:
         gathered = time.time() - self.runtime.settings.notify.gather_seconds
         return [
             incident
-            for incident in reversed(await incidents.unresolved(connection))
+            for incident in reversed(unresolved)
             if incident.ended or (incident.announced == "nothing" and incident.time <= gathered)
         ]
 
     async def _queue_messages(self) -> None:
-        async with self.runtime.store.read() as connection:
-            if not await self._due(connection):
-                return
+        if not self._due(await self.runtime.store.poll(incidents.unresolved)):
+            return
         async with self.runtime.store.write() as connection:
             await state.lock(connection, alarms.LOCK)
-            for incident in await self._due(connection):
+            for incident in self._due(await incidents.unresolved(connection)):
                 if incident.announced == "nothing":
                     incident.announced, incident.lead = "firing", incident.strongest.id
                     await self._queue(connection, _as_opened(incident) if incident.ended else incident)

@@ -28,12 +28,8 @@ class RollupWriter(Stage):
         await self.step()
 
     async def step(self) -> None:
-        while self.runtime.settings.worker and await self._has_work():
+        while self.runtime.settings.worker and await self.runtime.store.poll(buckets.any_for_rollups):
             await self._write()
-
-    async def _has_work(self) -> bool:
-        async with self.runtime.store.read() as connection:
-            return await buckets.any_waiting(connection, rolled_up=False)
 
     async def _write(self) -> None:
         async with self.runtime.store.write() as connection:

@@ -36,9 +36,8 @@ class MetricsReceiver(Stage):
         await self.runtime.every(SECONDS, "metrics_relay", self._receive)
 
     async def _receive(self) -> None:
-        async with self.runtime.store.read() as connection:
-            if not await state.get(connection, STATE):
-                return
+        if not await self.runtime.store.poll(state.get, STATE):
+            return
         async with self.runtime.store.write() as connection:
             waiting = await state.lock(connection, STATE, [])
             await state.put(connection, STATE, [])

@@ -33,7 +33,15 @@ async def put(connection: AsyncConnection, batch_id: str, time: float, body: byt
     )
 
 
-async def any_waiting(connection: AsyncConnection, *, rolled_up: bool) -> bool:
+async def any_for_rollups(connection: AsyncConnection) -> bool:
+    return await _any_waiting(connection, rolled_up=False)
+
+
+async def any_for_drift(connection: AsyncConnection) -> bool:
+    return await _any_waiting(connection, rolled_up=True)
+
+
+async def _any_waiting(connection: AsyncConnection, rolled_up: bool) -> bool:
     first = select(buckets.c.seq).where(_waiting, buckets.c.rolled_up == rolled_up).limit(1)
     return await connection.scalar(first) is not None
 

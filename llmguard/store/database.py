@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar, TypeVarTuple, cast
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import DBAPIError
@@ -16,6 +16,7 @@ from llmguard.config import Settings
 from llmguard.data_folder import prepare_folder
 from llmguard.errors import LlmguardError
 from llmguard.store import postgres, sqlite
+from llmguard.store.changes import Changes, Part, Version, parts_read
 from llmguard.store.errors import StoreUnusable, cause
 from llmguard.store.locks import Lock, begin_writing, hold
 from llmguard.store.migrate import is_current, migrate
@@ -23,6 +24,9 @@ from llmguard.store.migrate import is_current, migrate
 FILE_NAME = "llmguard.db"
 _SQLITE_URL = re.compile(r"sqlite(\+\w+)?:///[^?]")
 _POSTGRES_URL = re.compile(r"\s*(postgres(ql)?(\+\w+)?://|\w+\s*=)")
+
+Answer = TypeVar("Answer")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Store:
@@ -35,6 +39,8 @@ class Store:
         self._folder = settings.data_dir if settings.database is None else None
         self._is_open = False
         self._opening = asyncio.Lock()
+        self._changes: Changes | None = None
+        self._polled: dict[Hashable, tuple[Version, set[Part], Any]] = {}
         if settings.database is None:
             self._use_sqlite(URL.create("sqlite", database=str(settings.data_dir / FILE_NAME)))
         elif _SQLITE_URL.match(url := settings.database.get_secret_value()):
@@ -48,6 +54,7 @@ class Store:
         self.file = Path(url.database or "")
         self.name = str(self.file)
         self._writer, self._reader = sqlite.writer(url), sqlite.reader(url)
+        self._changes = Changes(self._writer)
 
     def _use_postgres(self, url: str) -> None:
         if find_spec("psycopg") is None:
@@ -61,6 +68,24 @@ class Store:
         await self.open()
         async with self._reader.connect() as connection:
             yield connection
+
+    async def poll(
+        self, query: Callable[[AsyncConnection, *Arguments], Awaitable[Answer]], *constants: *Arguments
+    ) -> Answer:
+        """For a query on a timer. On SQLite, it gives the last answer until the tables that it read change.
+
+        So the query must depend on nothing else, such as the time, and the caller must not alter the answer.
+        """
+        key, version = (query, constants), await self._changes.version() if self._changes else None
+        if version and (last := self._polled.get(key)) and version.agrees_with(last[0], last[1]):
+            return cast(Answer, last[2])
+        async with self.read() as connection:
+            if version is None:
+                return await query(connection, *constants)
+            parts = parts_read(connection)
+            answer = await query(connection, *constants)
+        self._polled[key] = version, parts, answer
+        return answer
 
     @asynccontextmanager
     async def write(self, *, alone: bool = False) -> AsyncIterator[AsyncConnection]:

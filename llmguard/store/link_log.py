@@ -1,6 +1,6 @@
 """The log through which processes tell each other which calls they have linked. It holds no text."""
 
-from sqlalchemy import Column, Double, LargeBinary, Table, delete, insert, select
+from sqlalchemy import Column, Double, LargeBinary, Table, delete, func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.store.locks import Lock, hold, unlocked
@@ -22,6 +22,10 @@ async def after(connection: AsyncConnection, seq: int) -> list[tuple[int, float,
     """A page of entries, each with its number and time."""
     query = select(link_log).where(link_log.c.seq > seq).order_by(link_log.c.seq).limit(PAGE)
     return [(row.seq, row.time, row.body) for row in await connection.execute(query)]
+
+
+async def latest(connection: AsyncConnection) -> int:
+    return await connection.scalar(select(func.max(link_log.c.seq))) or 0
 
 
 async def take_turn(connection: AsyncConnection) -> None:

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from sqlalchemy import Column, Table, Text, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from llmguard.store.changes import ROW
 from llmguard.store.database import Store
 from llmguard.store.tables import metadata, upsert
 
@@ -18,21 +19,24 @@ state = Table(
 
 async def get(connection: AsyncConnection, name: str) -> Any:
     """The value as plain JSON types, or None."""
-    value = await connection.scalar(select(state.c.value).where(state.c.name == name))
+    query = select(state.c.value).where(state.c.name == name)
+    value = await connection.scalar(query, execution_options={ROW: name})
     return None if value is None else msgspec.json.decode(value)
 
 
 async def put(connection: AsyncConnection, name: str, value: Any) -> None:
     encoded = msgspec.json.encode(value).decode()
     insert = upsert(connection, state).values(name=name, value=encoded)
-    await connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"value": encoded}))
+    replacing = insert.on_conflict_do_update(index_elements=["name"], set_={"value": encoded})
+    await connection.execute(replacing, execution_options={ROW: name})
 
 
 async def lock(connection: AsyncConnection, name: str, default: Any = None) -> Any:
     """The value, created if absent. No other replica can lock or change it until this transaction ends."""
     insert = upsert(connection, state).values(name=name, value=msgspec.json.encode(default).decode())
     locking = insert.on_conflict_do_update(index_elements=["name"], set_={"name": name})
-    return msgspec.json.decode((await connection.execute(locking.returning(state.c.value))).scalar_one())
+    locked = await connection.execute(locking.returning(state.c.value), execution_options={ROW: name})
+    return msgspec.json.decode(locked.scalar_one())
 
 
 async def token(store: Store, name: str, configured: SecretStr | None) -> str:

@@ -180,8 +180,8 @@ class TraceReceiver(Stage):
                 await state.put(connection, RECEIVED_AT, now)
                 await sightings.prune(connection, now - SHARED_FOR)
             self._announced_at = now
-        async with store.read() as connection:
-            if receiving:
+        if receiving:
+            async with store.read() as connection:
                 listed = await sightings.ids(connection, now - SHARED_FOR)
                 for batch_id in listed:
                     if batch_id not in self._known_batches and (
@@ -189,8 +189,8 @@ class TraceReceiver(Stage):
                     ):
                         self._assembler.add_counted(_decode_sightings(body))
                 self._known_batches = set(listed)
-            elif now - (await state.get(connection, RECEIVED_AT) or 0) > HOUR:
-                return
+        elif now - (await store.poll(state.get, RECEIVED_AT) or 0) > HOUR:
+            return
         self._sharing = True
         self._note_proxied()
         if batch := [self._unshared.popleft() for _ in range(len(self._unshared))]:
