@@ -49,4 +49,6 @@ def export(
         async for row in read(connection, *wanted.conditions(connection.dialect.name)):
             sys.stdout.buffer.write(msgspec.json.encode(row.exported()) + b"\n")
 
-    Stored(config, data_dir, database).read(write)
+    stored = Stored(config, data_dir, database)
+    stored.warn_if_unknown(app)
+    stored.read(write)

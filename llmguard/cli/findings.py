@@ -74,6 +74,7 @@ def findings(
         wanted = {name: rows for name, rows in by_app.items() if app in (None, name)}
         found = asyncio.run(Search(stored.settings, Meter(), Meter()).of_file(wanted))
     else:
+        stored.warn_if_unknown(app)
         found = stored.use(of_store)
     show({"findings": found}, lambda result: describe(result["findings"]), as_json)
     raise Exit(2 if reader.errors else 0)

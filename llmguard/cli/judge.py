@@ -76,6 +76,7 @@ def try_rubric(
     stored = Stored(config, data_dir, database, judge=judge, eval=caps)
     wanted = filters.exchange_filter(app, None, None, since, None, None)
     file = LabelFile(labels, parse_map(field_map)) if labels else None
+    stored.warn_if_unknown(app)
     with ProgressLine() as progress:
         report = stored.use(
             lambda store: try_draft(store, stored.settings, rubric, file, wanted, limit, progress)
@@ -115,6 +116,7 @@ def backfill(
     stored = Stored(config, data_dir, database, judge=judge, eval=caps)
     settings = stored.settings.model_copy(update={"judge": with_rubrics(stored.settings.judge, rubric or [])})
     wanted = filters.exchange_filter(app, None, None, since, until, None)
+    stored.warn_if_unknown(app)
     with ProgressLine() as progress:
         result = stored.use(lambda store: backfill(store, settings, wanted, progress))
     show(result, printing.of_backfill, as_json)

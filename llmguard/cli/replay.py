@@ -76,6 +76,7 @@ def replay(
         save_worse=save_worse,
     )
     with crash_as_unmeasured():
+        stored.warn_if_unknown(app)
         outcome = stored.use(lambda store: run_replay(spec, stored.settings, store))
         outputs.write(outcome, None)
     raise Exit(outcome.exit_code)

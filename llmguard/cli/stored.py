@@ -1,7 +1,9 @@
 """Runs a command's work against the store that its flags name."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,10 +12,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.config import load_settings
 from llmguard.errors import LlmguardError, Unavailable
-from llmguard.store import Store
+from llmguard.store import Store, exchanges
 from llmguard.store.errors import cause
+from llmguard.store.walk import distinct
 
 T = TypeVar("T")
+
+MOST_APPS_NAMED = 20
 
 
 class Stored:
@@ -48,6 +53,15 @@ class Stored:
                 return await change(connection)
 
         return self.use(work, create=create)
+
+    def warn_if_unknown(self, app: str | None) -> None:
+        """An empty result for a mistyped name would look like good news."""
+        if not app:
+            return
+        apps = list(self.read(lambda connection: connection.scalars(distinct(exchanges.exchanges.c.app))))
+        if apps and app not in apps:
+            likeliest = ", ".join(map(repr, get_close_matches(app, apps, MOST_APPS_NAMED, cutoff=0)))
+            print(f"llmguard: the store has no app {app!r}; it has {likeliest}", file=sys.stderr)
 
 
 async def _open(store: Store, create: bool) -> None:

@@ -3,8 +3,11 @@ import json
 import httpx2
 import pytest
 
+from llmguard.config import Settings
+from llmguard.store import Store
+from tests.support.exchanges import make_exchange
 from tests.support.servers import Sidecar, eventually, run_cli
-from tests.support.stores import bytes_on_disk
+from tests.support.stores import bytes_on_disk, put
 from tests.support.upstream import Upstream
 
 
@@ -66,3 +69,12 @@ def test_backup_erase_and_move_beside_a_running_server(sidecar, postgres, tmp_pa
 def test_bad_input_is_named(arguments, message):
     done = run_cli(*arguments)
     assert done.returncode == 2 and message in done.stderr
+
+
+async def test_an_app_that_the_store_lacks_is_pointed_out():
+    async with Store(Settings()) as store:
+        await put(store, [make_exchange(app="support (env: staging)")])
+    for command in (["export"], ["findings"], ["replay", "--model", "m", "--target", "builtins:str"]):
+        done = run_cli(*command, "--app", "support")
+        assert "no app 'support'; it has 'support (env: staging)'" in done.stderr
+    assert run_cli("export", "--app", "support (env: staging)").stderr == ""
