@@ -9,6 +9,7 @@ from llmguard import privacy
 from llmguard.config import Settings
 from llmguard.config.evals import EvalSettings
 from llmguard.datasets import Case
+from llmguard.display import count
 from llmguard.evals import gates, repeated_failure
 from llmguard.evals.calls import Calls, NotMeasured
 from llmguard.evals.measures import EXCERPT, Measures
@@ -34,6 +35,7 @@ class CaseRunner:
     ) -> None:
         self.measures = Measures(target.checker.names, settings.eval.k, settings.eval.repeats)
         self.models: set[str] = set()  # that gave the answers
+        self._extra_tries = 0
         self._settings, self._target, self._scorers = settings, target, scorers
         self._calls, self._labels = calls, labels
 
@@ -48,6 +50,7 @@ class CaseRunner:
                 await self._attempt(case, attempts, stored_scores)
             while confirm_failure and repeated_failure.needs_another_try(attempts):
                 await self._attempt(case, attempts, ())
+                self._extra_tries += 1
         except NotMeasured as cause:
             error = str(cause)
         if attempts:
@@ -80,10 +83,15 @@ class CaseRunner:
         metrics, scoring = self.measures.metrics(results), self._scorers.config
         checked = gates.apply_gates(metrics, gated_by, answers=self._scorers.has_answers) if gated_by else []
         problems = gates.find_problems(results, checked, self._settings.eval.max_unscored)
+        notes = weight_notes(results) + [n for n in gates.unscored_notes(results) if n not in problems]
+        if self._extra_tries:
+            notes.append(
+                f"To rule out chance, failing promoted cases had {count(self._extra_tries, 'more attempt')}."
+            )
         return Run(
             verdict=gates.verdict(checked, problems),
             problems=problems,
-            notes=weight_notes(results) + [n for n in gates.unscored_notes(results) if n not in problems],
+            notes=notes,
             time=started,
             seconds=time.time() - started,
             dataset=dataset,

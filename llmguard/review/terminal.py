@@ -154,7 +154,8 @@ class TerminalSession:
         self._answers.append(answer)
         say(f"Saved: {answer.score.points:g}." if answer.score else "Skipped.")
         if answer.judge and answer.judge.points is not None:
-            say(f"The judge gave {answer.judge.points:.3g}. {' '.join((answer.judge.reason or '').split())}")
+            reason = " ".join((answer.judge.reason or "").split())
+            say(f"The judge gave {answer.judge.points:.3g}" + (f": {reason}" if reason else "."))
         await self._advance()
 
     async def _promote(self, assignment: Assignment, why: str) -> None:

@@ -140,11 +140,12 @@ async def test_one_promoted_case_that_fails_on_every_try_is_a_regression(before,
     rows = questions(10)
     rows[0] |= {"origin": {"exchange": "live-1"}} if promoted else {}
     base = await run_rows(rows, spec={"target": lambda case: before if case.id == "q0" else "Fine."})
-    tries = list(tries)
+    tries, extra = list(tries), len(tries) - 1
     spec = {"target": lambda case: tries.pop(0) if case.id == "q0" else "Fine.", "baseline": base.run}
     outcome = await run_rows(rows, spec=spec)
     assert (outcome.verdict, tries) == (verdict, [])
     assert outcome.run.metrics["pass_rate"].mean == 0.9  # later tries enter no mean
+    assert any(f"had {extra} more" in note for note in outcome.notes) == bool(extra)
 
 
 async def test_an_unusable_verdict_on_a_repeat_does_not_hide_a_repeated_failure(judge):
