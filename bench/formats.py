@@ -6,6 +6,7 @@ import timeit
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.formats import FORMATS
+from llmguard.formats.bedrock import INVOKE
 
 PROSE = 'Refunds reach the "original" card within five working days.\nNo fee applies to them. '
 PIECE = 16 * 1024
@@ -71,7 +72,7 @@ def main():
     small = [Message("system", prose(1500)), Message("user", prose(400))]
     columns = ("2 KB request", "1.4 KB answer", "400 KB agent", "event of 100", "event of 20,000")
     print(f"{'µs':20}", *(f"{column:>16}" for column in columns))
-    for name, form in FORMATS.items():
+    for form in (*FORMATS.values(), INVOKE):
         costs = (
             request_cost(form, messages=small, parameters={"temperature": 0.2}),
             whole_cost(form),
@@ -79,7 +80,7 @@ def main():
             event_cost(form, 100),
             event_cost(form, 20_000),
         )
-        print(f"{name:20}", *(f"{cost:16.2f}" for cost in costs))
+        print(f"{form.name:20}", *(f"{cost:16.2f}" for cost in costs))
     print(f"A request with a 10 MB image: {image_cost():.0f} µs")
 
 

@@ -21,12 +21,13 @@ import httpx2
 import psutil
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from bench import workloads
 from tests.support.servers import ADMIN_TOKEN, LLMGUARD, Sidecar, clean_environment
 from tests.support.upstream import Upstream, request_for
 from tests.traces.spans import as_protobuf, chat, export, recorded, span
 
 BATCH = 500
-SPANS = 20_000
+REQUESTS = 40
 SENTENCE = "the order was sent to your address and it should arrive within three working days of payment"
 HEADERS = {"authorization": f"Bearer {ADMIN_TOKEN}", "content-type": "application/x-protobuf"}
 
@@ -53,6 +54,35 @@ def openinference(chance):
     return export(*spans, scope=scoped["scope"]["name"])
 
 
+def history(chance):
+    """An agent's 100 turns, which take 40 KB."""
+    return [(("assistant", "user")[turn % 2], prose(chance, 75)) for turn in range(100)]
+
+
+def long_conventions(chance):
+    def attributes():
+        turns = [
+            {"role": role, "parts": [{"type": "text", "content": text}]} for role, text in history(chance)
+        ]
+        return chat(answer=prose(chance, 100)) | {"gen_ai.input.messages": json.dumps(turns)}
+
+    return export(*[span(attributes()) for _ in range(BATCH // 10)])
+
+
+def long_openinference(chance):
+    """It has an attribute for each field of each message."""
+
+    def attributes():
+        fields = {"openinference.span.kind": "LLM", "llm.model_name": "gpt-4o-mini"}
+        for side, turns in (("input", history(chance)), ("output", [("assistant", prose(chance, 100))])):
+            for number, (role, text) in enumerate(turns):
+                start = f"llm.{side}_messages.{number}.message"
+                fields |= {f"{start}.role": role, f"{start}.content": text}
+        return fields
+
+    return export(*[span(attributes()) for _ in range(BATCH // 10)])
+
+
 def bodies(make):
     """Gzipped requests, each with new ids."""
     request = TracesData.FromString(as_protobuf(make(random.Random(1))))
@@ -72,30 +102,44 @@ def send(client, sidecar, body):
 
 
 def spans_a_second(folder, make):
+    spans = REQUESTS * len(make(random.Random(1))["resourceSpans"][0]["scopeSpans"][0]["spans"])
     config = {"traces": {"wait_seconds": 1}}
     with Sidecar(folder, config=config, command="worker") as worker, httpx2.Client(timeout=60) as client:
         process, requests = psutil.Process(worker.process.pid), bodies(make)
         before = sum(process.cpu_times()[:2])
-        for _ in range(SPANS // BATCH):
+        for _ in range(REQUESTS):
             send(client, worker, next(requests))
-        while worker.metric("llmguard_requests_total") < SPANS:
+        while worker.metric("llmguard_requests_total") < spans:
             time.sleep(0.5)
         seconds = sum(process.cpu_times()[:2]) - before
-        return f"{SPANS / seconds:,.0f} a second, {process.memory_info().rss / 1e6:.0f} MB"
+        return f"{spans / seconds:,.0f} a second, {process.memory_info().rss / 1e6:.0f} MB"
+
+
+def short_rows(count):
+    chance = random.Random(1)
+    return [{"question": prose(chance, 30), "answer": prose(chance, 100)} for _ in range(count)]
+
+
+def agent_rows():
+    calls = workloads.conversations()
+    return [
+        {"request": json.loads(request), "response": json.loads(response)}
+        for request, [response] in zip(calls.requests, calls.responses, strict=True)
+    ]
 
 
 def rows_a_second(folder, rows):
-    chance, start = random.Random(1), time.time() - 7 * 86_400
+    start = time.time() - 7 * 86_400
     folder.mkdir()
     with (folder / "log.jsonl").open("w") as log:
-        for number in range(rows):
-            row = {"time": start + number * 600_000 / rows, "app": "shop", "model": "gpt-4o-mini"}
-            print(json.dumps(row | {"question": prose(chance, 30), "answer": prose(chance, 100)}), file=log)
+        for number, row in enumerate(rows):
+            labels = {"time": start + number * 0.1, "app": "shop", "model": "gpt-4o-mini"}
+            print(json.dumps(labels | row), file=log)
     command = [*LLMGUARD, "import", "log.jsonl"]
     process = subprocess.Popen(command, cwd=folder, env=clean_environment(), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return f"{rows / (usage.ru_utime + usage.ru_stime):,.0f} a second, {usage.ru_maxrss / 1e3:.0f} MB"
+    return f"{len(rows) / (usage.ru_utime + usage.ru_stime):,.0f} a second, {usage.ru_maxrss / 1e3:.0f} MB"
 
 
 def latencies(sidecar, seconds=5):
@@ -137,9 +181,12 @@ if __name__ == "__main__":
     wanted = sys.argv[1:] or ["spans", "import", "flood"]
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)
-        for make in (conventions, openinference) if "spans" in wanted else ():
+        for make in (
+            (conventions, openinference, long_conventions, long_openinference) if "spans" in wanted else ()
+        ):
             print(f"spans, {make.__name__}: {spans_a_second(root / make.__name__, make)}")
-        for rows in (30_000, 80_000) if "import" in wanted else ():
-            print(f"import, {rows:,} rows: {rows_a_second(root / str(rows), rows)}")
+        if "import" in wanted:
+            print(f"import, 30,000 short rows: {rows_a_second(root / 'short', short_rows(30_000))}")
+            print(f"import, 4,800 calls of agents: {rows_a_second(root / 'agent', agent_rows())}")
         if "flood" in wanted:
             flood(root / "flood")

@@ -1,8 +1,13 @@
-"""What a request costs through each other way in, at the usual size and at ten times that."""
+"""What a request costs through each way in, at the usual size and at ten times that, and a stream's event.
+
+Events are timed in 100 short streams at 50 a second each, and in a long stream that arrives all at once.
+"""
 
 import argparse
+import re
 import statistics
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import cycle
 
@@ -10,8 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 import llmguard
 from bench import proxies, workloads
-from bench.load import Proxy, measure
-from llmguard.formats import FORMATS
+from bench.load import Proxy, Result, measure
 
 SCALES = (1, 10)
 ENFORCING = "checks: {rules: [{check: secrets, action: block}, {check: empty, action: retry}]}"
@@ -42,14 +46,34 @@ def hosted(factory: str) -> AbstractContextManager[Proxy]:
     )
 
 
+def costs(way: str, proxy: Proxy, seconds: int, rounds: int) -> Iterator[str]:
+    wire = way if way in workloads.WIRES else "openai-chat"
+
+    def median(workload: workloads.Workload, connections: int, cost: Callable[[Result], float]) -> str:
+        results = [measure(proxy, workload, connections, seconds, warm_up=int(not n)) for n in range(rounds)]
+        return f"{statistics.median(map(cost, results)):,.1f}" if all(r.worked for r in results) else "failed"
+
+    for scale in SCALES:
+        workload = workloads.chat(wire, scale)
+        workload.path = f"/{scale}{workload.path}"
+        yield median(workload, 64, lambda result: result.cpu)
+    if "ASGI" in way:  # that app has no streams
+        yield " | "
+        return
+    yield median(workloads.stream_in(wire, 30, gap=0.02), 100, lambda result: result.cpu_a_write)
+    long = workloads.stream_in(wire, 5000, gap=0)
+    yield median(long, 1, lambda result: result.cpu / len(long.responses[0]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", help="an empty PostgreSQL database, to measure that too")
     parser.add_argument("--seconds", type=int, default=3)
-    parser.add_argument("--only", default="", help="only the ways whose name holds this")
+    parser.add_argument("--only", default="", help="only the ways whose name matches this pattern")
+    parser.add_argument("--rounds", type=int, default=3, help="the median of these is shown")
     arguments = parser.parse_args()
 
-    ways = dict.fromkeys(FORMATS, proxies.llmguard) | {
+    ways = dict.fromkeys(workloads.WIRES, proxies.llmguard) | {
         "Enforcing rules": lambda: proxies.llmguard(config=ENFORCING),
         "`--sample-rate 0.05`": lambda: proxies.llmguard("--sample-rate", 0.05),
         "`--sample-rate 1`": lambda: proxies.llmguard("--sample-rate", 1),
@@ -61,19 +85,13 @@ def main() -> None:
         flags = ("--database", arguments.database, "--sample-rate", 0.05)
         ways["PostgreSQL, `--sample-rate 0.05`"] = lambda: proxies.llmguard(*flags)
 
-    print("| Way in | CPU µs a request | At ten times the size | Dropped |\n| --- | --- | --- | --- |")
+    print("| Way in | CPU µs a request | At ten times the size | An event | In one burst | Dropped |")
+    print("|" + " --- |" * 6)
     for name, start in ways.items():
-        if arguments.only not in name:
-            continue
-        with start() as proxy:
-            costs = []
-            for scale in SCALES:
-                workload = workloads.chat(name if name in FORMATS else "openai-chat", scale)
-                workload.path = f"/{scale}{workload.path}"
-                results = [measure(proxy, workload, 64, arguments.seconds, warm_up=1) for _ in range(3)]
-                median = statistics.median(result.cpu for result in results)
-                costs.append(f"{median:,.0f}" if all(result.worked for result in results) else "failed")
-            print(f"| {name} |", " | ".join(costs), f"| {proxy.dropped()} |", flush=True)
+        if re.search(arguments.only, name):
+            with start() as proxy:
+                figures = " | ".join(costs(name, proxy, arguments.seconds, arguments.rounds))
+                print(f"| {name} | {figures} | {proxy.dropped()} |", flush=True)
 
 
 if __name__ == "__main__":

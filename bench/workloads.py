@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.formats import FORMATS
+from llmguard.formats.bedrock import INVOKE
 
 ROOT = Path(__file__).parents[1]
 REAL_ANSWERS = ROOT.parent / "shared/data/labelled/ordinary.jsonl"
 MODEL = "gpt-4o-mini"
 VARIANTS = 300
+WIRES = {**FORMATS, INVOKE.name: INVOKE}
 _SYLLABLES = ("ka", "lin", "mo", "ren", "sa", "tor", "vi", "zel")
 
 INSTRUCTIONS = """You are the support assistant of an online shop.
@@ -74,7 +76,7 @@ def _exchange(random: Random, scale: int = 1) -> Exchange:
 
 
 def _workload(wire_name: str, exchanges: list[Exchange]) -> Workload:
-    wire = FORMATS[wire_name]
+    wire = WIRES[wire_name]
     requests = [wire.write_request(exchange) for exchange in exchanges]
     responses = [wire.write_response(exchange) for exchange in exchanges]
     return Workload(
@@ -96,6 +98,15 @@ def stream(events: int = 103, gap: float = 0.02) -> Workload:
     workload = _workload("openai-chat", exchanges)
     workload.gap = gap
     workload.responses = [_events(_text(random, 4 * events), events) for _ in exchanges]
+    return workload
+
+
+def stream_in(wire_name: str, words: int, gap: float) -> Workload:
+    """A stream in any format, with an event for each word."""
+    exchange = replace(_exchange(Random(words)), stream=True)
+    exchange.choices[0].text = " ".join(_text(Random(words), 20 * words).split()[:words])
+    workload = _workload(wire_name, [exchange])
+    workload.gap = gap
     return workload
 
 
