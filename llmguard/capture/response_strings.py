@@ -23,7 +23,7 @@ WHOLE_VALUE_CHARS = 16
 BASE64_CHARS_KEPT = 512
 
 _BASE64 = re.compile(r"(?:data:[^,\s]{0,100},)?[\w+/=-]++", re.ASCII)
-_DATA_PREFIX = re.compile(r"(?<![^\r\n])data: ?")
+_DATA_PREFIX = re.compile(r"data:(?<![^\r\n]data:) ?")  # at a line's start; a literal first is quicker
 _EVENT_FIELD = re.compile(r"(event|id|retry): ?(.*)")
 _decode_object = json.JSONDecoder(object_pairs_hook=tuple, strict=False).raw_decode  # keeps repeated keys
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode

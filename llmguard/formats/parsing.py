@@ -131,12 +131,13 @@ def _clean(value: Any, depth: int) -> Any:
     if depth < 0:
         raise FormatError("the JSON is nested too deeply")
     if isinstance(value, str):
-        # UTF-16 also rejoins a surrogate pair that a stream split between two events.
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
-    if isinstance(value, list | tuple):
-        return type(value)([_clean(item, depth - 1) for item in value])
+        if not value.isascii():  # UTF-16 also rejoins a surrogate pair that a stream split between two events
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return value.replace("\0", "\ufffd")
     if isinstance(value, dict):
         return {_clean(key, depth): _clean(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)([_clean(item, depth - 1) for item in value])
     if isinstance(value, Struct):
         fields = msgspec.structs.asdict(value)
         return type(value)(**{name: _clean(field, depth - 1) for name, field in fields.items()})
