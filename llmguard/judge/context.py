@@ -41,6 +41,8 @@ _MANNER = (
 )
 _LABELLED_QUESTION = r"(?:^|<)[ #*]*(?:user )?(?:question|query|问题|質問)\**[:：>]\s*"
 _TAG = re.compile(r"</?[\w-]{1,40}(?: [^<>]{0,200})?>")
+_END_OF_QUESTION = re.compile(rf"{_TAG.pattern}|\n\n|\n[\w #*]{{1,30}}[:：]")
+_END_OF_LABEL = re.compile(r"[:：\n]")
 
 
 @cache
@@ -48,19 +50,20 @@ def _compiled(*alternatives: str) -> Any:
     return re2.compile("(?im)" + "|".join(alternatives))
 
 
-def _announces_context(text: bytes) -> bool:
-    if _compiled(*_PATTERNS).search(text):
-        return True
-    instructions = (
-        found[0].partition(b":")[0].partition(b"\n")[0] for found in _compiled(_GROUNDING).finditer(text)
-    )
-    return any(not _compiled(_MANNER).search(instruction) for instruction in instructions)
+def _announcement(text: bytes) -> int | None:
+    """Where the text says that it has context."""
+    if found := _compiled(*_PATTERNS).search(text):
+        return int(found.start())
+    for found in _compiled(_GROUNDING).finditer(text):
+        if not _compiled(_MANNER).search(found[0].partition(b":")[0].partition(b"\n")[0]):
+            return int(found.start())
+    return None
 
 
 def holds_context(text: str, markers: Sequence[Marker]) -> bool:
     """Whether a prompt carries passages to answer from. Markers, if given, replace the default patterns."""
     if not markers:
-        return _announces_context(text.encode(errors="replace"))
+        return _announcement(text.encode(errors="replace")) is not None
     for marker in markers:
         for following in text.split(marker.start)[1:]:
             if (following.partition(marker.end)[0] if marker.end else following).strip():
@@ -74,10 +77,26 @@ def without_context(text: str, markers: Sequence[Marker] = ()) -> str:
         return text.strip()
     encoded = text.encode(errors="replace")
     if labels := list(_compiled(_LABELLED_QUESTION).finditer(encoded)):
-        return _TAG.split(encoded[labels[-1].end() :].decode(), maxsplit=1)[0].partition("\n\n")[0].strip()
+        return _END_OF_QUESTION.split(encoded[labels[-1].end() :].decode(), maxsplit=1)[0].strip()
     for marker in markers:
         before, found, rest = text.partition(marker.start)
         if found:
             text = f"{before} {rest.rpartition(marker.end)[2] if marker.end else ''}"
-    outside = _TAG.split(text)
-    return (f"{outside[0]} {outside[-1]}" if len(outside) > 2 else text).strip()
+    if len(outside := _TAG.split(text)) > 2:
+        return f"{outside[0]} {outside[-1]}".strip()
+    if markers:
+        return text.strip()
+    start = _announcement(encoded) or 0
+    return _beside_passages(encoded[:start].decode(), encoded[start:].decode().strip())
+
+
+def _beside_passages(before: str, passages: str) -> str:
+    """Nothing marks where the passages end, so the question is what precedes them or the last paragraph."""
+    if passages[0] in ".?!":
+        before, passages = before + passages[0], passages[1:]
+    last = passages.rpartition("\n\n" if "\n\n" in passages else "\n")[2]
+    for part in (before, last):
+        if "?" in part or "？" in part:
+            return part.strip()
+    label = "" if last == passages else _END_OF_LABEL.split(passages, maxsplit=1)[0] + ": "
+    return " ".join(f"{before}{label}{last}".split())

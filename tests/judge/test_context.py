@@ -1,7 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from llmguard.capture.prompts import Library
-from llmguard.judge.context import holds_context
+from llmguard.judge.context import holds_context, without_context
 from tests.support.exchanges import make_exchange
 from tests.support.help_centre import ANSWERS
 
@@ -60,3 +62,36 @@ def test_other_slots_are_not_passages(template):
 async def test_such_a_prompt_is_judged_for_faithfulness(judged):
     assert "faithfulness" not in await judged(make_exchange(system=PASSAGE))
     assert "faithfulness" in await judged(make_exchange(system=PASSAGE, has_passages=True))
+
+
+PASSAGES = (
+    "Cards arrive within five working days of the order.\n\nTop-ups by bank transfer are free of charge."
+)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Use the following pieces of context.\n\n{passages}\n\nQuestion: {question}\nHelpful Answer:",
+        "Context information is below.\n-----\n{passages}\n-----\nAnswer it.\nQuery: {question}\nAnswer: ",
+        "Use the retrieved context.\nQuestion: {question} \nContext: {passages} \nAnswer:",
+        "Here are some help-centre articles:\n\n{passages}\n\n{question}",
+        "{question}\n\nContext:\n{passages}",
+        "{question} Context: {passages}",
+        "<docs>{passages}</docs>{question}",
+        "{question}",
+    ],
+)
+def test_the_question_is_told_from_the_passages(template):
+    asked = "Où est ma carte?"
+    assert without_context(template.format(passages=PASSAGES, question=asked)) == asked
+    stated = without_context(template.format(passages=PASSAGES, question="My card is lost."))
+    assert "My card is lost." in stated
+    assert "Cards arrive" not in stated
+
+
+@given(
+    st.lists(st.sampled_from([PASSAGES, "Context:", "Question:", "\n", "?", "é", "\ud800", "</docs>", " "]))
+)
+def test_any_text_gives_a_question(pieces):
+    assert len(without_context(text := "".join(pieces))) <= len(text) + 1
