@@ -126,7 +126,7 @@ def _quality(levels: list[Level]) -> str:
 
 def _drift(watched: list[drift.SignalStatus]) -> str:
     order = ("alarm", "watching", "learning")
-    shown = sorted(watched, key=lambda signal: order.index(signal.state))[:MOST_ROWS]
+    shown = sorted(watched, key=lambda signal: (order.index(signal.state), signal.baseline))[:MOST_ROWS]
     more = f"\nand {len(watched) - MOST_ROWS} more, which --json lists" if len(watched) > MOST_ROWS else ""
     return table([(signal.app, signal.signal, signal.summary) for signal in shown]) + more
 
