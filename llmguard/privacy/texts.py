@@ -37,7 +37,7 @@ _Part = TypeVar("_Part")
 def edit_texts(part: _Part, edit: Callable[[str], str]) -> _Part:
     """The part, which is an exchange or anything in one, is left unchanged, and may share structs."""
     edited: Any = part
-    if type(part) is Score and part.source == "check":  # of which an exchange has a dozen
+    if isinstance(part, Score) and part.source == "check":  # of which an exchange has a dozen
         edited = replace(part, reason=edit(part.reason)) if part.reason else part
     elif isinstance(part, str):
         edited = part and edit(part)
