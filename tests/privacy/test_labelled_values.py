@@ -24,6 +24,10 @@ VALUES = {
         "app:⟦P@ssw0rd77⟧@db and root:⟦Hunter22⟧@tcp(db:3306)/x",
         "DB_PASSWORD=⟦SuperSecretPass⟧\nDB_PASS=⟦sunshine⟧\nMYSQL_PWD=⟦my.own.words⟧",
         f"SECRET_KEY_BASE=⟦{HEX * 4}⟧ AZURE_OPENAI_KEY=⟦{HEX}⟧ JWT_SECRET=⟦keyboardcat⟧",
+        "passphrase: ⟦correct horse battery staple⟧\nGPG_PASSPHRASE=⟦purple monkey dishwasher⟧",
+        "my password is ⟦sunshine⟧",
+        "password: ⟦sunshine⟧",
+        "My recovery phrase is ⟦witch collapse practice feed shame open⟧. Is it safe?",
         'password    = "⟦open sesame⟧"',
         "<password>⟦sesame⟧</password> <db:Password>⟦x9!⟧</db:Password>",
         "'password' => '⟦sesame⟧',",
@@ -110,6 +114,7 @@ VALUES = {
         "Hi, my name is ⟦Mia⟧ ⟦Neil⟧ and I will pay.",
         "my name is ⟦john⟧ ⟦smith⟧, thanks",
         "Ich heiße ⟦Jürgen⟧ ⟦Müller⟧. Je m'appelle ⟦Zoé⟧. Меня зовут ⟦Иван⟧. 我叫⟦王小明⟧，你好",
+        "Name: ⟦Priya⟧ ⟦Nair⟧",
         "I'm ⟦Omar⟧ ⟦Rossi⟧.",
         "<lastName>⟦Rossi⟧</lastName> Full name: ⟦Ana⟧ de ⟦Souza⟧",
     ],
@@ -123,6 +128,8 @@ VALUES = {
 
 HARMLESS = [
     '{"name": "Wireless Mouse", "price": 19}, {"name": "get_weather", "arguments": {"email": true}}',
+    '{"name": "Standing Desk"} {"name": "Oscar Mayer Wieners"} {"brand": {"name": "Ralph Lauren"}}',
+    "Passphrase: a sentence that you can remember. The passphrase is never stored anywhere.",
     '{"password": {"type": "string"}, "phone_number": {"type": "integer", "minimum": 1000000000}}',
     '{"required": ["password", "first_name", "email"], "first_name": "string", "password": null}',
     'pw = input("Password: "); print("done")',
@@ -163,6 +170,10 @@ def test_json_at_any_depth_hides_nothing_and_stays_json(kind, marked):
         for _ in range(depth):
             redacted = json.loads(redacted)["note"]
         assert redacted == expected(kind, marked)
+
+
+def test_a_lone_name_key_is_a_persons_if_it_holds_a_given_name_and_a_family_name():
+    assert redact_text('{"id": 7, "name": "John Smith"}') == '{"id": 7, "name": "[NAME_1] [NAME_2]"}'
 
 
 @pytest.mark.parametrize("text", HARMLESS)

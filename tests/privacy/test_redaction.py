@@ -8,6 +8,10 @@ from hypothesis import strategies as st
 
 from llmguard.exchange import Choice, Exchange, Message, Tool, ToolCall
 from llmguard.privacy import fill_placeholders, placeholders, pseudonym, redact, redact_text, without_text
+from llmguard.privacy.found import FoundValues, SearchCache
+from llmguard.privacy.numbering import Numbering
+from llmguard.privacy.redaction import redact_found
+from llmguard.privacy.repeats import Repeats
 from llmguard.score import Score
 from tests.support.checks import KEYS
 from tests.support.exchanges import make_exchange
@@ -221,3 +225,17 @@ def test_json_stays_json_when_redacted_and_when_filled(data, indent):
     redacted = redact(make_exchange(json.dumps([data], indent=indent)))
     for exchange in (redacted, fill_placeholders(redacted)):
         assert len(json.loads(exchange.answer)) == 1
+
+
+def test_a_history_that_was_searched_before_loses_a_value_that_a_later_call_labels():
+    search, values = SearchCache(10_000), Repeats()
+    turns = [Message("user", "Rossi here, on 91234567."), Message("user", "My name is Mia.")]
+
+    def first_turn(*later):
+        found = FoundValues(Exchange(messages=[*turns, *later]), search=search)
+        found.add_repeats(found.teach(values))
+        return redact_found(found, Numbering()).messages[0].content
+
+    assert first_turn() == first_turn() == "Rossi here, on 91234567."
+    assert first_turn(Message("tool", '{"last_name": "Rossi"}')) == "[NAME_1] here, on 91234567."
+    assert first_turn(Message("tool", '{"phone": "91234567"}')) == "[NAME_1] here, on [PHONE_1]."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from llmguard.privacy.cues import words
 from llmguard.privacy.cues.cue import Cue
+from llmguard.privacy.cues.given_names import GIVEN_NAMES
 from llmguard.privacy.cues.words import CAPITALISED, PARTICLE, REPLY_OPENS
 from llmguard.privacy.patterns import pattern_set, utf8
 from llmguard.privacy.span import Span
@@ -45,6 +46,12 @@ _has_key_of_thing = pattern_set(
 _ends_with_person = pattern_set(
     rf"(?i)(?:{words.PERSON}|profile|author)s?(?:_?(?:info|details))?{_KEY_END}[\s\[,]*$"
 )
+_ends_with_thing = pattern_set(
+    rf"(?i)(?:product|item|brand|tool|function|company|store|hotel|place|book)s?{_KEY_END}[\s\[,]*$"
+)
+_GIVEN_AND_FAMILY_NAME = re.compile(
+    rf"{_TITLE}({CAPITALISED}) (?:{words.CAPITAL}\.? |(?:{PARTICLE} ){{1,2}})?{CAPITALISED}"
+)
 _INNER_RECORD = re.compile(r"\{[^{}]*\}")
 
 
@@ -77,14 +84,14 @@ def _under_person_key(text: str, _start: int, end: int) -> Iterator[Span]:
 
 def _under_plain_name(text: str, start: int, end: int) -> Iterator[Span]:
     values = list(_values_of_key(text, end))
-    if values and _in_record_of_person(text, start):
+    if values and _in_record_of_person(text, start, values[0][0].strip("\"'")):
         for value in values:
             # Logins and the names of tools are in lower case.
             if not value[0].islower():
                 yield from _names(text, value)
 
 
-def _in_record_of_person(text: str, position: int) -> bool:
+def _in_record_of_person(text: str, position: int, name: str) -> bool:
     before = text[max(0, position - _RECORD_REACH) : position]
     if before.rstrip(" *")[-1:].isalpha():  # "Product name:"
         return False
@@ -92,7 +99,11 @@ def _in_record_of_person(text: str, position: int) -> bool:
     record += _INNER_RECORD.sub("", text[position : position + _RECORD_REACH]).partition("}")[0]
     if _has_key_of_thing(utf8(record)):
         return False
-    return bool(_has_personal_key(utf8(record)) or _ends_with_person(utf8(outside)))
+    if _has_personal_key(utf8(record)) or _ends_with_person(utf8(outside)):
+        return True
+    # With nothing else to go by, only the given name tells "John Smith" from "Pine Table".
+    parts = _GIVEN_AND_FAMILY_NAME.fullmatch(name)
+    return bool(parts and parts[1].lower() in GIVEN_NAMES and not _ends_with_thing(utf8(outside)))
 
 
 def _after_introduction(text: str, _start: int, end: int) -> Iterator[Span]:

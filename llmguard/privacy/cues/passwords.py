@@ -34,8 +34,10 @@ _NEXT_WORD = re.compile(
 _OPTION = re.compile(r"(?<![\w-])--?(?:[a-z]+-){0,3}\Z")
 _IS = re.compile(r"\S*(?: \S+){0,2} (?!to |be |was |on )[^\s:]+ ")
 _MINE = re.compile(r"(?i)\b(?:my|our) (?:\w+ )?\Z")
-_SETTING_ENDS = re.compile(r"[ \t]*(?:[\r\n;&\"]|\Z)| [\w-]+=")
-_SENTENCE_ENDS = re.compile(r"[.,!]?(?:[\r\n\"]|\Z)|[.,!] | and ")
+# In nested JSON, a string's closing quote reads as an apostrophe.
+_STRING_ENDS = r"""["\r\n]|'[,}\]]|\Z"""
+_SETTING_ENDS = re.compile(rf"[ \t]*(?:[;&]|{_STRING_ENDS})| [\w-]+=")
+_SENTENCE_ENDS = re.compile(rf"[.,!]?(?:{_STRING_ENDS})|[.,!] | and ")
 
 _CODE = re.compile(
     r"\$?[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:(?:\.|::|->)[A-Za-z_]+)+|\w*(?:_password|Password)\d?"
@@ -61,6 +63,10 @@ _LOGIN_AT_HOST = re.compile(
     r"(?:tcp\(|[A-Za-z][\w-]*+(?![.@]\w)|[\w.-]++[:/]\w)"
 )
 _PASS = re.compile(r"(?!\d+\Z)\S{6,}")
+_WORDS = re.compile(rf"(?:{words.LETTER}{{1,20}}+ ){{2,23}}{words.LETTER}{{1,20}}+")
+_FUNCTION_WORD = re.compile(
+    r"(?i)\b(?:an?|the|is|are|be|to|of|in|on|at|for|with|or|if|not|no|too|that|this|it|you|your|must|should)\b"
+)
 _REPLY = re.compile(rf"\s*(?:{words.LETTER}{{1,15}}?[ ,'’:]{{1,2}}){{0,4}}")
 
 
@@ -132,6 +138,16 @@ def _in_sentence(text: str, start: int, end: int) -> Iterator[Span]:
             yield from _secret(text, first, last)
 
 
+def _passphrase(text: str, start: int, end: int) -> Iterator[Span]:
+    """Three or more words without quotes, unless they are a sentence about the passphrase."""
+    link = _ASSIGNED.match(text, end) or (
+        _MINE.search(text, max(0, start - 24), start) and _SAID.match(text, end)
+    )
+    phrase = link and _WORDS.match(text, link.end())
+    if phrase and _SENTENCE_ENDS.match(text, phrase.end()) and not _FUNCTION_WORD.search(phrase[0]):
+        yield from _secret(text, *phrase.span())
+
+
 def _password(text: str, start: int, end: int) -> list[Span]:
     found = list(_in_setting(text, start, end))
     # By itself "pass" is a verb, a verdict or a ticket, so a count or a short word after it is no password.
@@ -182,6 +198,7 @@ def _login_at_host(text: str, start: int, end: int) -> Iterator[Span]:
 
 CUES = (
     Cue(words.PASSWORD, _password, _password_in_reply),
+    Cue(r"pass[ _-]?phrase|(?:seed|recovery|secret)[ _-]?phrase", _passphrase),
     Cue(
         r"(?:secret|api|access|private|encryption|signing)[_-]?key|[a-z][_-]secret|(?-i:[a-z]Secret)",
         _in_setting,
