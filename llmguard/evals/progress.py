@@ -37,6 +37,10 @@ class ProgressLine(logging.Handler):
         self._clear()
 
     def __call__(self, done: int, total: int, spend: Spend) -> None:
+        """Call it with nothing done to leave the time taken so far out of the estimate."""
+        if not done:
+            self._started = time.monotonic()
+            return
         left = (time.monotonic() - self._started) * (total - done) / done
         self.show(f"{done:,} of {total:,} cases", spend, f"{display.duration(left)} left")
 

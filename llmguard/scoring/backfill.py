@@ -81,18 +81,25 @@ class BackfillScorer(Scorer):
         return self._judge.task_criteria if kind == TASK else None
 
     async def schedule(self, wanted: ExchangeFilter) -> None:
+        async with self.runtime.store.write() as connection:
+            await jobs.delete_all(connection, BACKFILL)
+        page: list[Candidate] = []
         async with self.runtime.store.read() as connection:
             self._represented = [
                 await sample.subsampled_spans(connection),
                 await sample.replaced_spans(connection),
             ]
-            work = [job async for job in self._work(connection, wanted)]
-        self.result.left = len(work)
+            async for job in self._work(connection, wanted):
+                page.append(job)
+                if len(page) == exchanges.PAGE:
+                    await self._queue(page)
+                    page = []
+        await self._queue(page)
+
+    async def _queue(self, page: list[Candidate]) -> None:
+        self.result.left += len(page)
         async with self.runtime.store.write() as connection:
-            await jobs.delete_all(connection, BACKFILL)
-        for start in range(0, len(work), exchanges.PAGE):
-            async with self.runtime.store.write() as connection:
-                await jobs.schedule_existing(connection, work[start : start + exchanges.PAGE], time.time())
+            await jobs.schedule_existing(connection, page, time.time())
 
     async def score(self, job: Job, exchange: Exchange, meter: Meter) -> JobResult:
         kind = job.key.version
@@ -156,6 +163,7 @@ async def backfill(
     result = scorer.result
     await scorer.schedule(wanted)
     with run_cap(settings.eval) as budget:
+        show_progress()
         try:
             await run_jobs(scorer, judge, budget)
         except ModelUnavailable as error:
