@@ -12,7 +12,7 @@ from pathlib import Path
 from bench import proxies, workloads
 from bench.load import Proxy, Result, measure
 
-OVERLOAD = 1.1
+OVERLOAD = 1.2
 CONNECTIONS = 16
 # Each has a rate that keeps a core busy, and more text than redaction remembers from one round to the next.
 WORKLOADS = {

@@ -79,6 +79,8 @@ class Recorder(Stage):
         """A store that turns unusable after start-up stops no traffic, so the log repeats the cause."""
         try:
             await self.flush()
+            while self._backlog.size >= BATCH_BYTES:  # no pause while behind
+                await self.flush()
         except LlmguardError as error:
             if time.monotonic() >= self._remind_at:
                 self._remind_at = time.monotonic() + REMINDER_SECONDS
