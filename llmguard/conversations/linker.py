@@ -13,11 +13,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversations.fingerprints import Fingerprints, fingerprints, session_key
-from llmguard.conversations.index import MEMORY_SECONDS, Link, LinkIndex, Progress
+from llmguard.conversations.index import MEMORY_SECONDS, LinkIndex
+from llmguard.conversations.links import Link, Progress, pack, unpack
 from llmguard.conversations.waiting import Call, Notice, WaitingCalls
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage
@@ -38,7 +39,7 @@ class Entry(Struct, array_like=True):
     """What a process writes to the log in its turn."""
 
     sender: str
-    links: list[Link]
+    links: list[Raw]
     waiting: list[Notice]
     wanted: list[str]
     is_leaving: bool
@@ -62,7 +63,7 @@ class Linker(Stage):
         self._linked: list[Exchange] = []  # and not yet passed on
         self._to_bring_in: list[str] = []
         self._ongoing: dict[str, Progress] = {}  # of several calls, the last of which was ours
-        self._unsent = deque[Link](maxlen=self._index.capacity)
+        self._unsent = deque[bytes](maxlen=self._index.capacity)
         self._unsent_wanted = deque[str](maxlen=self._index.capacity)
 
         self._name = secrets.token_hex(8)
@@ -151,13 +152,14 @@ class Linker(Stage):
             match.parent_key,
             self._sampler.draw(exchange, progress.draw if progress else None),
         )
-        progress = self._index.add(link)
+        progress = self._index.add(link, packed := pack(link))
         if not exchange.past:  # an import would push live conversations out of the others' memory
-            self._unsent.append(link)
-        if progress.calls > 1:
-            self._ongoing[progress.id] = progress
-            if len(self._ongoing) > self._index.capacity:
-                del self._ongoing[next(iter(self._ongoing))]
+            self._unsent.append(packed)
+        if progress is None:
+            return
+        self._ongoing[progress.id] = progress
+        if len(self._ongoing) > self._index.capacity:
+            del self._ongoing[next(iter(self._ongoing))]
         if exchange.probability is None:
             progress.unstored += (exchange.id,)
         if progress.wanted or progress.draw.has_failure:
@@ -269,11 +271,12 @@ class Linker(Stage):
             return
         self._peers[entry.sender] = -math.inf if entry.is_leaving else written
         self._waiting.expect(entry.waiting, written)
-        for link in entry.links:
+        for packed in map(bytes, entry.links):
+            link = unpack(packed)
             self._waiting.arrived(link.id)
-            progress = self._index.add(link)
-            self._ongoing.pop(progress.id, None)
-            if progress.unstored and progress.draw.has_failure:
+            progress = self._index.add(link, packed)
+            self._ongoing.pop(link.conversation, None)
+            if progress and progress.draw.has_failure:
                 self._take_unstored(progress)
         for conversation in entry.wanted:
             self._want(conversation)
@@ -292,7 +295,11 @@ class Linker(Stage):
                 else self._waiting.take_ready(now, all_wrote_since)
             )
             entry = Entry(
-                self._name, [*self._unsent], self._waiting.notices(), [*self._unsent_wanted], is_leaving
+                self._name,
+                [*map(Raw, self._unsent)],
+                self._waiting.notices(),
+                [*self._unsent_wanted],
+                is_leaving,
             )
             body = msgspec.msgpack.encode(entry)
             self._unsent.clear()
