@@ -4,7 +4,9 @@ Every request pays for it, so a batch is packed with one call and unpacked only 
 bytes also have an exact size, whatever the messages, tools and schemas hold.
 """
 
+import math
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -13,10 +15,13 @@ import msgspec
 from msgspec import Struct
 
 from llmguard.exchange import Exchange
+from llmguard.feedback.ring import Place, Ring
+from llmguard_proxy.codings import zstd
 
 # What is left of an exchange once its text has had to go: enough to count feedback for the right version.
 OUTLINE = ("id", "response_id", "time", "app", "model", "prompt", "session", "user", "conversation")
-TEXT_SHARE = 0.7
+TEXT_SHARE = 0.55
+MOST_COMPRESSED = 8e6  # bytes a second; heavier traffic needs the CPU more than the room
 KEY_BYTES = 146  # a key's string header, its pseudonym, and its places in the index and the batch
 BATCH_BYTES = 300
 
@@ -32,13 +37,9 @@ class _Batch(Struct, gc=False):
     keys: list[str]
     outlines: bytes
     outline_size: int
-    text: bytes = b""
+    text: Place
+    is_compressed: bool
     pseudonyms: bytes = b""  # of its keys, once some feedback has needed them
-
-
-def _pack(value: object) -> bytes:
-    # The encoder's own result keeps up to half as much again in spare room.
-    return bytes(memoryview(_encode(value)))
 
 
 class RecentTraffic:
@@ -46,37 +47,39 @@ class RecentTraffic:
 
     def __init__(self, seconds: float, max_bytes: float) -> None:
         self._seconds = seconds
-        self._text_limit = max_bytes * TEXT_SHARE
-        self._outline_limit = max_bytes - self._text_limit
+        self._text = Ring(math.ceil(max_bytes * TEXT_SHARE))
+        self._outline_limit = max_bytes - self._text.size
         self._lock = threading.Lock()
         self._index: dict[str, _Batch] = {}
         self._batches = deque[_Batch]()
-        self._with_text = deque[_Batch]()
-        self._text_size = self._outline_size = 0
+        self._outline_size = 0
+        self._last_added = -math.inf
 
     def add(self, exchanges: Sequence[Exchange], now: float) -> None:
         if not exchanges or not self._seconds:
             return
         try:
-            text = _pack(exchanges)
+            text = _encode(exchanges)
         except OverflowError:  # JSON has larger integers than MessagePack
             text = b""
         # One huge or odd request must not push out everyone else's text, nor cost its neighbours theirs.
-        if not text or len(text) > self._text_limit / 4:
+        if not text or len(text) > self._text.size / 4:
             if half := len(exchanges) // 2:
                 self.add(exchanges[:half], now)
                 self.add(exchanges[half:], now)
                 return
             text = b""
+        if is_compressed := 0 < len(text) < (now - self._last_added) * MOST_COMPRESSED:
+            text = zstd.compress(text, level=1)
+        self._last_added = now
         keys = [e.id for e in exchanges] + [e.response_id for e in exchanges if e.response_id]
-        outlines = _pack(list(map(_outline, exchanges)))
+        # Copied, because the encoder's own result keeps up to half as much again in spare room.
+        outlines = bytes(memoryview(_encode(list(map(_outline, exchanges)))))
         size = BATCH_BYTES + len(outlines) + sum(map(len, keys)) + KEY_BYTES * len(keys)
-        batch = _Batch(now, keys, outlines, size, text)
         with self._lock:
+            batch = _Batch(now, keys, outlines, size, self._text.add(text), is_compressed)
             self._index.update(dict.fromkeys(keys, batch))
             self._batches.append(batch)
-            self._with_text.append(batch)
-            self._text_size += len(text)
             self._outline_size += size
         self.trim(now)
 
@@ -91,26 +94,17 @@ class RecentTraffic:
                 for key in oldest.keys:
                     if index.get(key) is oldest:
                         del index[key]
-                if self._with_text and self._with_text[0] is oldest:
-                    self._forget_text()
-            while self._text_size > self._text_limit:
-                self._forget_text()
-
-    def _forget_text(self) -> None:
-        oldest = self._with_text.popleft()
-        self._text_size -= len(oldest.text)
-        oldest.text = b""
 
     def find(self, key: str) -> Exchange | None:
         """By our id or the provider's; the latest, since some servers use an id again."""
         with self._lock:
             if (batch := self._index.get(key)) is None:
                 return None
-            text = batch.text
+            text = self._text.get(batch.text)
         outlines = _decode_outlines(batch.outlines)
         place = max(place for place, outline in enumerate(outlines) if key in outline[:2])
         if text:
-            return _decode_exchange(_split(text)[place])
+            return _decode_exchange(_split(zstd.decompress(text) if batch.is_compressed else text)[place])
         return msgspec.convert(dict(zip(OUTLINE, outlines[place], strict=True)), Exchange)
 
     def identify(self, wanted: set[str], pseudonym: Callable[[str], str]) -> dict[str, str]:
@@ -128,6 +122,5 @@ class RecentTraffic:
     def reach(self, now: float) -> float:
         """How many seconds back the text is held: less than the setting only when memory is short."""
         with self._lock:
-            if self._with_text and len(self._with_text) < len(self._batches):
-                return now - self._with_text[0].time
-            return self._seconds
+            oldest = bisect_left(self._batches, True, key=lambda batch: self._text.holds(batch.text))
+            return now - self._batches[oldest].time if oldest else self._seconds

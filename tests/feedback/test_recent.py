@@ -1,9 +1,11 @@
 import tracemalloc
+from random import Random
 
 import pytest
 
 from llmguard.exchange import Tool
-from llmguard.feedback.recent import RecentTraffic
+from llmguard.feedback.recent import TEXT_SHARE, RecentTraffic
+from llmguard.feedback.ring import Ring
 from llmguard.score import Score
 from tests.support.exchanges import make_exchange
 
@@ -28,8 +30,18 @@ def test_a_reused_response_id_means_the_latest_even_after_the_first_has_gone():
     assert memory.find("chatcmpl-7") is None
 
 
+def test_text_is_compressed_unless_traffic_is_heavy():
+    batch = [make_exchange("word " * 2000) for _ in range(100)]
+    for seconds_apart, whole in ((1, 100), (0.001, 27)):
+        memory = RecentTraffic(600, 500_000)
+        for number, exchange in enumerate(batch):
+            memory.add([exchange], number * seconds_apart)
+        assert sum(memory.find(exchange.id) == exchange for exchange in batch) == pytest.approx(whole, abs=1)
+
+
 def test_an_outline_outlives_the_text():
-    batch = [make_exchange("x" * 10_000, session="s1") for _ in range(100)]
+    random = Random(1)
+    batch = [make_exchange(random.randbytes(8000).hex(), session="s1") for _ in range(100)]
     memory = RecentTraffic(600, 500_000)
     for second, exchange in enumerate(batch):
         memory.add([exchange], second)
@@ -58,7 +70,19 @@ def test_the_limit_in_bytes_holds_whatever_the_traffic(fields, batch_size):
         memory.add([make_exchange(response_id=f"r{start + n:030}", **fields) for n in range(batch_size)], 0)
     used, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert 0.2e6 < used < 1.1e6
+    assert 0.2e6 < used < 1.1e6 * (1 - TEXT_SHARE)  # the text's own memory is fixed, and not traced
+
+
+def test_a_ring_gives_back_what_it_holds_and_holds_the_newest():
+    random, ring, added = Random(1), Ring(1000), []
+    for _ in range(500):
+        data = random.randbytes(random.randrange(250))
+        added = [(ring.add(data), data), *added[:30]]
+        newer = 0
+        for place, data in added:
+            newer += len(data)
+            assert ring.get(place) == (data if ring.holds(place) else b"")
+            assert ring.holds(place) or newer > 750
 
 
 def test_values_that_the_packer_cannot_hold_do_not_lose_the_batch():
