@@ -14,6 +14,11 @@ _TRIM_BYTES = 16 * 2**20
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
+def return_freed_memory() -> None:
+    if _malloc_trim:
+        _malloc_trim(0)
+
+
 class MemoryBudget:
     """Used only on the thread that serves traffic."""
 
@@ -30,9 +35,9 @@ class MemoryBudget:
     def note_turnover(self, size: int) -> None:
         """Returns freed memory to the system, each time that enough has been taken or released."""
         self._turnover += size
-        if self._turnover > _TRIM_BYTES and _malloc_trim:
+        if self._turnover > _TRIM_BYTES:
             self._turnover = 0
-            _malloc_trim(0)
+            return_freed_memory()
 
 
 class Reservation:

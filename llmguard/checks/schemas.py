@@ -6,19 +6,10 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-import jsonschema_rs
 import msgspec
 
 MAX_SCHEMA_BYTES = 256 * 1024
 _MAX_EXPLAINED_NODES = 20_000
-# Only patterns with look-arounds or back-references backtrack at all.
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=2000)
-_DRAFTS: tuple[Callable[..., Any], ...] = (
-    jsonschema_rs.validator_for,
-    jsonschema_rs.Draft201909Validator,
-    jsonschema_rs.Draft7Validator,
-    jsonschema_rs.Draft4Validator,
-)
 _REJECT_ANY_TYPE = ("$ref", "const", "allOf", "anyOf", "oneOf", "not")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 # Measured: the memory that a compiled schema takes for each byte, each pattern and each Unicode class in one.
@@ -41,6 +32,8 @@ class Schema:
         """Where and why a value does not fit, without the value."""
         if self._validator.is_valid(value):
             return None
+        import jsonschema_rs
+
         try:
             if self._explains:
                 self._validator.validate(value)
@@ -103,11 +96,21 @@ def _compiled_size(encoded: bytes) -> int:
 
 def _validator(schema: Any) -> Any:
     """A schema that names no draft is read in the newest one in which it is valid."""
+    import jsonschema_rs  # it takes 4 MB, and much traffic has no schemas
+
+    drafts: tuple[Callable[..., Any], ...] = (
+        jsonschema_rs.validator_for,
+        jsonschema_rs.Draft201909Validator,
+        jsonschema_rs.Draft7Validator,
+        jsonschema_rs.Draft4Validator,
+    )
+    # Only patterns with look-arounds or back-references backtrack at all.
+    patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=2000)
     first_error = None
-    for build in _DRAFTS[:1] if isinstance(schema, dict) and "$schema" in schema else _DRAFTS:
+    for build in drafts[:1] if isinstance(schema, dict) and "$schema" in schema else drafts:
         try:
             return build(
-                schema, offline=True, mask="the value", validate_formats=False, pattern_options=_PATTERNS
+                schema, offline=True, mask="the value", validate_formats=False, pattern_options=patterns
             )
         except ValueError as error:
             first_error = first_error or error

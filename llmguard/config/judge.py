@@ -33,7 +33,7 @@ class Marker(Section):
 class ScorerSettings(Section):
     function: Text
     """Your plain or async function: `module:function` or `file.py:function`."""
-    name: Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")] | None = None
+    name: Annotated[str, StringConstraints(pattern=r"^[\w-]+$", max_length=64)] | None = None
     """The criterion's name, by default the function's."""
     version: Annotated[str, Field(coerce_numbers_to_str=True)] = "1"
     """Change it when the function changes, so that old and new scores are not pooled."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from zlib import crc32
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from llmguard.exchange import Exchange
 
@@ -16,7 +16,9 @@ BUCKET_SECONDS = 2
 GENERATION_SIZE = 25_000
 MOST_CANDIDATES = 64
 
-Outline = tuple[float, float, str, str, str, int | None]
+Outline = bytes  # packed, since thousands are kept
+_pack = json.Encoder().encode
+_unpack = json.Decoder(tuple[float, float, str, str, str, int | None]).decode
 
 
 class Sighting(Struct, array_like=True, gc=False):
@@ -60,7 +62,7 @@ class Sighting(Struct, array_like=True, gc=False):
 def outline(exchange: Exchange) -> Outline:
     """What `sighting` needs, without holding the exchange. Every proxied request pays for this."""
     messages, choices = exchange.messages, exchange.choices
-    return (
+    parts = (
         exchange.time,
         exchange.latency or 0,
         exchange.response_id,
@@ -69,10 +71,11 @@ def outline(exchange: Exchange) -> Outline:
         choices[0].text[:COMPARED_CHARS] if choices and not exchange.enforced else "",
         exchange.output_tokens,
     )
+    return _pack(parts)
 
 
 def sighting(source: str, seen: Outline, span: str = "") -> Sighting:
-    start, latency, response_id, question, answer, output_tokens = seen
+    start, latency, response_id, question, answer, output_tokens = _unpack(seen)
     tokens = -(output_tokens or 0)  # negative, so that as a key it is no question
     return Sighting(
         source,
