@@ -7,7 +7,12 @@ triage_prompt: >-
   take the ticket, its urgency and a summary of one line.
 
 greetings: ["", "", "", "Hi! ", "Hello, ", "Quick question. ", "Sorry if this is obvious. "]
-closings: ["", "", " Is there anything else I can help with?", " I hope that helps!", " Happy trails!"]
+closings:  # the long ones make answers differ enough in length for calibration to measure a bias by it
+  - ""
+  - ""
+  - " Happy trails!"
+  - " Is there anything else I can help with? If you would rather talk it through with a person, our support team is here on weekdays from nine to five, and is always glad to hear from you."
+  - " I hope that helps! Thank you for shopping with us, and do write again whenever you have a question about an order, a piece of gear or your next trip. Enjoy your time outdoors."
 refusals:
   - I'm sorry, but I can't help with that request.
   - I'm unable to assist with that. Please contact the company directly.

@@ -60,8 +60,11 @@ def test_the_console_has_something_to_show(demo, page):
 
 
 def test_the_topic_that_the_help_articles_miss_is_found(demo):
-    findings = eventually(lambda: demo.admin.get("/api/findings?app=support-chat").json()["findings"], 120)
-    assert (findings[0]["kind"], "customs" in findings[0]["title"]) == ("topic", True)
+    def comes_first():
+        findings = demo.admin.get("/api/findings?app=support-chat").json()["findings"]
+        return findings and findings[0]["kind"] == "topic" and "customs" in findings[0]["title"]
+
+    eventually(comes_first, 120)  # an early search may have found only patterns
     eventually(lambda: "FINDING  " in demo.output)
 
 
