@@ -70,8 +70,9 @@ async def incident_page(request: Request) -> Response:
         examples = [found[exchange_id] for exchange_id in worst if exchange_id in found]
         await blind(request, connection, examples)
         grown = await findings.grown_since(connection, incident.app, incident.since, incident.ended)
-        # Twice as long before the change as after it, to show the level that was lost.
-        since = alarm.since - max(2 * (now - alarm.since), HOUR / 2)
+        # Twice as long before the change as it lasted, to show the level that was lost.
+        lasted = (alarm.ended or now) - alarm.since
+        since = alarm.since - max(2 * lasted, (now - alarm.since) / 10, HOUR / 2)
         around = await signals.read(connection, since, None if incident.is_note else alarm.app, [alarm])
     context: dict[str, Any] = {
         "incident": incident,
