@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from llmguard.conversation import TASK_SUCCESS, is_outcome
 from llmguard.score import Score
-from llmguard.store.assignments import hidden_from
+from llmguard.store.assignments import hidden, hidden_from
 from llmguard.store.conversations import conversations
 from llmguard.store.exchanges import exchanges, get_many, score_from, scores
 from llmguard.store.walk import NEWEST, Condition, Place, Walk, unindexed
@@ -16,6 +16,7 @@ from llmguard.store.walk import NEWEST, Condition, Place, Walk, unindexed
 TOOLS_FROM = 1_000  # the latest conversations, whose tools the filter offers
 FEW_SCORES = 1_000  # the conversations of so few are looked up, rather than searched for
 NOT = "not "
+_NEVER_HIDDEN = ("check", "user")  # the sources of scores that a blind audit leaves in view
 
 # A planner sees that the index applies only if the query has the same literal.
 _continued = conversations.c.calls > literal_column("1")
@@ -59,7 +60,7 @@ def _scored(reviewer: str | None) -> Select[Any]:
     query = select(exchanges.c.conversation).join_from(exchanges, scores)
     if reviewer is None:
         return query
-    return query.where(scores.c.source.in_(("check", "user")) | ~hidden_from(reviewer, exchanges.c.id))
+    return query.where(scores.c.source.in_(_NEVER_HIDDEN) | ~hidden_from(reviewer, exchanges.c.id))
 
 
 async def _plan(connection: AsyncConnection, wanted: Filter, session_hash: str, reviewer: str | None) -> Walk:
@@ -121,9 +122,14 @@ async def _summaries(connection: AsyncConnection, ids: list[str], reviewer: str 
         )
         for r in rows
     }
-    given = _scored(reviewer).add_columns(*scores.c).where(exchanges.c.conversation.in_(summaries))
-    notable = scores.c.source.in_(("check", "user")) | (scores.c.name == TASK_SUCCESS)
-    for found in await connection.execute(given.where(notable).order_by(scores.c.source, scores.c.name)):
+    given = select(exchanges.c.conversation, scores).join_from(exchanges, scores)
+    notable = scores.c.source.in_(_NEVER_HIDDEN) | (scores.c.name == TASK_SUCCESS)
+    given = given.where(exchanges.c.conversation.in_(ids), notable).order_by(scores.c.source, scores.c.name)
+    scored = (await connection.execute(given)).all()
+    held = () if reviewer is None else await hidden(connection, reviewer, {row.exchange_id for row in scored})
+    for found in scored:
+        if found.exchange_id in held and found.source not in _NEVER_HIDDEN:
+            continue
         score, summary = score_from(found), summaries[found.conversation]
         if is_outcome(score):
             summary.scores.append(score)

@@ -13,7 +13,7 @@ from llmguard.store.exchanges import exchanges, get, scores
 from llmguard.store.locks import Lock, hold
 from llmguard.store.search import score_names
 from llmguard.store.tables import Serial, metadata
-from llmguard.store.walk import unindexed
+from llmguard.store.walk import plan_for_short_queries, unindexed
 
 NAME = "feedback"  # of the Score
 
@@ -123,6 +123,7 @@ async def judge_scores(
 
     A rating of an answer meets that answer's scores, and a named outcome its conversation's `task_success`.
     """
+    await plan_for_short_queries(connection)
     names = (await connection.scalars(score_names("user"))).all()
     found: list[Any] = []
     for name in names:

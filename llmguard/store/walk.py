@@ -8,12 +8,14 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Select, and_, case, select, true
+from sqlalchemy import Column, ColumnElement, Select, and_, case, select, text, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 SECONDS = 0.09
 FIRST_STRETCH = 200
 LONGEST_STRETCH = 800  # any one may be the first to leave the cache for the disk
+
+_SHORT_QUERIES = text("SELECT set_config('jit', 'off', true), set_config('enable_bitmapscan', 'off', true)")
 
 Condition = ColumnElement[bool]
 
@@ -42,6 +44,7 @@ class Walk(NamedTuple):
     ) -> AsyncIterator[tuple[list[Place], Place | None]]:
         """Up to `most` at a time, each time with the place to go on from. That is None at the table's end."""
         deadline = time.monotonic() + share_of_time * SECONDS
+        await plan_for_short_queries(connection)
         period = [] if self.since is None else [self.time >= self.since]
         place: Place | None = start
         stretch = FIRST_STRETCH
@@ -63,6 +66,15 @@ class Walk(NamedTuple):
             yield list(dict.fromkeys(places)), place  # two reviewers of one exchange are two rows
             if time.monotonic() > deadline:
                 return
+
+
+async def plan_for_short_queries(connection: AsyncConnection) -> None:
+    """For the rest of the transaction. PostgreSQL misjudges how many rows these queries read.
+
+    It would spend half a second compiling one, or gather and sort every match to get the newest few.
+    """
+    if connection.dialect.name == "postgresql":
+        await connection.execute(_SHORT_QUERIES)
 
 
 def unindexed(tests: list[Condition]) -> Condition:

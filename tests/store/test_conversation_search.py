@@ -6,7 +6,7 @@ from llmguard.score import Score
 from llmguard.store import conversation_search, walk
 from llmguard.store.conversation_search import Filter
 from tests.support.exchanges import make_exchange
-from tests.support.reviews import Queue
+from tests.support.reviews import RUBRICS, Queue
 
 
 async def find_all(store, **wanted):
@@ -72,3 +72,15 @@ async def test_a_list_that_ran_out_of_time_says_how_far_it_looked(store, setting
     assert "Searched back to <strong>1970-01-01 00:03:01 UTC" in page
     assert "Search further back" in page
     assert "No conversation matches" not in page
+
+
+async def test_a_verdict_that_awaits_an_audit_is_neither_shown_nor_found(store, settings):
+    queue, [first, last] = Queue(store, settings, {"audit_rate": 1}), calls("c", 2)
+    await queue.add(first, last)
+    await queue.score(last, [RUBRICS["task_success"].score(1, "No.", "judge")])
+    async with store.read() as connection:
+        for reviewer, shown in (("ana", 0), (None, 1)):
+            [summary], _ = await conversation_search.find(connection, Filter(), "", reviewer, 5, None)
+            failed = Filter(outcome="not task_success")
+            found, _ = await conversation_search.find(connection, failed, "", reviewer, 5, None)
+            assert len(summary.scores) == len(found) == shown
