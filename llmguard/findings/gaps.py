@@ -1,6 +1,6 @@
 """Recognises an answer which says that its sources do not cover the question."""
 
-import re2
+from llmguard.privacy.patterns import linear
 
 OPENING = 400  # characters; a caveat at the end of a full answer is no gap
 
@@ -46,8 +46,8 @@ _PATTERNS = (
     r" (?:no|não) (?:cont[ié]|menciona|cubre|inclu)",
     rf"(?:документ|контекст){_NEAR}{{0,30}} (?:нет (?:информации|сведений)|не содерж|не упомина)",
 )
-_GAP = re2.compile("(?i)" + "|".join(_PATTERNS))
+_GAP = "(?i)" + "|".join(_PATTERNS)
 
 
 def admits_gap(answer: str) -> bool:
-    return _GAP.search(answer[:OPENING].replace("’", "'").encode(errors="replace")) is not None
+    return linear(_GAP).search(answer[:OPENING].replace("’", "'").encode(errors="replace")) is not None
