@@ -42,9 +42,8 @@ class FindingsSchedule(Stage):
             async with store.write() as connection:
                 await findings.expire(connection)
             self._expired = time.time()
-        async with store.read() as connection:
-            schedule = await finding_searches.schedule(connection)
-            requested = await state.get(connection, findings.SEARCH_REQUESTED) or 0
+        schedule = await store.poll(finding_searches.schedule)
+        requested = await store.poll(state.get, findings.SEARCH_REQUESTED) or 0
         if not self._is_due(schedule, requested):
             return
         async with store.read() as connection:
