@@ -257,11 +257,13 @@ async def get(connection: AsyncConnection, exchange_id: str) -> Exchange | None:
 
 async def scan(connection: AsyncConnection, *conditions: ColumnElement[bool]) -> AsyncIterator[Exchange]:
     """Every exchange that meets the conditions, in the order stored, a page in memory at a time."""
-    page = select(exchanges.c.seq, exchanges.c.id).where(*conditions).order_by(exchanges.c.seq).limit(PAGE)
+    # A condition that has an index may make the database sort all its matches each time, so ask for many.
+    query = select(exchanges.c.seq, exchanges.c.id).where(*conditions).order_by(exchanges.c.seq)
     last = 0
-    while rows := (await connection.execute(page.where(exchanges.c.seq > last))).all():
-        found = await get_many(connection, [row.id for row in rows])
-        for row in rows:
-            if row.id in found:
-                yield found[row.id]
+    while rows := (await connection.execute(query.where(exchanges.c.seq > last).limit(100 * PAGE))).all():
+        for start in range(0, len(rows), PAGE):
+            ids = [row.id for row in rows[start : start + PAGE]]
+            found = await get_many(connection, ids)
+            for exchange_id in filter(found.__contains__, ids):
+                yield found[exchange_id]
         last = rows[-1].seq
