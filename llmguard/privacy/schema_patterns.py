@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jsonschema_rs
 from msgspec.structs import replace
 
 from llmguard.exchange import Exchange
@@ -17,6 +16,8 @@ def patterns_of(exchange: Exchange) -> Iterator[tuple[str, Callable[[str], bool]
     patterns: dict[str, None] = {}
     edit_patterns(exchange, lambda pattern: patterns.setdefault(pattern) or pattern)
     for pattern in patterns:
+        import jsonschema_rs  # it takes 4 MB, and much traffic has no schemas
+
         try:
             yield pattern, jsonschema_rs.validator_for({"pattern": pattern}).is_valid
         except ValueError:
