@@ -159,8 +159,7 @@ class ReviewQueue(Stage):
             await self._measure(now)
 
     async def _measure(self, now: float) -> review_queue.Size:
-        async with self.runtime.store.read() as connection:
-            size = await review_queue.size(connection)
+        size = await self.runtime.store.poll(review_queue.size)
         self.metrics.size.set(size.items)
         self.metrics.oldest.set(max(now - (size.oldest or now), 0))
         return size
