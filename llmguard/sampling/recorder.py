@@ -9,7 +9,7 @@ from prometheus_client import Counter, Gauge
 from llmguard.errors import LlmguardError
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage, log
-from llmguard.sampling.backlog import SHORT_BYTES, Backlog
+from llmguard.sampling.backlog import PLAIN_BYTES, SHORT_BYTES, Backlog
 from llmguard.sampling.protection import Pending, Protection
 from llmguard.sampling.truncation import truncated
 from llmguard.store import erasures, state
@@ -18,8 +18,10 @@ from llmguard.store.locks import hold_each
 
 FLUSH_SECONDS = 0.25
 REMINDER_SECONDS = 60
-BATCH_ROWS = 500
-BATCH_BYTES = 2 * 2**20
+# Large batches cost less CPU for each exchange, but one takes 15 MB while it is redacted and written.
+# So they are used only with an exact `sample_rate`, or when the backlog is long.
+SMALL_BATCH = 50, 256 * 2**10  # rows, bytes
+LARGE_BATCH = 500, 2 * 2**20
 # So that every exchange is written in time, long ones are cut, and then lose all their long texts,
 # when shutdown has lasted this many seconds.
 CUT_AFTER_SECONDS, EMPTY_AFTER_SECONDS = 2, 4
@@ -79,7 +81,7 @@ class Recorder(Stage):
         """A store that turns unusable after start-up stops no traffic, so the log repeats the cause."""
         try:
             await self.flush()
-            while self._backlog.size >= BATCH_BYTES:  # no pause while behind
+            while self._backlog.size >= LARGE_BATCH[1]:  # no pause while behind
                 await self.flush()
         except LlmguardError as error:
             if time.monotonic() >= self._remind_at:
@@ -121,8 +123,10 @@ class Recorder(Stage):
                 await self._write_one_by_one()
 
     def _fill_batch(self) -> int:
+        is_busy = self.runtime.settings.sample_rate or self._backlog.size >= PLAIN_BYTES
+        most_rows, most_bytes = LARGE_BATCH if is_busy else SMALL_BATCH
         taken = batch_size = 0
-        while self._backlog and taken < BATCH_ROWS and batch_size < BATCH_BYTES:
+        while self._backlog and taken < most_rows and batch_size < most_bytes:
             taken += 1
             try:
                 exchange, size = self._backlog.take()
