@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from llmguard.exchange import Exchange
 from llmguard.runtime import Runtime, Stage
 
-FLUSH_SECONDS = 0.1
+FLUSH_SECONDS = 0.25
 BATCH_BYTES = 256 * 2**10
 MAX_PENDING_BYTES = 4 * 2**20  # stages copy a batch, so many large exchanges must not pile up
 EXCHANGE_OVERHEAD = 2**10

@@ -15,7 +15,7 @@ from llmguard.runtime import Stage, log
 from llmguard.service.pipeline import Pipeline
 from llmguard.store import reloads
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 
 
 class Reloader(Stage):
