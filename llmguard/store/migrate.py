@@ -9,6 +9,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, tex
 
 import llmguard.store
 from llmguard.store.errors import StoreUnusable
+from llmguard.store.postgres import without_time_limit
 from llmguard.store.tables import metadata
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ def migrate(connection: Connection) -> None:
     elif found != FORMATS[-1]:
         from alembic import command
 
-        command.upgrade(alembic_config(connection), "head")
+        with without_time_limit(connection):
+            command.upgrade(alembic_config(connection), "head")
 
 
 def _create(connection: Connection) -> None:

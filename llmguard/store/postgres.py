@@ -3,8 +3,11 @@
 import asyncio
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
@@ -52,10 +55,12 @@ def public_name(parameters: dict[str, Any]) -> str:
 def engine(parameters: dict[str, Any]) -> AsyncEngine:
     import psycopg
 
-    class Connection(psycopg.AsyncConnection[Any]):
+    class TimedConnection(psycopg.AsyncConnection[Any]):
+        is_patient = False
+
         async def wait(self, *arguments: Any, **options: Any) -> Any:
             """libpq would wait for ever for a server that has stopped answering."""
-            async with asyncio.timeout(QUERY_SECONDS):
+            async with asyncio.timeout(None if self.is_patient else QUERY_SECONDS):
                 return await super().wait(*arguments, **options)
 
     defaults = {
@@ -66,13 +71,27 @@ def engine(parameters: dict[str, Any]) -> AsyncEngine:
     return create_async_engine(
         "postgresql+psycopg://",
         # No prepared statements: behind a pooler, each transaction may get another server connection.
-        async_creator=lambda: Connection.connect(prepare_threshold=None, **options),
+        async_creator=lambda: TimedConnection.connect(prepare_threshold=None, **options),
         pool_size=5,
         max_overflow=5,
         pool_pre_ping=True,
         hide_parameters=True,
         use_native_hstore=False,
     )
+
+
+@contextmanager
+def without_time_limit(connection: Connection) -> Iterator[None]:
+    """For statements that rewrite a whole table. SQLite has no limit to lift."""
+    if connection.dialect.name != "postgresql":
+        yield
+        return
+    driver: Any = connection.connection.driver_connection
+    driver.is_patient = True
+    try:
+        yield
+    finally:
+        driver.is_patient = False
 
 
 def is_permanent(error: DBAPIError) -> bool:

@@ -33,7 +33,9 @@ def probe_store(settings: Settings) -> str | None:
             outcome.set_exception(error)
 
     threading.Thread(target=attempt, name="llmguard-probe", daemon=True).start()
-    return outcome.result() if wait([outcome], PROBE_SECONDS).done else f"no answer in {PROBE_SECONDS} s"
+    if wait([outcome], PROBE_SECONDS).done:
+        return outcome.result()
+    return f"no answer in {PROBE_SECONDS} s, which is normal while a large store is being upgraded"
 
 
 async def _find_outage(store: Store) -> str | None:

@@ -6,6 +6,7 @@ import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import text
 
 from llmguard.config import Settings
 from llmguard.errors import LlmguardError
@@ -34,6 +35,21 @@ async def test_replicas_that_start_together_migrate_once(settings):
             return await state.hash_key(connection, None)
 
     assert len(set(await asyncio.gather(*(start() for _ in range(4))))) == 1
+
+
+async def test_a_migration_may_take_longer_than_a_query(postgres, monkeypatch):
+    def slow_upgrade(config, _revision):
+        with monkeypatch.context() as patch:
+            patch.setattr("llmguard.store.postgres.QUERY_SECONDS", 0.01)
+            slept.append(config.attributes["connection"].scalar(text("SELECT 1 FROM pg_sleep(0.1)")))
+
+    settings, slept = Settings(database=postgres.new_database()), []
+    async with Store(settings) as store, store.write() as connection:
+        await connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '{FORMATS[0]}'"))
+    monkeypatch.setattr(command, "upgrade", slow_upgrade)
+    async with Store(settings) as store:
+        await store.open()
+    assert slept == [1]
 
 
 async def test_a_newer_store_is_refused_untouched(settings):
