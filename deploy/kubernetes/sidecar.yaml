@@ -26,7 +26,7 @@ spec:
               value: http://127.0.0.1:8080/v1
       initContainers:
         - name: llmguard
-          image: registry.example.com/llmguard:0.1.0
+          image: registry.example.com/llmguard:0.2.0
           restartPolicy: Always
           args: [serve]
           env:
