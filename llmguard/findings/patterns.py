@@ -18,6 +18,7 @@ LONGEST_TITLE = 140
 MOST_CLUSTERS, KEPT_CLUSTERS = 200, 50
 # The mean cosine at which a text joins a group. Programs repeat themselves, and people and judges do not.
 SAME_MESSAGE, SAME_MEANING = 0.6, 0.25
+SAME_ANSWERS = 0.8  # the share of their answers that two groups must have in common to be one
 FEWEST_IN_PROSE = 3  # conversations; fewer may be alike by chance
 GAP_TITLE = "Answers say that the documents do not cover the question"
 
@@ -28,6 +29,7 @@ _JSON_SYNTAX = re.compile(r"""["']\w+["']\s*:\s*(?:true|false|null|True|False|No
 _WORD = re.compile(r"\w+")
 
 Sign = tuple[Observation, Evidence]
+Group = tuple[str, list[Sign]]  # with its most typical text
 
 
 class Pattern(NamedTuple):
@@ -46,7 +48,9 @@ def find_patterns(observations: Sequence[Observation]) -> Iterator[Pattern]:
         about = ", ".join(keywords(asked, [seen.request for seen in observations if not seen.evidence]))
         yield Pattern(GAP, f"{GAP_TITLE} ({about})" if about else GAP_TITLE, gaps)
     for source, signs in by_source.items():
-        yield from _patterns_of(source, signs)
+        groups = list(_groups(source, signs))
+        for text, alike in _joined(groups) if source == JUDGE else groups:
+            yield Pattern(source, _title(source, text, alike), alike)
 
 
 def is_prose(source: str) -> bool:
@@ -72,7 +76,7 @@ def _comparable(seen: Observation, evidence: Evidence) -> str:
     return " ".join(word for word in words if word not in asked) or evidence.text
 
 
-def _patterns_of(source: str, signs: list[Sign]) -> Iterator[Pattern]:
+def _groups(source: str, signs: list[Sign]) -> Iterator[Group]:
     by_text: defaultdict[str, list[Sign]] = defaultdict(list)
     for sign in signs:
         by_text[_comparable(*sign)].append(sign)
@@ -81,11 +85,25 @@ def _patterns_of(source: str, signs: list[Sign]) -> Iterator[Pattern]:
     for cluster in _clusters(vectors, SAME_MEANING if is_prose(source) else SAME_MESSAGE):
         alike = [sign for number in cluster for sign in by_text[texts[number]]]
         if not is_prose(source):
-            yield Pattern(source, _title(source, texts[cluster[0]], alike), alike)
+            yield texts[cluster[0]], alike
         elif len({seen.conversation or seen.id for seen, _ in alike}) >= FEWEST_IN_PROSE:
             copies = np.array([len(by_text[texts[number]]) for number in cluster])
             typical = cluster[(cosines(vectors, cluster, centre(vectors, cluster)) * copies).argmax()]
-            yield Pattern(source, _title(source, by_text[texts[typical]][0][1].text, alike), alike)
+            yield by_text[texts[typical]][0][1].text, alike
+
+
+def _joined(groups: list[Group]) -> list[Group]:
+    """One fault often fails several criteria, and the judge explains each in other words."""
+    kept: list[tuple[set[str], Group]] = []
+    for text, signs in sorted(groups, key=lambda group: -len(group[1])):
+        answers = {seen.id for seen, _ in signs}
+        for others, (_, their_signs) in kept:
+            if len(answers & others) >= SAME_ANSWERS * len(answers | others):
+                their_signs.extend(signs)
+                break
+        else:
+            kept.append((answers, (text, signs)))
+    return [group for _, group in kept]
 
 
 def _clusters(vectors: Vectors, alike: float) -> list[Indices]:

@@ -85,6 +85,17 @@ def test_the_judges_explanations_are_grouped_by_the_fault_and_not_the_subject():
     assert {("deadline" in title, "Spanish" in title) for title in found} == {(True, False), (False, True)}
 
 
+def test_a_fault_that_fails_several_criteria_is_one_pattern():
+    reasons = {"relevance": "It declines an ordinary question.", "completeness": "No steps were given."}
+    both = [Score(name, "judge", "scored", 0.0, False, reason) for name, reason in reasons.items()]
+    rude = Score("safety", "judge", "scored", 0.0, False, "Mocks the customer.")
+    exchanges = [make_exchange(scores=both + [rude] * (n < 3)) for n in range(10)]
+    assert list(sizes(exchanges)) == [
+        "Low relevance, completeness: It declines an ordinary question.",
+        "Low safety: Mocks the customer.",
+    ]
+
+
 def test_comments_make_a_pattern_once_three_are_alike():
     comments = [
         "Link is broken",
