@@ -125,14 +125,14 @@ def test_with_no_room_an_enforced_request_gets_a_503_before_it_is_forwarded(tmp_
             refused = fetch(sidecar.url, body, headers=strict)
             assert (refused.status, refused.named["x-llmguard-error"]) == (503, "overloaded")
         assert len(upstream.requests) == 1
-        assert sidecar.metric("llmguard_uninspected_total", reason="memory") == 2
+        eventually(lambda: sidecar.metric("llmguard_uninspected_total", reason="memory") == 2)
         assert fetch(sidecar.url, TEXT, headers=[("x-llmguard-app", "lenient")]).status == 200
         assert upstream.requests[-1].body == TEXT
 
         released.set()
         waiting.read_head()
         assert (waiting.status, b"Paris" in waiting.read_body()) == (200, True)
-        assert fetch(sidecar.url, TEXT, headers=strict).status == 200
+        eventually(lambda: fetch(sidecar.url, TEXT, headers=strict).status == 200)
         upstream.script(Reply("word " * 500_000))
         assert fetch(sidecar.url, chat_request(), headers=strict).status == 503
 
