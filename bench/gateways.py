@@ -38,6 +38,7 @@ def latency(proxy: Proxy, seconds: int) -> Figures:
 
 def streams(proxy: Proxy, seconds: int) -> Figures:
     workload = workloads.stream()
+    proxy.wait_until_idle()  # start-up, or the part before
     for connections in (100, 5):  # fewer for a gateway that cannot keep up
         result = measure(proxy, workload, connections, seconds, warm_up=0)
         if result.worked and result.median < 2.5e6:

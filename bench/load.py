@@ -78,7 +78,7 @@ class Proxy:
     def wait_until_idle(self) -> None:
         """A gateway may still be at work on requests whose client has left."""
         before = -1.0
-        while (now := self.cpu_seconds()) - before > 0.1:
+        while (now := self.cpu_seconds()) - before > 0.02:
             before = now
             time.sleep(0.25)
 
