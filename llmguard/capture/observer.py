@@ -45,7 +45,10 @@ class TrafficObserver:
         self._context = replace(self._context, ingest=ingest, checker=checker)
 
     def watch(self, scope: Scope) -> Watch | None:
-        exchange = Exchange(id=f"{self._random.getrandbits(96):024x}", time=time.time(), path=scope["path"])
+        now = time.time()
+        # An id starts with the clock, because rows in random order take the store twice as long to index.
+        number = int(now) % 2**24 << 72 | self._random.getrandbits(72)
+        exchange = Exchange(id=f"{number:024x}", time=now, path=scope["path"])
         is_http = scope["type"] == "http"
         wire = formats.detect(exchange.path) if is_http and scope["method"] == "POST" else None
         received = scope["headers"]

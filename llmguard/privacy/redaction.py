@@ -27,9 +27,8 @@ def _found_in(exchange: Exchange, *more_texts: str) -> FoundValues:
 
 def redact_found(found: FoundValues, numbering: Numbering) -> Exchange:
     exchange, redactor = found.exchange, Redactor(found, numbering)
-    redacted = edit_texts(exchange, redactor.write)
     return replace(
-        redacted,
+        edit_texts(exchange, redactor.write) if redactor.has_findings else exchange,
         **{name: clean_label(getattr(exchange, name)) for name in LABELS},
         billed=tuple(replace(usage, model=clean_label(usage.model)) for usage in exchange.billed),
         redactions=redactor.redactions(),

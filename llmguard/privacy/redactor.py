@@ -40,11 +40,15 @@ class Redactor:
             (one.kind, one.key) for searched in self._with_findings.values() for one in searched.findings
         )
         self._placeholders = numbering.assign(values, self._records)
-        self._answer = self._with_findings.keys() & texts_of(exchange.choices)
+        self._answer = self._with_findings.keys() & (texts_of(exchange.choices) if self.has_findings else ())
         # The answer goes first, since its shapes decide the verdicts and the number of records is limited.
         self._new: dict[str, Redaction] = {}
         in_order = sorted(self._with_findings, key=self._answer.__contains__, reverse=True)
         self._written = {text: self._with_placeholders(text) for text in in_order}
+
+    @property
+    def has_findings(self) -> bool:
+        return bool(self._with_findings)
 
     def write(self, text: str) -> str:
         return self._written.get(text, text)
