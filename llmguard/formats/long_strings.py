@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -33,7 +33,20 @@ def decode_in_slices(decode: Callable[[bytes], T], data: bytes) -> T:
         else:
             kept.append(part)
 
-    def restored(value: Any) -> Any:
+    if not taken:
+        return decode(data)
+    whole: T = _Slices(mark, taken).restored(decode(b"".join([*kept, data[start:]])))
+    return whole
+
+
+class _Slices(NamedTuple):
+    """A recursive closure would be a cycle, and would keep the slices until the next garbage collection."""
+
+    mark: str
+    taken: list[bytes]
+
+    def restored(self, value: Any) -> Any:
+        mark, taken, restored = self.mark, self.taken, self.restored
         if isinstance(value, str):
             text = ""  # CPython grows it in place, whereas `join` would fill all of it in one call
             for place, piece in enumerate(value.split(mark)):
@@ -50,9 +63,6 @@ def decode_in_slices(decode: Callable[[bytes], T], data: bytes) -> T:
         if isinstance(value, Struct):
             return type(value)(**{name: restored(getattr(value, name)) for name in value.__struct_fields__})
         return value
-
-    whole: T = restored(decode(b"".join([*kept, data[start:]]))) if taken else decode(data)
-    return whole
 
 
 def without_escapes(data: bytes) -> bytes:

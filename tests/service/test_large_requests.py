@@ -1,7 +1,9 @@
 """Requests that are read and checked on the worker thread, and texts that are worked on in slices."""
 
+import gc
 import json
 import random
+import tracemalloc
 
 import msgspec
 import pytest
@@ -129,6 +131,18 @@ def test_json_decoded_in_slices_is_the_same(monkeypatch):
         value = {"texts": [text(), text()], "fields": {text(): text()}, "raw": [text()], "skipped": text()}
         data = json.dumps(value | {"numbers": [1] * 50}, ensure_ascii=number % 2).encode()
         assert long_strings.decode_in_slices(decode, data) == decode(data)
+
+
+def test_the_slices_are_freed_without_the_collector():
+    data = json.dumps("word " * 1_000_000).encode()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        long_strings.decode_in_slices(msgspec.json.decode, data)
+        assert tracemalloc.get_traced_memory()[0] < len(data) / 2
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_size_measured_in_pieces_is_exact():
