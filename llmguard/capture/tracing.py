@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from random import Random
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from llmguard import privacy
 from llmguard.config.opentelemetry import OtelSettings, load_otel_settings
 from llmguard.errors import LlmguardError
-from llmguard.exchange import Exchange
+from llmguard.exchange import Choice, Exchange
 from llmguard.runtime import Runtime, Stage, log
 from llmguard.score import Score
 from llmguard.telemetry.trace_context import Finished, TraceContext
@@ -26,6 +27,17 @@ CLOSE_SECONDS = 1.0  # the stages after this one need the rest of the time to st
 _decode = msgspec.json.Decoder(Finished).decode
 
 
+class _Queued(NamedTuple):
+    encoded: bytes  # so that its size is known and small
+    scores: list[Score]  # kept apart, because most are objects that all exchanges share
+    size: int
+
+    def decoded(self) -> Finished:
+        item = _decode(self.encoded)
+        item.exchange.scores = self.scores
+        return item
+
+
 class Tracing(Stage):
     """Exporters block, so they get a thread of their own, behind a bounded queue."""
 
@@ -33,7 +45,7 @@ class Tracing(Stage):
         super().__init__(runtime)
         self._on = False
         self._random = Random()
-        self._backlog: deque[bytes] = deque()  # encoded, so that its size is known and small
+        self._backlog: deque[_Queued] = deque()
         self._backlog_bytes = self._sending = 0
         self._changed = threading.Condition()
         self._closing = False
@@ -105,12 +117,18 @@ class Tracing(Stage):
         if len(self._backlog) >= self._otel.bsp_max_queue_size or self._backlog_bytes >= BACKLOG_BYTES:
             self.runtime.metrics.drop("otel_backlog")
             return
+        scores = [
+            score for score in item.exchange.scores if score.status != "skipped"
+        ]  # those have no result
+        exchange = item.exchange = replace(item.exchange, scores=[])
         if not self._has_text:
-            item.exchange = replace(item.exchange, messages=[], tools=(), schema=None, context=())
+            exchange.messages, exchange.tools, exchange.schema, exchange.context = [], (), None, ()
+            exchange.choices = [Choice(finish=choice.finish) for choice in exchange.choices]
         encoded = msgspec.json.encode(item)
+        size = len(encoded) + sum([len(score.reason) for score in scores if score.reason])
         with self._changed:
-            self._backlog.append(encoded)
-            self._backlog_bytes += len(encoded)
+            self._backlog.append(_Queued(encoded, scores, size))
+            self._backlog_bytes += size
             if self._batch_is_due():
                 self._changed.notify()
 
@@ -120,14 +138,14 @@ class Tracing(Stage):
         )
         return full or self._closing
 
-    def _next_batch(self) -> list[bytes]:
-        batch: list[bytes] = []
+    def _next_batch(self) -> list[_Queued]:
+        batch: list[_Queued] = []
         size = 0
         with self._changed:
             self._changed.wait_for(self._batch_is_due, self._otel.bsp_schedule_delay / 1000)
             while self._backlog and len(batch) < self._otel.bsp_max_export_batch_size and size < BATCH_BYTES:
                 batch.append(self._backlog.popleft())
-                size += len(batch[-1])
+                size += batch[-1].size
             self._backlog_bytes -= size
             self._sending = len(batch)
         return batch
@@ -144,7 +162,7 @@ class Tracing(Stage):
         while self._backlog or not self._closing:
             if batch := self._next_batch():
                 try:
-                    exporters.send([self._redacted(_decode(encoded)) for encoded in batch])
+                    exporters.send([self._redacted(queued.decoded()) for queued in batch])
                     failing = False
                 except Exception as error:
                     self.runtime.metrics.drop("otel_export", len(batch))

@@ -66,9 +66,7 @@ class Exporters:
             raise Unavailable(_LOGS_ADVICE)
 
     def _evaluations(self, item: Finished) -> Evaluations | None:
-        """A check that did not apply has no result to report."""
-        scores = [score for score in item.exchange.scores if score.status != "skipped"]
-        if not scores:
+        if not (scores := item.exchange.scores):
             return None
         if not self._settings.text_in_events:
             scores = [replace(score, reason=None) if score.reason else score for score in scores]

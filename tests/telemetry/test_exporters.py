@@ -45,3 +45,14 @@ def test_events_are_the_same():
             assert kind(OTLPLogExporter(f"{receiver.url}/v1/logs"), *ORIGIN).send_events([EVENTS])
     assert len(receiver.records) == 4
     assert receiver.records[2:] == receiver.records[:2]
+
+
+def test_spans_of_every_length_are_the_same():
+    lengths = [*range(300), *range(16_200, 16_400), 2**21]  # around where a length takes another byte
+    same = {"name": "chat", "trace_id": 1, "span_id": 7, "parent_id": None, "is_call": True, "events": None}
+    spans = [Span(**same, start=1, end=2, attributes={"error.type": "a" * length}) for length in lengths]
+    with Receiver() as receiver:
+        for kind in (SdkExporter, ProtobufExporter):
+            assert kind(OTLPSpanExporter(f"{receiver.url}/v1/traces"), *ORIGIN).send_spans(spans)
+    assert len(receiver.spans) == 2 * len(spans)
+    assert receiver.spans[len(spans) :] == receiver.spans[: len(spans)]
