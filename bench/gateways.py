@@ -19,11 +19,13 @@ LARGE = {
     "1 MB image": lambda: workloads.image(1),
     "10 MB image": workloads.image,
 }
+# Node takes about 10,000 requests to compile Portkey, which costs a third more until then.
+WARM_UP_SECONDS = 20
 Figures = Iterator[tuple[str, Result, float]]
 
 
 def requests(proxy: Proxy, seconds: int) -> Figures:
-    result = measure(proxy, workloads.chat(), 64, seconds, warm_up=4)
+    result = measure(proxy, workloads.chat(), 64, seconds, warm_up=WARM_UP_SECONDS)
     yield "CPU a request, µs", result, result.cpu
     yield "Requests a second", result, result.requests / seconds
     yield "Memory, MB", result, result.megabytes
