@@ -39,9 +39,12 @@ class ExchangeBatcher(Stage):
 
     def _flush_soon(self) -> None:
         try:
-            asyncio.get_running_loop().call_soon(self._flush_unless_busy)  # after the response has been sent
+            loop = asyncio.get_running_loop()
         except RuntimeError:  # this thread has no event loop, so it is not serving a response
             self.flush()
+        else:
+            # The response is sent in the turn between.
+            loop.call_soon(loop.call_soon, self._flush_unless_busy)
 
     def _flush_unless_busy(self) -> None:
         """Another thread may be passing on a large exchange. The timer then takes this batch."""

@@ -30,6 +30,7 @@ class _Protocol(HttpToolsProtocol):
     _declined_head = b""
 
     def data_received(self, data: bytes) -> None:
+        self._writer.flush()  # these bytes may end the connection
         room = self._head_room
         if room is not None:
             if room < 0:  # refused
@@ -64,6 +65,13 @@ class _Protocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, by the shortcut
+
+    def eof_received(self) -> None:
+        self._writer.flush()
+
+    def shutdown(self) -> None:
+        self._writer.flush()
+        super().shutdown()
 
     def open_shortcut(self) -> Shortcut | None:
         # With pipelined requests, `cycle` is a later one's.
