@@ -1,5 +1,6 @@
-"""Decodes JSON whose strings are too long to decode in one call, during which no other thread would run."""
+"""Decodes JSON with too much text to decode in one call, during which no other thread would run."""
 
+import re
 import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ from msgspec import Raw, Struct
 from llmguard.text import SLICE
 
 T = TypeVar("T")
+SHORTEST_SLICE = 1000  # bytes, and more than any field name or tag that a decoder must see
 
 _decode_string = msgspec.json.Decoder(str).decode
 
@@ -26,14 +28,18 @@ def decode_in_slices(decode: Callable[[bytes], T], data: bytes) -> T:
         if not 0 < end <= start + 2 * SLICE:  # nowhere to cut, as in an image
             break
         part, start = data[start:end], end
-        quotes += (in_part := without_escapes(part).count(b'"'))
-        if quotes % 2 and not in_part:
-            kept.append(f"{mark}{len(taken)}{mark}".encode())
-            taken.append(part)
-        else:
-            kept.append(part)
+        unescaped, kept_to, counted_to = without_escapes(part), 0, 0
+        for run in re.finditer(rb'(?<![^"])[^"]{%d,}' % SHORTEST_SLICE, unescaped):
+            quotes += unescaped.count(b'"', counted_to, run.start())
+            counted_to = run.end()
+            if quotes % 2:
+                kept += part[kept_to : run.start()], f"{mark}{len(taken)}{mark}".encode()
+                taken.append(part[run.start() : run.end()])
+                kept_to = run.end()
+        quotes += unescaped.count(b'"', counted_to)
+        kept.append(part[kept_to:])
 
-    if not taken:
+    if sum(map(len, taken)) < SLICE:  # not worth a walk through every value
         return decode(data)
     whole: T = _Slices(mark, taken).restored(decode(b"".join([*kept, data[start:]])))
     return whole
@@ -66,5 +72,5 @@ class _Slices(NamedTuple):
 
 
 def without_escapes(data: bytes) -> bytes:
-    """Each quote that is left starts or ends a string."""
-    return data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    """Each quote that is left starts or ends a string, and is where it was."""
+    return data.replace(b"\\\\", b"__").replace(b'\\"', b"__")

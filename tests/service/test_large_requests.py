@@ -128,9 +128,22 @@ def test_json_decoded_in_slices_is_the_same(monkeypatch):
 
     for number in range(300):
         monkeypatch.setattr(long_strings, "SLICE", rng.randint(5, 60))
+        monkeypatch.setattr(long_strings, "SHORTEST_SLICE", rng.randint(8, 30))  # longer than a field's name
         value = {"texts": [text(), text()], "fields": {text(): text()}, "raw": [text()], "skipped": text()}
         data = json.dumps(value | {"numbers": [1] * 50}, ensure_ascii=number % 2).encode()
         assert long_strings.decode_in_slices(decode, data) == decode(data)
+
+
+def test_a_history_of_many_texts_is_not_decoded_in_one_call():
+    history = [{"role": "tool", "content": f'Order "{number}" has left. ' * 200} for number in range(1000)]
+    data, sizes = json.dumps(history).encode(), []
+
+    def decode(source):
+        sizes.append(len(source))
+        return msgspec.json.decode(source)
+
+    assert long_strings.decode_in_slices(decode, data) == history
+    assert max(sizes) < len(data) / 10
 
 
 def test_the_slices_are_freed_without_the_collector():
