@@ -48,7 +48,7 @@ class ProgressLine(logging.Handler):
         if (now := time.monotonic()) - self._shown < self._every:
             return
         self._shown = now
-        parts = [f"{spend.calls:,} calls"] if spend.calls else []
+        parts = [display.count(spend.calls, "call")] if spend.calls else []
         parts += [display.dollars(spend.dollars)] if spend.dollars else []
         line = " · ".join([done, *parts, outlook])
         print(f"\r{line}\x1b[K" if self._live else f"{line}\n", end="", file=sys.stderr, flush=True)
