@@ -22,6 +22,11 @@ hypothesis_settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must find the same test names, and binary data such as gzip's can hold the time."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
 @pytest.fixture(autouse=True)
 def away_from_the_users_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
